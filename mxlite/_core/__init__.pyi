@@ -1,0 +1,56 @@
+# Types of the extension module that kernels/python defines.
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, overload
+
+from numpy.typing import NDArray as NumPyArray
+
+from mxlite._core import loops as loops
+from mxlite._core import onednn as onednn
+from mxlite.dispatch.spec import DType, Shape, Spec
+
+class Layout:
+    def __init__(self, name: str, shape: Shape, tiles: Sequence[tuple[int, int]]) -> None: ...
+    name: str
+    shape: Shape
+    tiles: list[tuple[int, int]]
+    physical_shape: Shape
+    is_padded: bool
+
+class NativePlan:
+    scratch_bytes: int
+    runs_in_place: bool
+    releases_gil: bool
+
+class Function:
+    """An operator's entry point: inputs, then attributes, then `out` and `name`. It binds like a method."""
+
+    __name__: str
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+class NDArray:
+    """The hot half of the array type. mxlite.nd adds the other methods to this class."""
+
+    shape: Shape
+    ndim: int
+    size: int
+    dtype: type[Any]
+    layout: str
+    is_opaque: bool
+    writable: bool
+    _spec: Spec
+    def asnumpy(self) -> NumPyArray[Any]: ...
+    def wait_to_read(self) -> None: ...
+    def detach(self) -> NDArray: ...
+    def reshape(self, *shape: Any, **kwargs: Any) -> NDArray: ...
+    def _view(self, shape: Shape) -> NDArray: ...
+    def _export(self) -> NumPyArray[Any]: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, key: Any) -> NDArray: ...
+    def __setitem__(self, key: Any, value: Any) -> None: ...
+    def __getattr__(self, name: str) -> Any: ...
+
+def empty(spec: Spec) -> NDArray: ...
+def copy_of(values: NumPyArray[Any], dtype: DType) -> NDArray: ...
+def share(values: NumPyArray[Any]) -> NDArray: ...
+def waitall() -> None: ...
+def clear_plans() -> None: ...

@@ -1,0 +1,106 @@
+"""How an operator is defined, and the registry of definitions."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from mxlite.dispatch.attributes import Argument, parse
+from mxlite.errors import InvalidTypeError, InvalidValueError, suggestion
+
+REQUIRED: Any = object()
+
+
+class Attribute(NamedTuple):
+    annotation: Any
+    default: Any  # REQUIRED if there is none.
+
+    @property
+    def is_argument(self) -> bool:
+        return self.annotation is Argument
+
+
+class Operator:
+    """The base of every definition. An instance is an operator with its attributes parsed.
+
+    A subclass declares its attributes as annotated fields, in MXNet's positional order; `attributes.py`
+    lists the annotations. `infer` does all validation and returns the dense `Spec` of the output, or a
+    list of them. `reference` defines the values: it gets read-only NumPy arrays, may return views of them,
+    and its result is cast to the inferred dtype, though never reshaped, except from () to (1,).
+    Both take the inputs positionally, with None for an optional input that is absent.
+    Neither names the operator in its errors, as the dispatcher does that.
+    """
+
+    name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]]
+    # "bias?" is optional. "*data" takes any number of arrays, and comes last.
+    inputs: ClassVar[tuple[str, ...]]
+    # Whether two runs on the same inputs differ, so that results cannot be checked against the reference.
+    is_random: ClassVar[bool] = False
+    # Whether `out=` chooses the output's dtype, where other operators refuse one that differs.
+    casts_to_out: ClassVar[bool] = False
+
+    infer: Callable[..., Any]
+    reference: Callable[..., Any]
+
+    def __init__(self, **given: object) -> None:
+        declared = self.attributes()
+        for name in given.keys() - declared.keys():
+            known = ", ".join(declared) or "none"
+            raise InvalidTypeError(f"unknown attribute {name!r}; it takes: {known}.{suggestion(name, declared)}")
+        for name, attribute in declared.items():
+            if name in given:
+                setattr(self, name, parse(name, given[name], attribute.annotation))
+            elif attribute.default is REQUIRED:
+                raise InvalidTypeError(f"the attribute {name} is required")
+
+    @classmethod
+    @functools.cache
+    def attributes(cls) -> Mapping[str, Attribute]:
+        annotations: dict[str, Any] = {}
+        for base in reversed(cls.__mro__[: cls.__mro__.index(Operator)]):
+            annotations.update(base.__annotations__)
+        return {
+            name: Attribute(annotation, getattr(cls, name, REQUIRED))
+            for name, annotation in annotations.items()
+            if getattr(annotation, "__origin__", None) is not ClassVar
+        }
+
+    @classmethod
+    def input_names(cls) -> list[str]:
+        return [name.strip("*?") for name in cls.inputs]
+
+    @classmethod
+    def is_variadic(cls) -> bool:
+        return any(name.startswith("*") for name in cls.inputs)
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+Definition = TypeVar("Definition", bound=type[Operator])
+
+_by_name: dict[str, type[Operator]] = {}
+
+
+def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ()) -> Callable[[Definition], Definition]:
+    """Register the decorated class under MXNet's `name` for it, and under each alias."""
+
+    def register(definition: Definition) -> Definition:
+        for taken in _by_name.keys() & {name, *aliases}:
+            raise InvalidValueError(f"an operator named {taken!r} exists already")
+        definition.name, definition.inputs, definition.aliases = name, tuple(inputs), tuple(aliases)
+        _by_name.update(dict.fromkeys([name, *aliases], definition))
+        return definition
+
+    return register
+
+
+def find_operator(name: str) -> type[Operator]:
+    if name not in _by_name:
+        raise InvalidValueError(f"there is no operator named {name!r}.{suggestion(name, _by_name)}")
+    return _by_name[name]
+
+
+def operators() -> list[type[Operator]]:
+    """Return each definition once, in the order of registration."""
+    return list(dict.fromkeys(_by_name.values()))

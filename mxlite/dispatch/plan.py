@@ -1,0 +1,56 @@
+"""What a kernel builder is asked, and what it answers."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from mxlite._core import NativePlan
+from mxlite.config import Settings
+from mxlite.dispatch.spec import Spec
+
+
+class Call(NamedTuple):
+    """A valid call, without its values, so that a builder's answer can be cached. No array in it is empty."""
+
+    inputs: tuple[Spec, ...]  # Absent optional inputs are left out.
+    outputs: tuple[Spec, ...]  # Those of `out=`, or else dense.
+    has_destination: bool  # Whether `out=` was given, so that writing `outputs` as they are saves work.
+    settings: Settings
+    threads: int
+
+    @property
+    def wants_fastest(self) -> bool:
+        """Tell whether a builder should decline what it can do, because a later row is faster."""
+        return self.settings.backend == "auto"
+
+
+class Decline(NamedTuple):
+    """A builder's refusal. The reason gives the offending value."""
+
+    reason: str
+
+
+class Input(NamedTuple):
+    """Input number `position` of the call, which the executor converts to `spec` if it must."""
+
+    position: int
+    spec: Spec
+
+
+class Packed(NamedTuple):
+    """Bytes that `native` derives from weights, and that are kept until one of `sources` changes."""
+
+    native: NativePlan
+    sources: Sequence[Input]
+    nbytes: int
+    # Plans whose keys and source specs are equal share one copy, so it holds all else that affects the bytes.
+    key: Hashable
+
+
+class Plan(NamedTuple):
+    """A kernel that is ready to run, and the forms in which it reads and writes."""
+
+    native: NativePlan
+    kernel: str  # The implementation's name, for people.
+    inputs: Sequence[Input | Packed] | None = None  # What `native` is passed; by default `Call.inputs`.
+    outputs: Sequence[Spec] | None = None  # By default `Call.outputs`.
+    reorders: int = 0  # Layout conversions that `native` itself makes.

@@ -1,0 +1,34 @@
+"""The exceptions that mxlite raises. Each is an `MXNetError` and the built-in class that fits."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class MXNetError(RuntimeError):
+    """The base of every error that mxlite raises."""
+
+
+class InvalidValueError(MXNetError, ValueError):
+    """A wrong shape or attribute value."""
+
+
+class InvalidTypeError(MXNetError, TypeError, ValueError):
+    """A wrong dtype, or an argument that is missing, unknown or of the wrong type.
+
+    It is a `ValueError` too because MXNet raises that for an unknown attribute or dtype.
+    """
+
+
+class InvalidIndexError(MXNetError, IndexError, ValueError):
+    """An index or axis out of range. Like NumPy's `AxisError`, it is both built-in classes."""
+
+
+class OutOfMemoryError(MXNetError, MemoryError):
+    """An allocation that the machine cannot serve."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return a sentence to append to a message about a mistyped `name`, or nothing."""
+    by_lowercase = {candidate.lower(): candidate for candidate in known}
+    close = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
+    return f" Did you mean {by_lowercase[close[0]]!r}?" if close else ""
