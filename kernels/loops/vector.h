@@ -44,12 +44,14 @@ MXLITE_INLINE Floats Load(const float* from) {
 
 MXLITE_INLINE void Store(float* to, Floats values) { std::memcpy(to, &values, sizeof values); }
 
-// All ones in the first `count` lanes.
-MXLITE_INLINE Ints FirstLanes(int64_t count) {
+MXLITE_INLINE Ints LaneNumbers() {
   Ints lanes;
   for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane;
-  return lanes < static_cast<int32_t>(count);
+  return lanes;
 }
+
+// All ones in the first `count` lanes.
+MXLITE_INLINE Ints FirstLanes(int64_t count) { return LaneNumbers() < static_cast<int32_t>(count); }
 
 // Touches only the first `count` floats, from 0 to kLanes of them. The other lanes are zero.
 MXLITE_INLINE Floats LoadFirst(const float* from, int64_t count) {
