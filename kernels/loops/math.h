@@ -52,13 +52,18 @@ MXLITE_INLINE Floats AtMost(Floats x, Floats limit) {
 MXLITE_INLINE Floats Max(Floats a, Floats b) { return FromBits(BitsOf(AtLeast(a, b)) | (b != b)); }
 MXLITE_INLINE Floats Min(Floats a, Floats b) { return FromBits(BitsOf(AtMost(a, b)) | (b != b)); }
 
+template <int kDistance>
+constexpr int Partner(int lane) {
+  return lane ^ kDistance;
+}
+
 // Combines the lanes pairwise, as a tree.
 template <Floats (*Combine)(Floats, Floats), int kDistance = kLanes / 2>
 MXLITE_INLINE float FoldLanes(Floats x) {
   if constexpr (kDistance == 0) {
     return x[0];
   } else {
-    const Floats partners = __builtin_shuffle(x, LaneNumbers() ^ kDistance);
+    const Floats partners = Shuffle<Partner<kDistance>>(x, x);
     return FoldLanes<Combine, kDistance / 2>(Combine(x, partners));
   }
 }
@@ -198,10 +203,13 @@ MXLITE_INLINE Floats Gelu(Floats x) {
   const Floats high = FromBits(BitsOf(a) & ~0xfff);
   const auto [exponent, remainder] = ReduceByLn2(high * high * -0.5f);
   const Floats gaussian = Expm1NearZero(remainder + (high - a) * (high + a) * 0.5f);
-  // Fitted to P(X > a) * exp(a^2 / 2) up to 14.5, where the result underflows.
+  // Fitted to a * P(X > a) * exp(a^2 / 2) up to 14.5, where the result underflows. It tends to
+  // 1 / sqrt(2 pi), and in this form the numerator's rounding errors cancel as it does so.
+  const Floats numerator =
+      a * Polynomial(a, 0.5f, 0.45656064f, 0.19692276f, 0.0452877f, 0.0048165685f);
   const Floats ratio =
-      a * Polynomial(a, 0.5f, 0.4375961f, 0.182691f, 0.0404421f, 0.004085645f) /
-      Polynomial(a, 1.0f, 1.6730771f, 1.2003003f, 0.46802726f, 0.101379886f, 0.010241072f);
+      numerator / (numerator * 2.5066283f +
+                   Polynomial(a, 1.0f, 0.45769244f, 0.11459405f, 0.012017515f, 1.229581e-06f));
   return CopySign(AtLeast(x, Floats{}) - TimesPowerOfTwo(ratio * gaussian + ratio, exponent), x);
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #if defined(__AVX2__)
 #include <immintrin.h>
@@ -30,19 +31,47 @@ constexpr Isa kIsa = Isa::MXLITE_ISA;
 constexpr int kVectorBytes = MXLITE_VECTOR_BYTES;
 constexpr int kLanes = kVectorBytes / sizeof(float);
 
+template <class T, int kBytes>
+struct VectorType {
+  typedef T Type __attribute__((vector_size(kBytes)));
+};
+
+template <class T, int kBytes = kVectorBytes>
+using Vector = typename VectorType<T, kBytes>::Type;
+
 using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Ints = int32_t __attribute__((vector_size(kVectorBytes)));
 
-// Subtracting zero keeps the sign of -0.0, where adding would not.
-MXLITE_INLINE Floats Splat(float value) { return value - Floats{}; }
-
-MXLITE_INLINE Floats Load(const float* from) {
-  Floats values;
+// For any type, at any alignment.
+template <class V>
+MXLITE_INLINE V LoadAs(const void* from) {
+  V values;
   std::memcpy(&values, from, sizeof values);
   return values;
 }
 
-MXLITE_INLINE void Store(float* to, Floats values) { std::memcpy(to, &values, sizeof values); }
+template <class V>
+MXLITE_INLINE void StoreAs(void* to, V values) {
+  std::memcpy(to, &values, sizeof values);
+}
+
+// Lane `i` of the result is lane `Pick(i)` of `a` and `b` laid end to end.
+template <int (*Pick)(int), class V>
+MXLITE_INLINE V Shuffle(V a, V b) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) __attribute__((always_inline)) {
+#if defined(__clang__)
+    return __builtin_shufflevector(a, b, Pick(kLane)...);
+#else
+    return __builtin_shuffle(a, b, decltype(a < b){Pick(kLane)...});
+#endif
+  }(std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
+}
+
+// Subtracting zero keeps the sign of -0.0, where adding would not.
+MXLITE_INLINE Floats Splat(float value) { return value - Floats{}; }
+
+MXLITE_INLINE Floats Load(const float* from) { return LoadAs<Floats>(from); }
+MXLITE_INLINE void Store(float* to, Floats values) { StoreAs(to, values); }
 
 MXLITE_INLINE Ints LaneNumbers() {
   Ints lanes;
