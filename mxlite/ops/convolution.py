@@ -1,0 +1,177 @@
+"""Convolution and its transpose."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from mxlite.dispatch import Shape, Spec, operator
+from mxlite.errors import InvalidValueError
+from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.checks import check_at_least
+from mxlite.ops.layer import Layer
+from mxlite.ops.window import Window, check_image, per_axis
+
+_Tuning = Literal["off", "limited_workspace", "fastest"]
+_Layout = Literal["NCW", "NCHW", "NCDHW", "NHWC", "NDHWC"]
+
+
+class _Filter(Layer):
+    """What the two directions share. Each declares the attributes that follow `pad` itself, as their orders differ."""
+
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...] = ()
+    dilate: tuple[int, ...] = ()
+    pad: tuple[int, ...] = ()
+
+    def _window(self) -> Window:
+        check_at_least(1, kernel=self.kernel)
+        pad = per_axis("pad", self.pad, self.kernel, 0)
+        stride, dilate = (
+            per_axis("stride", self.stride, self.kernel, 1),
+            per_axis("dilate", self.dilate, self.kernel, 1),
+        )
+        return Window(self.kernel, stride, dilate, pad, pad)
+
+
+@operator("Convolution", inputs=["data", "weight", "bias?"])
+class Convolution(_Filter):
+    """Slide `num_filter` filters over 1-D, 2-D or 3-D `data` of shape (batch, channels, ...), and add `bias`.
+
+    `weight` has shape (num_filter, channels / num_group, *kernel), and is not flipped. `pad` adds zeros on
+    both sides. Each spatial extent n becomes (n + 2 * pad - dilate * (kernel - 1) - 1) // stride + 1.
+    """
+
+    num_filter: int
+    num_group: int = 1
+    workspace: int = 1024
+    no_bias: bool = False
+    cudnn_tune: _Tuning | None = None
+    cudnn_off: bool = False
+    layout: _Layout | None = None
+
+    def window(self, data: Spec) -> Window:
+        return self._window()
+
+    def parameters(self, data: Spec) -> dict[str, Shape]:
+        channels = _check_channels(self, data)
+        return _with_bias(self, (self.num_filter, channels // self.num_group, *self.kernel))
+
+    def reason(self, data: Spec) -> str:
+        return _reason(self, data)
+
+    def infer(self, data: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
+        self.check_parameters(data, weight, bias)
+        return Spec((data.shape[0], self.num_filter, *self.window(data).positions(data.shape[2:])), data.dtype)
+
+    def reference(self, data: Array, weight: Array, bias: Array | None = None) -> Array:
+        window, groups, data = self.window(data), self.num_group, widened(data)
+        positions = window.positions(data.shape[2:])
+        depth = math.prod(weight.shape[1:])
+        filters = widened(weight).reshape(groups, self.num_filter // groups, depth)
+        result = np.empty((len(data), self.num_filter, *positions), data.dtype)
+        for image, output in zip(data, result, strict=True):  # One at a time, to bound the memory of `columns`.
+            columns = np.stack(list(window.taps(window.pad(image), positions)), axis=1)
+            output[...] = (filters @ columns.reshape(groups, depth, math.prod(positions))).reshape(output.shape)
+        return _add_bias(result, bias)
+
+
+@operator("Deconvolution", inputs=["data", "weight", "bias?"])
+class Deconvolution(_Filter):
+    """Apply the transpose of a convolution: each element of `data` adds a scaled filter to the output.
+
+    `weight` has shape (channels, num_filter / num_group, *kernel). There is no bias unless `no_bias` is False.
+    Each spatial extent n becomes (n - 1) * stride + dilate * (kernel - 1) + 1 - 2 * pad + adj.
+    A `target_shape` replaces `pad` and `adj` with those that give these extents.
+    """
+
+    adj: tuple[int, ...] = ()
+    target_shape: tuple[int, ...] = ()
+    num_filter: int
+    num_group: int = 1
+    workspace: int = 512
+    no_bias: bool = True
+    cudnn_tune: _Tuning | None = None
+    cudnn_off: bool = False
+    layout: _Layout | None = None
+
+    def window(self, data: Spec) -> Window:
+        """Return the window of the convolution that takes the output's shape back to that of `data`."""
+        window = self._window()
+        if not any(self.target_shape):  # Old symbol files hold zeros for none.
+            adj = per_axis("adj", self.adj, self.kernel, 0)
+            if any(extra >= stride for extra, stride in zip(adj, window.stride, strict=True)):
+                raise InvalidValueError(f"adj is {adj}, expected each entry below that of stride, {window.stride}")
+            return window._replace(after=tuple(pad - extra for pad, extra in zip(window.before, adj, strict=True)))
+        target, reach = per_axis("target_shape", self.target_shape, self.kernel, 1), _reach(window, data.shape[2:])
+        excess = [full - wanted for full, wanted in zip(reach, target, strict=True)]
+        if min(excess) < 0:
+            raise InvalidValueError(
+                f"target_shape is {target}, expected at most {reach}, which data {data.shape} fills"
+            )
+        return window._replace(before=tuple(n - n // 2 for n in excess), after=tuple(n // 2 for n in excess))
+
+    def parameters(self, data: Spec) -> dict[str, Shape]:
+        channels = _check_channels(self, data)
+        return _with_bias(self, (channels, self.num_filter // self.num_group, *self.kernel))
+
+    def reason(self, data: Spec) -> str:
+        return _reason(self, data)
+
+    def infer(self, data: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
+        self.check_parameters(data, weight, bias)
+        extents = _cropped(self.window(data), data.shape[2:])
+        if min(extents + data.shape[2:]) < 1:
+            raise InvalidValueError(f"data {data.shape} with pad {self.pad} leaves no output image")
+        return Spec((data.shape[0], self.num_filter, *extents), data.dtype)
+
+    def reference(self, data: Array, weight: Array, bias: Array | None = None) -> Array:
+        window, groups, data = self.window(data), self.num_group, widened(data)
+        batch, channels, positions = data.shape[0], data.shape[1], data.shape[2:]
+        extents = _cropped(window, positions)
+        room = window._replace(after=tuple(max(pad, 0) for pad in window.after)).padded(extents)
+        result = np.zeros((batch, self.num_filter, *room), data.dtype)
+        images = data.reshape(batch, groups, channels // groups, math.prod(positions))
+        filters = widened(weight).reshape(groups, channels // groups, weight.shape[1], math.prod(self.kernel))
+        for tap, matrices in zip(window.taps(result, positions), filters.transpose(3, 0, 2, 1).copy(), strict=True):
+            tap += (matrices @ images).reshape(tap.shape)
+        kept = (slice(first, first + extent) for first, extent in zip(window.before, extents, strict=True))
+        return _add_bias(result[(..., *kept)], bias)
+
+
+def _reach(window: Window, positions: Shape) -> Shape:
+    return tuple((n - 1) * stride + span for n, stride, span in zip(positions, window.stride, window.span, strict=True))
+
+
+def _cropped(window: Window, positions: Shape) -> Shape:
+    axes = zip(_reach(window, positions), window.before, window.after, strict=True)
+    return tuple(full - before - after for full, before, after in axes)
+
+
+def _check_channels(op: Convolution | Deconvolution, data: Spec) -> int:
+    check_image(data, op.kernel, op.layout)
+    check_at_least(1, num_filter=op.num_filter, num_group=op.num_group)
+    channels = data.shape[1]
+    if channels % op.num_group or op.num_filter % op.num_group:
+        raise InvalidValueError(
+            f"num_group is {op.num_group}, expected a divisor of both num_filter, {op.num_filter}, "
+            f"and the {channels} channels of data {data.shape}"
+        )
+    return channels
+
+
+def _with_bias(op: Convolution | Deconvolution, weight: Shape) -> dict[str, Shape]:
+    return {"weight": weight} if op.no_bias else {"weight": weight, "bias": (op.num_filter,)}
+
+
+def _reason(op: Convolution | Deconvolution, data: Spec) -> str:
+    return (
+        f"num_filter is {op.num_filter}, kernel is {op.kernel}, num_group is {op.num_group}, "
+        f"no_bias is {op.no_bias} and data {data.shape} has {data.shape[1]} channels"
+    )
+
+
+def _add_bias(result: Array, bias: Array | None) -> Array:
+    if bias is not None:
+        result += bias.reshape(-1, *(1,) * (result.ndim - 2))
+    return result

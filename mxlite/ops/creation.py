@@ -1,0 +1,135 @@
+"""Operators that make an array from attributes alone, or from another's shape."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from mxlite.context import Context
+from mxlite.dispatch import Argument, DType, Operator, Shape, Spec, operator
+from mxlite.errors import InvalidValueError
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.checks import check_at_least
+from mxlite.ops.family import define
+from mxlite.ops.scalars import as_dtype
+
+FLOAT32: DType = np.dtype(np.float32)
+
+
+def new_shape(shape: Shape | None) -> Shape:
+    """Return the shape that a `shape` attribute asks for. No array is without axes."""
+    check_at_least(0, shape=shape or ())
+    return shape or (1,)
+
+
+class Fill(Operator):
+    """An array that holds one value throughout. An input, if there is one, gives only its shape and dtype."""
+
+    constant: ClassVar[int | None]  # None if the value is the operator's one argument.
+
+
+class _FillShape(Fill):
+    shape: tuple[int, ...] | None = None
+    ctx: Context | None = None
+    dtype: DType = FLOAT32
+
+    def infer(self) -> Spec:
+        return Spec(new_shape(self.shape), self.dtype)
+
+    def reference(self) -> Array:
+        return np.full(new_shape(self.shape), self.constant, self.dtype)
+
+
+class _FillLike(Fill):
+    def infer(self, data: Spec) -> Spec:
+        return data
+
+    def reference(self, data: Array) -> Array:
+        return np.full_like(data, self.constant)
+
+
+@operator("_full")
+class Full(_FillShape):
+    """Return an array filled with `value`."""
+
+    constant = None
+
+    value: Argument
+
+    def reference(self) -> Array:
+        return np.full(new_shape(self.shape), as_dtype(self.value, self.dtype))
+
+
+define(_FillShape, "_zeros", [], "Return an array of zeros.", constant=0)
+define(_FillShape, "_ones", [], "Return an array of ones.", constant=1)
+define(_FillLike, "zeros_like", ["data"], "Return zeros in the shape and dtype of `data`.", constant=0)
+define(_FillLike, "ones_like", ["data"], "Return ones in the shape and dtype of `data`.", constant=1)
+
+
+@operator("_arange")
+class Arange(Operator):
+    """Count from `start` up to but not including `stop`, giving each value `repeat` times.
+
+    Without `stop`, count from 0 to `start`.
+    """
+
+    start: float
+    stop: float | None = None
+    step: float = 1.0
+    repeat: int = 1
+    infer_range: bool = False
+    ctx: Context | None = None
+    dtype: DType = FLOAT32
+
+    def _first_and_count(self) -> tuple[float, int]:
+        first, end = (0, self.start) if self.stop is None else (self.start, self.stop)
+        if self.step == 0 or not math.isfinite(steps := (end - first) / self.step):
+            raise InvalidValueError(f"step is {self.step}, which never leads from {first} to {end}")
+        return first, max(math.ceil(steps), 0)
+
+    def infer(self) -> Spec:
+        if self.infer_range:
+            raise InvalidValueError("infer_range is True, expected False: there is no graph to infer the range from")
+        check_at_least(1, repeat=self.repeat)
+        return Spec((self._first_and_count()[1] * self.repeat,), self.dtype)
+
+    def reference(self) -> Array:
+        first, count = self._first_and_count()
+        return (first + self.step * np.arange(count)).repeat(self.repeat)
+
+
+@operator("_linspace")
+class Linspace(Operator):
+    """Return `num` evenly spaced values from `start` to `stop`, which is left out unless `endpoint`."""
+
+    start: Argument
+    stop: Argument
+    num: int
+    endpoint: bool = True
+    ctx: Context | None = None
+    dtype: DType = FLOAT32
+
+    def infer(self) -> Spec:
+        check_at_least(0, num=self.num)
+        return Spec((self.num,), self.dtype)
+
+    def reference(self) -> Array:
+        return np.linspace(self.start, self.stop, self.num, self.endpoint)
+
+
+@operator("_eye")
+class Eye(Operator):
+    """Return an `N` by `M` matrix, square if `M` is 0, with ones on the diagonal `k` places above the main one."""
+
+    N: int
+    M: int = 0
+    k: int = 0
+    ctx: Context | None = None
+    dtype: DType = FLOAT32
+
+    def infer(self) -> Spec:
+        check_at_least(0, N=self.N, M=self.M)
+        return Spec((self.N, self.M or self.N), self.dtype)
+
+    def reference(self) -> Array:
+        return np.eye(self.N, self.M or self.N, self.k, self.dtype)

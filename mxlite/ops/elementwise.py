@@ -1,0 +1,236 @@
+"""Operators that compute each element from the elements at the same position in their inputs."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from mxlite.dispatch import Argument, Operator, Spec, operator
+from mxlite.errors import InvalidValueError
+from mxlite.ops import arithmetic
+from mxlite.ops.arithmetic import Array, as_real, widened
+from mxlite.ops.checks import broadcast_shapes, check_alike, check_numeric, check_same_dtype, numbered
+from mxlite.ops.family import define
+from mxlite.ops.scalars import as_dtype, saturated
+
+# A NumPy formula, and the words that describe its result.
+_Formula = tuple[Callable[..., Array], str]
+
+# Integers are computed as they are.
+_EXACT: dict[str, _Formula] = {
+    "abs": (np.abs, "the magnitude"),
+    "sign": (np.sign, "the sign, as -1, 0 or 1,"),
+    "negative": (np.negative, "the negative"),
+    "relu": (lambda x: np.maximum(x, 0), "max(x, 0), which keeps NaN,"),
+    "square": (np.square, "the square"),
+    "logical_not": (np.logical_not, "the logical opposite, as 0 or 1,"),
+}
+# Integers stay as they are.
+_ROUNDING: dict[str, _Formula] = {
+    "round": (arithmetic.round_half_away, "the nearest integer, with halves going away from zero,"),
+    "rint": (arithmetic.round_half_down, "the nearest integer, with halves going down,"),
+    "floor": (np.floor, "the floor"),
+    "ceil": (np.ceil, "the ceiling"),
+    "trunc": (np.trunc, "the integer part"),
+}
+# Integers are computed in float64, and the result is truncated.
+_REAL: dict[str, _Formula] = {
+    "reciprocal": (np.reciprocal, "1 / x"),
+    "sqrt": (np.sqrt, "the square root"),
+    "rsqrt": (lambda x: 1 / np.sqrt(x), "1 / sqrt(x)"),
+    "cbrt": (np.cbrt, "the cube root"),
+    "rcbrt": (lambda x: 1 / np.cbrt(x), "1 / cbrt(x)"),
+    "exp": (np.exp, "the exponential"),
+    "expm1": (np.expm1, "exp(x) - 1, accurate near zero,"),
+    "log": (np.log, "the natural logarithm"),
+    "log2": (np.log2, "the base-2 logarithm"),
+    "log10": (np.log10, "the base-10 logarithm"),
+    "log1p": (np.log1p, "log(1 + x), accurate near zero,"),
+    "sin": (np.sin, "the sine"),
+    "cos": (np.cos, "the cosine"),
+    "tan": (np.tan, "the tangent"),
+    "arcsin": (np.arcsin, "the inverse sine"),
+    "arccos": (np.arccos, "the inverse cosine"),
+    "arctan": (np.arctan, "the inverse tangent"),
+    "sinh": (np.sinh, "the hyperbolic sine"),
+    "cosh": (np.cosh, "the hyperbolic cosine"),
+    "tanh": (np.tanh, "the hyperbolic tangent"),
+    "arcsinh": (np.arcsinh, "the inverse hyperbolic sine"),
+    "arccosh": (np.arccosh, "the inverse hyperbolic cosine"),
+    "arctanh": (np.arctanh, "the inverse hyperbolic tangent"),
+    "degrees": (np.degrees, "the angle in degrees"),
+    "radians": (np.radians, "the angle in radians"),
+    "sigmoid": (arithmetic.sigmoid, "1 / (1 + exp(-x))"),
+    "softsign": (arithmetic.softsign, "x / (1 + |x|)"),
+    "erf": (arithmetic.erf, "the error function"),
+}
+_UNARY = _EXACT | _ROUNDING | _REAL
+
+_ARITHMETIC: dict[str, _Formula] = {
+    "add": (np.add, "{} + {}"),
+    "subtract": (np.subtract, "{} - {}"),
+    "multiply": (np.multiply, "{} * {}"),
+    "divide": (arithmetic.divide, "{} / {}, truncated towards zero for integers"),
+    "mod": (arithmetic.mod, "{} % {}, which has the divisor's sign and is 0 where the divisor is"),
+    "power": (arithmetic.power, "{} ** {}"),
+    "maximum": (np.maximum, "the greater of {} and {}, or NaN if either is"),
+    "minimum": (np.minimum, "the lesser of {} and {}, or NaN if either is"),
+    "hypot": (lambda a, b: np.hypot(as_real(a), as_real(b)), "sqrt({} ** 2 + {} ** 2)"),
+}
+# These give 0 or 1 in the operands' dtype, and take bool too.
+_PREDICATES: dict[str, _Formula] = {
+    "equal": (np.equal, "1 where {} == {}, else 0"),
+    "not_equal": (np.not_equal, "1 where {} != {}, else 0"),
+    "greater": (np.greater, "1 where {} > {}, else 0"),
+    "greater_equal": (np.greater_equal, "1 where {} >= {}, else 0"),
+    "lesser": (np.less, "1 where {} < {}, else 0"),
+    "lesser_equal": (np.less_equal, "1 where {} <= {}, else 0"),
+    "logical_and": (np.logical_and, "1 where both {} and {} are non-zero, else 0"),
+    "logical_or": (np.logical_or, "1 where {} or {} is non-zero, else 0"),
+    "logical_xor": (np.logical_xor, "1 where just one of {} and {} is non-zero, else 0"),
+}
+_BINARY = _ARITHMETIC | _PREDICATES
+
+
+class Unary(Operator):
+    """A function of one array, in that array's dtype."""
+
+    function: ClassVar[str]
+
+    def infer(self, data: Spec) -> Spec:
+        if self.function != "logical_not":
+            check_numeric(data)
+        return data
+
+    def reference(self, data: Array) -> Array:
+        if self.function in _ROUNDING and data.dtype.kind != "f":
+            return data
+        formula, _ = _UNARY[self.function]
+        return formula(as_real(data) if self.function in _REAL else data)
+
+
+class Binary(Operator):
+    """A function of two arrays of one dtype, which the result has too."""
+
+    function: ClassVar[str]
+    broadcasts: ClassVar[bool]
+
+    def infer(self, lhs: Spec, rhs: Spec) -> Spec:
+        operands = {"lhs": lhs, "rhs": rhs}
+        shape = broadcast_shapes(lhs.shape, rhs.shape) if self.broadcasts else check_alike(operands).shape
+        check_same_dtype(operands)
+        if self.function in _ARITHMETIC:
+            check_numeric(lhs, "lhs")
+        return Spec(shape, lhs.dtype)
+
+    def reference(self, lhs: Array, rhs: Array) -> Array:
+        formula, _ = _BINARY[self.function]
+        return formula(lhs, rhs)
+
+
+class WithScalar(Operator):
+    """A function of an array and a number, which takes the array's dtype first."""
+
+    function: ClassVar[str]
+    scalar_first: ClassVar[bool]
+
+    scalar: Argument = 1
+    is_int: bool = True
+
+    def infer(self, data: Spec) -> Spec:
+        if self.function in _ARITHMETIC:
+            check_numeric(data)
+        return data
+
+    def reference(self, data: Array) -> Array:
+        formula, _ = _BINARY[self.function]
+        scalar = as_dtype(self.scalar, data.dtype)
+        return formula(scalar, data) if self.scalar_first else formula(data, scalar)
+
+
+def _unary(name: str, function: str) -> None:
+    define(Unary, name, ["data"], f"Return {_UNARY[function][1]} of each element x of `data`.", function=function)
+
+
+def _binary(function: str, names: Sequence[str], broadcasts: bool) -> None:
+    shapes = "The shapes broadcast as in NumPy." if broadcasts else "The shapes must be equal."
+    doc = f"Return {_BINARY[function][1].format('`lhs`', '`rhs`')}. {shapes}"
+    define(Binary, names[0], ["lhs", "rhs"], doc, names[1:], function=function, broadcasts=broadcasts)
+
+
+def _with_scalar(function: str, stem: str, scalar_first: bool = False) -> None:
+    prefix, operands = ("r", ["`scalar`", "`data`"]) if scalar_first else ("", ["`data`", "`scalar`"])
+    doc = f"Return {_BINARY[function][1].format(*operands)}. The scalar takes the array's dtype first."
+    alias = f"_{prefix.upper()}{stem.title().replace('_', '')}Scalar"
+    define(WithScalar, f"_{prefix}{stem}_scalar", ["data"], doc, [alias], function=function, scalar_first=scalar_first)
+
+
+def _define_families() -> None:
+    for function in _UNARY:
+        _unary(function, function)
+    _unary("fix", "trunc")
+
+    # MXNet spells the four basic operations in up to two ways each, and the others as we do.
+    spellings = {"add": ["add", "plus"], "subtract": ["sub", "minus"], "multiply": ["mul"], "divide": ["div"]}
+    for function in _BINARY:
+        stems = spellings.get(function, [function])
+        same_shape = [f"elemwise_{stems[0]}"] if function in spellings else []
+        same_shape += [*(f"_{stem}" for stem in stems), f"_{stems[-1].title()}"]
+        _binary(function, same_shape, broadcasts=False)
+        _binary(function, [f"broadcast_{stem}" for stem in stems], broadcasts=True)
+        _with_scalar(function, stems[-1])
+        if function in ("subtract", "divide", "mod", "power"):
+            _with_scalar(function, stems[-1], scalar_first=True)
+
+
+_define_families()
+
+
+@operator("add_n", inputs=["*args"], aliases=["ElementWiseSum"])
+class AddN(Operator):
+    """Add any number of arrays of one shape and dtype, from first to last."""
+
+    num_args: int | None = None
+
+    def infer(self, *args: Spec) -> Spec:
+        result = check_alike(numbered(args))
+        check_numeric(result, "input 0")
+        return result
+
+    def reference(self, first: Array, *others: Array) -> Array:
+        return sum(others, start=widened(first))
+
+
+@operator("clip", inputs=["data"])
+class Clip(Operator):
+    """Limit each element to the range from `a_min` to `a_max`. NaN stays NaN."""
+
+    a_min: Argument
+    a_max: Argument
+
+    def infer(self, data: Spec) -> Spec:
+        check_numeric(data)
+        return data
+
+    def reference(self, data: Array) -> Array:
+        # Bounds saturate where operands wrap: a_max=300 leaves uint8 alone.
+        return np.minimum(np.maximum(data, saturated(self.a_min, data.dtype)), saturated(self.a_max, data.dtype))
+
+
+@operator("where", inputs=["condition", "x", "y"])
+class Where(Operator):
+    """Take from `x` where `condition` is non-zero, and elsewhere from `y`.
+
+    `condition` has any dtype. It has the shape of `x` and `y`, or is a vector that chooses whole rows.
+    """
+
+    def infer(self, condition: Spec, x: Spec, y: Spec) -> Spec:
+        check_alike({"x": x, "y": y})
+        if condition.shape not in (x.shape, x.shape[:1]):
+            raise InvalidValueError(
+                f"condition has shape {condition.shape}, expected that of x, {x.shape}, or {x.shape[:1]} to choose rows"
+            )
+        return x
+
+    def reference(self, condition: Array, x: Array, y: Array) -> Array:
+        return np.where(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)

@@ -1,0 +1,141 @@
+"""Operators that choose elements by arrays of indices. Indices have any dtype, and fractions are truncated."""
+
+from typing import Literal
+
+import numpy as np
+
+from mxlite.dispatch import Argument, DType, Operator, Shape, Spec, operator
+from mxlite.errors import InvalidIndexError, InvalidValueError
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.checks import check_at_least, check_axis, check_rank
+from mxlite.ops.creation import FLOAT32
+from mxlite.ops.layer import Layer
+from mxlite.ops.scalars import as_dtype, as_indices
+
+
+def positions(indices: Array, extent: int, mode: str) -> Array:
+    """Return `indices` as int64 positions on an axis. `mode` says what becomes of those outside it."""
+    found = as_indices(indices)
+    if mode == "clip":
+        return found.clip(0, extent - 1)
+    if mode == "raise" and (outside := found[(found < -extent) | (found >= extent)]).size:
+        raise InvalidIndexError(f"index {outside[0]} is out of range for an axis of extent {extent}")
+    return found % extent
+
+
+def _check_has_positions(data: Spec, axis: int, indices: Spec) -> None:
+    if data.shape[axis] == 0 and indices.size:
+        raise InvalidIndexError(f"axis {axis} of shape {data.shape} is empty, so no index is within it")
+
+
+@operator("take", inputs=["a", "indices"])
+class Take(Operator):
+    """Gather the slices of `a` at `indices` along `axis`, which the axes of `indices` replace.
+
+    An index outside the axis moves to the nearer end ('clip', so -1 is the first) or wraps round ('wrap').
+    With 'raise', negative indices count from the end, and any that is still outside is an error.
+    """
+
+    axis: int = 0
+    mode: Literal["clip", "wrap", "raise"] = "clip"
+
+    def infer(self, a: Spec, indices: Spec) -> Spec:
+        axis = check_axis(self.axis, a.ndim)
+        _check_has_positions(a, axis, indices)
+        return Spec(a.shape[:axis] + indices.shape + a.shape[axis + 1 :], a.dtype)
+
+    def reference(self, a: Array, indices: Array) -> Array:
+        return a.take(positions(indices, a.shape[self.axis], self.mode), self.axis)
+
+
+@operator("Embedding", inputs=["data", "weight"])
+class Embedding(Layer):
+    """Look up each index in `data` among the rows of `weight`, of shape (input_dim, output_dim).
+
+    An index outside the table takes the nearer end. The result has the dtype of `weight`.
+    """
+
+    input_dim: int
+    output_dim: int
+    dtype: DType = FLOAT32
+    sparse_grad: bool = False
+
+    def parameters(self, data: Spec) -> dict[str, Shape]:
+        check_at_least(1, input_dim=self.input_dim, output_dim=self.output_dim)
+        return {"weight": (self.input_dim, self.output_dim)}
+
+    def reason(self, data: Spec) -> str:
+        return f"input_dim is {self.input_dim} and output_dim is {self.output_dim}"
+
+    def infer(self, data: Spec, weight: Spec) -> Spec:
+        self.check_shapes(data, weight)
+        return Spec((*data.shape, self.output_dim), weight.dtype)
+
+    def reference(self, data: Array, weight: Array) -> Array:
+        return weight.take(positions(data, self.input_dim, "clip"), 0)
+
+
+@operator("pick", inputs=["data", "index"], aliases=["choose_element_0index"])
+class Pick(Operator):
+    """Choose one element from each row of `data` along `axis`. `index` has the other axes; `mode` is as for `take`."""
+
+    axis: int = -1
+    keepdims: bool = False
+    mode: Literal["clip", "wrap"] = "clip"
+
+    def _shapes(self, data: Spec) -> tuple[Shape, Shape]:
+        """Return the result's shape with its axis kept, and without."""
+        axis = check_axis(self.axis, data.ndim)
+        outer, inner = data.shape[:axis], data.shape[axis + 1 :]
+        return (*outer, 1, *inner), outer + inner or (1,)
+
+    def infer(self, data: Spec, index: Spec) -> Spec:
+        kept, dropped = self._shapes(data)
+        if index.shape not in (kept, dropped):
+            raise InvalidValueError(
+                f"index has shape {index.shape}, expected {dropped}: that is data {data.shape} without axis {self.axis}"
+            )
+        _check_has_positions(data, self.axis, index)
+        return Spec(kept if self.keepdims else dropped, data.dtype)
+
+    def reference(self, data: Array, index: Array) -> Array:
+        kept, dropped = self._shapes(data)
+        chosen = np.take_along_axis(data, positions(index, data.shape[self.axis], self.mode).reshape(kept), self.axis)
+        return chosen if self.keepdims else chosen.reshape(dropped)
+
+
+@operator("gather_nd", inputs=["data", "indices"])
+class GatherND(Operator):
+    """Return `data[indices[0], indices[1], ...]`. Negative indices count from the end; one outside is an error."""
+
+    def infer(self, data: Spec, indices: Spec) -> Spec:
+        check_rank(indices, 2, name="indices")
+        if not 1 <= indices.shape[0] <= data.ndim:
+            raise InvalidValueError(
+                f"indices has shape {indices.shape}, expected 1 to {data.ndim} rows, one for each axis of data to index"
+            )
+        return Spec(indices.shape[1:] + data.shape[indices.shape[0] :], data.dtype)
+
+    def reference(self, data: Array, indices: Array) -> Array:
+        return data[tuple(positions(row, extent, "raise") for row, extent in zip(indices, data.shape, strict=False))]
+
+
+@operator("one_hot", inputs=["indices"])
+class OneHot(Operator):
+    """Add a last axis of extent `depth` that holds `on_value` at each index and `off_value` elsewhere.
+
+    An index outside that axis leaves its row all off.
+    """
+
+    depth: int
+    on_value: Argument = 1
+    off_value: Argument = 0
+    dtype: DType = FLOAT32
+
+    def infer(self, indices: Spec) -> Spec:
+        check_at_least(0, depth=self.depth)
+        return Spec((*indices.shape, self.depth), self.dtype)
+
+    def reference(self, indices: Array) -> Array:
+        is_on = as_indices(indices)[..., None] == np.arange(self.depth)
+        return np.where(is_on, as_dtype(self.on_value, self.dtype), as_dtype(self.off_value, self.dtype))

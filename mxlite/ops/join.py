@@ -1,0 +1,47 @@
+"""Operators that put several arrays side by side."""
+
+import numpy as np
+
+from mxlite.dispatch import Operator, Spec, operator
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.checks import check_alike, check_axis, check_same_dtype, check_shape, numbered
+
+
+@operator("Concat", inputs=["*data"], aliases=["concat"])
+class Concat(Operator):
+    """Join arrays of one dtype along their axis `dim`, on which alone their shapes may differ."""
+
+    num_args: int | None = None
+    dim: int = 1
+
+    def infer(self, *data: Spec) -> Spec:
+        arrays = numbered(data)
+        check_same_dtype(arrays)
+        first = data[0]
+        axis = check_axis(self.dim, first.ndim, "dim")
+        outer, inner = first.shape[:axis], first.shape[axis + 1 :]
+        for name, array in arrays.items():
+            extent = (array if array.ndim == first.ndim else first).shape[axis]
+            check_shape(
+                name, array, (*outer, extent, *inner), f"only axis {axis} may differ from input 0 {first.shape}"
+            )
+        return Spec((*outer, sum(array.shape[axis] for array in data), *inner), first.dtype)
+
+    def reference(self, *data: Array) -> Array:
+        return np.concatenate(data, self.dim)
+
+
+@operator("stack", inputs=["*data"])
+class Stack(Operator):
+    """Join arrays of one shape and dtype along a new axis, which is the result's `axis`."""
+
+    axis: int = 0
+    num_args: int | None = None
+
+    def infer(self, *data: Spec) -> Spec:
+        first = check_alike(numbered(data))
+        axis = check_axis(self.axis, first.ndim + 1)
+        return Spec((*first.shape[:axis], len(data), *first.shape[axis:]), first.dtype)
+
+    def reference(self, *data: Array) -> Array:
+        return np.stack(data, self.axis)

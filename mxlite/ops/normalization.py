@@ -1,0 +1,163 @@
+"""Layers that rescale data by its statistics."""
+
+from typing import Literal
+
+import numpy as np
+
+from mxlite.dispatch import Operator, Shape, Spec, operator
+from mxlite.errors import InvalidValueError
+from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.checks import check_axis, check_floating, check_rank, check_same_dtype
+from mxlite.ops.layer import Layer
+
+
+class _Normalization(Layer):
+    """A layer whose parameters each hold a value for every position along one axis."""
+
+    def parameter_axis(self, data: Spec) -> int:
+        raise NotImplementedError
+
+    def parameters(self, data: Spec) -> dict[str, Shape]:
+        return dict.fromkeys(self.input_names()[1:], (data.shape[self.parameter_axis(data)],))
+
+    def reason(self, data: Spec) -> str:
+        return f"it holds a value for each position along axis {self.parameter_axis(data)} of data {data.shape}"
+
+    def _aligned(self, parameter: Array, data: Array) -> Array:
+        return parameter.reshape(parameter.shape + (1,) * (data.ndim - 1 - self.parameter_axis(data)))
+
+    def _standardize(self, data: Array, gamma: Array, beta: Array, axes: Shape, eps: float) -> list[Array]:
+        """Return the result, and the mean and deviation over `axes`."""
+        count = np.prod([data.shape[axis] for axis in axes])
+        mean = data.sum(axes, np.float64, keepdims=True) / count
+        centred = data - mean
+        deviation = np.sqrt(np.square(centred).sum(axes, keepdims=True) / count + eps)
+        return [centred / deviation * self._aligned(gamma, data) + self._aligned(beta, data), mean, deviation]
+
+
+@operator("BatchNorm", inputs=["data", "gamma", "beta", "moving_mean", "moving_var"])
+class BatchNorm(_Normalization):
+    """Return (data - moving_mean) / sqrt(moving_var + eps) * gamma + beta, with one parameter a channel on `axis`.
+
+    With `fix_gamma`, the default, gamma counts as 1. The parameters of float16 data may be float32.
+    `output_mean_var` adds two outputs: the mean and, as in MXNet, 1 / sqrt(moving_var + eps).
+    """
+
+    eps: float = 1e-3
+    momentum: float = 0.9
+    fix_gamma: bool = True
+    use_global_stats: bool = False
+    output_mean_var: bool = False
+    axis: int = 1
+    cudnn_off: bool = False
+    min_calib_range: float | None = None
+    max_calib_range: float | None = None
+
+    def parameter_axis(self, data: Spec) -> int:
+        return check_axis(self.axis, data.ndim)
+
+    def infer(self, data: Spec, gamma: Spec, *others: Spec) -> Spec | list[Spec]:
+        if (data.dtype, gamma.dtype) == (np.float16, np.float32):
+            check_same_dtype(self.check_shapes(data, gamma, *others))
+        else:
+            self.check_parameters(data, gamma, *others)
+        return [data, gamma, gamma] if self.output_mean_var else data
+
+    def reference(self, data: Array, gamma: Array, beta: Array, mean: Array, variance: Array) -> Array:
+        x = widened(data)
+        inverse = 1 / np.sqrt(variance.astype(np.float64) + self.eps)
+        scale = (inverse if self.fix_gamma else inverse * gamma).astype(x.dtype)
+        result = x - self._aligned(mean, x)
+        result *= self._aligned(scale, x)
+        result += self._aligned(beta, x)
+        return [result, mean, inverse] if self.output_mean_var else result
+
+
+@operator("LayerNorm", inputs=["data", "gamma", "beta"])
+class LayerNorm(_Normalization):
+    """Return (data - mean) / sqrt(variance + eps) * gamma + beta, with statistics and parameters along `axis`.
+
+    `output_mean_var` adds two outputs, of extent 1 on that axis: the mean and sqrt(variance + eps).
+    """
+
+    axis: int = -1
+    eps: float = 1e-5
+    output_mean_var: bool = False
+
+    def parameter_axis(self, data: Spec) -> int:
+        return check_axis(self.axis, data.ndim)
+
+    def infer(self, data: Spec, gamma: Spec, beta: Spec) -> Spec | list[Spec]:
+        self.check_parameters(data, gamma, beta)
+        axis = self.parameter_axis(data)
+        statistic = Spec((*data.shape[:axis], 1, *data.shape[axis + 1 :]), data.dtype)
+        return [data, statistic, statistic] if self.output_mean_var else data
+
+    def reference(self, data: Array, gamma: Array, beta: Array) -> Array:
+        outputs = self._standardize(data, gamma, beta, (self.axis,), self.eps)
+        return outputs if self.output_mean_var else outputs[0]
+
+
+@operator("InstanceNorm", inputs=["data", "gamma", "beta"])
+class InstanceNorm(_Normalization):
+    """Standardise each channel of each sample over its spatial axes, then apply the channel's `gamma` and `beta`."""
+
+    eps: float = 1e-3
+
+    def parameter_axis(self, data: Spec) -> int:
+        check_rank(data, 3)
+        return 1
+
+    def infer(self, data: Spec, gamma: Spec, beta: Spec) -> Spec:
+        self.check_parameters(data, gamma, beta)
+        return data
+
+    def reference(self, data: Array, gamma: Array, beta: Array) -> Array:
+        return self._standardize(data, gamma, beta, tuple(range(2, data.ndim)), self.eps)[0]
+
+
+@operator("L2Normalization", inputs=["data"])
+class L2Normalization(Operator):
+    """Divide `data` by sqrt(sum(data ** 2) + eps).
+
+    The sum is over a whole sample ('instance'), over axis 1 ('channel'), or over the axes after it ('spatial').
+    """
+
+    eps: float = 1e-10
+    mode: Literal["instance", "channel", "spatial"] = "instance"
+
+    def axes(self, data: Spec) -> tuple[int, ...]:
+        return (1,) if self.mode == "channel" else tuple(range(2 if self.mode == "spatial" else 1, data.ndim))
+
+    def infer(self, data: Spec) -> Spec:
+        check_floating(data)
+        check_rank(data, 3 if self.mode == "spatial" else 2)
+        return data
+
+    def reference(self, data: Array) -> Array:
+        return data / np.sqrt(np.square(data, dtype=np.float64).sum(self.axes(data), keepdims=True) + self.eps)
+
+
+@operator("LRN", inputs=["data"])
+class LRN(Operator):
+    """Divide 4-D `data` by (knorm + alpha / nsize * s) ** beta, where s sums the squares of `nsize` nearby channels."""
+
+    alpha: float = 1e-4
+    beta: float = 0.75
+    knorm: float = 2.0
+    nsize: int
+
+    def infer(self, data: Spec) -> Spec:
+        check_floating(data)
+        check_rank(data, 4, 4)
+        if self.nsize < 1 or self.nsize % 2 == 0:
+            raise InvalidValueError(f"nsize is {self.nsize}, expected a positive odd number, to centre on a channel")
+        return data
+
+    def reference(self, data: Array) -> Array:
+        squares = np.square(widened(data))
+        total = squares.copy()
+        for distance in range(1, min(self.nsize // 2 + 1, data.shape[1])):
+            total[:, distance:] += squares[:, :-distance]
+            total[:, :-distance] += squares[:, distance:]
+        return data * (self.knorm + self.alpha / self.nsize * total) ** -self.beta

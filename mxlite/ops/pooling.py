@@ -1,0 +1,103 @@
+"""Pooling: reducing each position of a sliding window to one value."""
+
+import functools
+from typing import Literal
+
+import numpy as np
+
+from mxlite.dispatch import Operator, Spec, operator
+from mxlite.errors import InvalidValueError
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.checks import check_at_least, check_floating, check_rank
+from mxlite.ops.window import Window, check_image, per_axis
+
+
+@operator("Pooling", inputs=["data"])
+class Pooling(Operator):
+    """Reduce windows of 1-D, 2-D or 3-D `data` of shape (batch, channels, ...) to their max, avg, sum or lp norm.
+
+    Each spatial extent n becomes (n + 2 * pad - kernel) / stride + 1, rounded down by the 'valid' convention
+    and up by 'full'; by 'same' it becomes n / stride, rounded up. The last two let windows hang over the end.
+    `global_pool` takes the whole image as one window, whatever the other attributes.
+
+    The maximum skips padding and NaN, and is the dtype's lowest finite value where nothing is left.
+    The average counts padding unless `count_include_pad` is False, but never the overhang.
+    'lp' is sum(x ** p_value) ** (1 / p_value), with no magnitudes taken.
+    """
+
+    kernel: tuple[int, ...] = ()
+    pool_type: Literal["max", "avg", "sum", "lp"] = "max"
+    global_pool: bool = False
+    cudnn_off: bool = False
+    pooling_convention: Literal["valid", "full", "same"] = "valid"
+    stride: tuple[int, ...] = ()
+    pad: tuple[int, ...] = ()
+    p_value: int | None = None
+    count_include_pad: bool | None = None
+    layout: Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] | None = None
+
+    @property
+    def counts_padding(self) -> bool:
+        return self.count_include_pad is not False
+
+    def window(self, data: Spec) -> Window:
+        extents = data.shape[2:]
+        ones, zeros = (1,) * len(extents), (0,) * len(extents)
+        if self.global_pool:
+            return Window(extents, ones, ones, zeros, zeros)
+        stride, pad = per_axis("stride", self.stride, self.kernel, 1), per_axis("pad", self.pad, self.kernel, 0)
+        return Window(
+            self.kernel, stride, ones, pad, tuple(map(self._padding_after, extents, self.kernel, stride, pad))
+        )
+
+    def _padding_after(self, extent: int, kernel: int, stride: int, pad: int) -> int:
+        if self.pooling_convention == "same":
+            return max((extent - 1) // stride * stride + kernel - extent, 0)
+        slack = extent + 2 * pad - kernel
+        return pad + (-slack % stride if self.pooling_convention == "full" and slack > 0 else 0)
+
+    def infer(self, data: Spec) -> Spec:
+        check_floating(data)
+        check_rank(data, 3, 5)
+        check_image(data, data.shape[2:] if self.global_pool else self.kernel, self.layout)
+        if 0 in data.shape[2:]:
+            raise InvalidValueError(f"data has shape {data.shape}, expected an image that is not empty")
+        if self.pool_type == "lp" and (self.p_value is None or self.p_value < 1):
+            raise InvalidValueError(f"p_value is {self.p_value}, expected a positive integer for pool_type 'lp'")
+        if self.pooling_convention == "same" and any(self.pad) and not self.global_pool:
+            raise InvalidValueError(f"pad is {self.pad}, expected none with pooling_convention 'same'")
+        window = self.window(data)
+        check_at_least(1, kernel=window.kernel)
+        return Spec(data.shape[:2] + window.positions(data.shape[2:]), data.dtype)
+
+    def reference(self, data: Array) -> Array:
+        window = self.window(data)
+        if self.pool_type == "max":
+            return _reduce(np.fmax, window, data, np.finfo(data.dtype).min)
+        data = data.astype(np.float64)
+        if self.pool_type == "lp":
+            assert self.p_value is not None
+            total = _reduce(np.add, window, data**self.p_value, 0)
+            return np.cbrt(total) if self.p_value == 3 else total ** (1 / self.p_value)
+        total = _reduce(np.add, window, data, 0)
+        return total if self.pool_type == "sum" else total / self._counts(window, data)
+
+    def _counts(self, window: Window, data: Array) -> Array:
+        """Return how many elements each window's average is over."""
+        counts = []
+        for axis, (extent, positions) in enumerate(zip(data.shape[2:], window.positions(data.shape[2:]), strict=True)):
+            margin = window.before[axis] if self.counts_padding else 0
+            first = np.arange(positions) * window.stride[axis] - window.before[axis]
+            first, end = np.clip([first, first + window.kernel[axis]], -margin, extent + margin)
+            counts.append(end - first)
+        return functools.reduce(np.multiply.outer, counts)
+
+
+def _reduce(function: np.ufunc, window: Window, data: Array, neutral: float) -> Array:
+    positions, padded = window.positions(data.shape[2:]), window.pad(data, neutral)
+    if padded.shape[2:] == window.kernel:
+        return function.reduce(padded, tuple(range(2, data.ndim)), keepdims=True, initial=neutral)
+    result = np.full(data.shape[:2] + positions, neutral, data.dtype)
+    for tap in window.taps(padded, positions):
+        function(result, tap, out=result)
+    return result

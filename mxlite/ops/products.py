@@ -1,0 +1,199 @@
+"""Matrix products, and the fully connected layer."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from mxlite.dispatch import Operator, Shape, Spec, operator
+from mxlite.errors import InvalidValueError
+from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.checks import (
+    broadcast_shapes,
+    check_at_least,
+    check_axis,
+    check_floating,
+    check_numeric,
+    check_rank,
+    check_same_dtype,
+)
+from mxlite.ops.layer import Layer
+
+
+class Dimensions(NamedTuple):
+    """`batch` products of an (m, k) matrix and a (k, n) one. A transposed operand is stored as (k, m) or (n, k)."""
+
+    batch: int
+    m: int
+    k: int
+    n: int
+
+
+class _Factor(NamedTuple):
+    """The axes of one operand, by the part that they play in a product."""
+
+    batch: Shape
+    free: Shape
+    contracted: int
+
+
+class _Product(Operator):
+    """A product whose operands, read in C order, are stacks of equally many matrices."""
+
+    transpose_a: bool = False
+    transpose_b: bool = False
+    forward_stype: Literal["default", "csr", "row_sparse"] | None = None
+
+    def _batch_rank(self, operand: Spec) -> int:
+        raise NotImplementedError
+
+    def _factors(self, lhs: Spec, rhs: Spec) -> tuple[_Factor, _Factor]:
+        def factor(operand: Spec, contracts_first: bool) -> _Factor:
+            rank = self._batch_rank(operand)
+            batch, matrix = operand.shape[:rank], operand.shape[rank:]
+            return _Factor(batch, matrix[1:], matrix[0]) if contracts_first else _Factor(batch, matrix[:-1], matrix[-1])
+
+        return factor(lhs, self.transpose_a), factor(rhs, not self.transpose_b)
+
+    def dimensions(self, lhs: Spec, rhs: Spec) -> Dimensions:
+        a, b = self._factors(lhs, rhs)
+        return Dimensions(math.prod(a.batch), math.prod(a.free), a.contracted, math.prod(b.free))
+
+    def _shape(self, lhs: Spec, rhs: Spec) -> Shape:
+        a, b = self._factors(lhs, rhs)
+        if a.batch != b.batch:
+            raise InvalidValueError(f"lhs {lhs.shape} and rhs {rhs.shape} have different batch axes")
+        _check_contraction(lhs, rhs, a.contracted, b.contracted)
+        return a.batch + a.free + b.free or (1,)
+
+    def infer(self, lhs: Spec, rhs: Spec) -> Spec:
+        if self.forward_stype not in (None, "default"):
+            raise InvalidValueError(f"forward_stype is {self.forward_stype!r}, but mxlite has no sparse storage")
+        _check_dtypes(lhs, rhs)
+        return Spec(self._shape(lhs, rhs), lhs.dtype)
+
+    def reference(self, lhs: Array, rhs: Array) -> Array:
+        batch, m, k, n = self.dimensions(lhs, rhs)
+        a = lhs.reshape(batch, k, m).mT if self.transpose_a else lhs.reshape(batch, m, k)
+        b = rhs.reshape(batch, n, k).mT if self.transpose_b else rhs.reshape(batch, k, n)
+        return (widened(a) @ widened(b)).reshape(self._shape(lhs, rhs))
+
+
+@operator("dot", inputs=["lhs", "rhs"])
+class Dot(_Product):
+    """Sum products over the last axis of `lhs` and the first of `rhs`, at any rank.
+
+    `transpose_a` and `transpose_b` choose the axis at the other end. Two vectors give shape (1,).
+    """
+
+    def _batch_rank(self, operand: Spec) -> int:
+        return 0
+
+
+@operator("batch_dot", inputs=["lhs", "rhs"])
+class BatchDot(_Product):
+    """Multiply the matrices in the last two axes of `lhs` and `rhs`, whose leading axes are equal."""
+
+    def _batch_rank(self, operand: Spec) -> int:
+        check_rank(operand, 3, name="an operand")
+        return operand.ndim - 2
+
+
+@operator("_matmul", inputs=["lhs", "rhs"])
+class MatMul(Operator):
+    """Return `lhs @ rhs` by NumPy's rules: the leading axes broadcast. Two vectors give shape (1,)."""
+
+    def infer(self, lhs: Spec, rhs: Spec) -> Spec:
+        _check_dtypes(lhs, rhs)
+        _check_contraction(lhs, rhs, lhs.shape[-1], rhs.shape[-2:][0])
+        batch = broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
+        return Spec(batch + lhs.shape[-2:-1] + rhs.shape[-2:][1:] or (1,), lhs.dtype)
+
+    def reference(self, lhs: Array, rhs: Array) -> Array:
+        return widened(lhs) @ widened(rhs)
+
+
+@operator("_linalg_gemm2", inputs=["A", "B"], aliases=["linalg_gemm2"])
+class Gemm2(Operator):
+    """Return `alpha` times the products of the matrices in `A` and `B`, whose other axes are equal.
+
+    The rows of each matrix lie along `axis`, and its columns along the last axis.
+    """
+
+    transpose_a: bool = False
+    transpose_b: bool = False
+    alpha: float = 1.0
+    axis: int = -2
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        check_floating(a, "A")
+        check_same_dtype({"A": a, "B": b})
+        check_rank(a, 2, name="A")
+        axis = check_axis(self.axis, a.ndim)
+        if axis == a.ndim - 1:
+            raise InvalidValueError(f"axis is {self.axis}, expected one before the last, which holds the columns")
+        outer, inner = a.shape[:axis], a.shape[axis + 1 : -1]
+        if (b.ndim, b.shape[:axis], b.shape[axis + 1 : -1]) != (a.ndim, outer, inner):
+            raise InvalidValueError(f"A {a.shape} and B {b.shape} have different batch axes")
+        m, k = (a.shape[-1], a.shape[axis]) if self.transpose_a else (a.shape[axis], a.shape[-1])
+        rows, n = (b.shape[-1], b.shape[axis]) if self.transpose_b else (b.shape[axis], b.shape[-1])
+        _check_contraction(a, b, k, rows)
+        return Spec((*outer, m, *inner, n), a.dtype)
+
+    def reference(self, a: Array, b: Array) -> Array:
+        a, b = (np.moveaxis(widened(operand), self.axis, -2) for operand in (a, b))
+        product = (a.mT if self.transpose_a else a) @ (b.mT if self.transpose_b else b)
+        return np.moveaxis(self.alpha * product, -2, self.axis)
+
+
+@operator("FullyConnected", inputs=["data", "weight", "bias?"])
+class FullyConnected(Layer):
+    """Return `data @ weight.T + bias`, where `weight` has shape (num_hidden, features).
+
+    The features of a sample are all axes of `data` but the first, or only the last if `flatten` is False.
+    """
+
+    num_hidden: int
+    no_bias: bool = False
+    flatten: bool = True
+
+    def _rows(self, data: Spec) -> Shape:
+        return data.shape[:1] if self.flatten else data.shape[:-1]
+
+    def dimensions(self, data: Spec) -> Dimensions:
+        rows = self._rows(data)
+        return Dimensions(1, math.prod(rows), math.prod(data.shape[len(rows) :]), self.num_hidden)
+
+    def parameters(self, data: Spec) -> dict[str, Shape]:
+        check_at_least(1, num_hidden=self.num_hidden)
+        weight = (self.num_hidden, self.dimensions(data).k)
+        return {"weight": weight} if self.no_bias else {"weight": weight, "bias": (self.num_hidden,)}
+
+    def reason(self, data: Spec) -> str:
+        return (
+            f"num_hidden is {self.num_hidden}, no_bias is {self.no_bias} and data {data.shape} "
+            f"{'flattens to' if self.flatten else 'ends in'} {self.dimensions(data).k} features"
+        )
+
+    def infer(self, data: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
+        self.check_parameters(data, weight, bias)
+        return Spec((*self._rows(data), self.num_hidden), data.dtype)
+
+    def reference(self, data: Array, weight: Array, bias: Array | None = None) -> Array:
+        _, m, k, n = self.dimensions(data)
+        result = widened(data).reshape(m, k) @ widened(weight).T
+        if bias is not None:
+            result += bias
+        return result.reshape(*self._rows(data), n)
+
+
+def _check_dtypes(lhs: Spec, rhs: Spec) -> None:
+    check_same_dtype({"lhs": lhs, "rhs": rhs})
+    check_numeric(lhs, "lhs")
+
+
+def _check_contraction(lhs: Spec, rhs: Spec, ours: int, theirs: int) -> None:
+    if ours != theirs:
+        raise InvalidValueError(
+            f"shapes {lhs.shape} and {rhs.shape} do not multiply: the axes to sum over have extents {ours} and {theirs}"
+        )

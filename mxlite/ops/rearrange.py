@@ -1,0 +1,203 @@
+"""Operators that copy a strided view of their input: transposes, slices, flips and broadcasts."""
+
+import itertools
+
+import numpy as np
+
+from mxlite.dispatch import Operator, Shape, Spec, operator
+from mxlite.errors import InvalidIndexError, InvalidValueError
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.checks import check_at_least, check_axes, check_axis
+
+
+class Rearrange(Operator):
+    """A copy of one or more views of the first input. Other inputs give only their shapes.
+
+    `reference` validates, and returns pure NumPy views without reading a value. So running it on stand-ins
+    gives `infer` the shapes, and a kernel builder the strides and offsets.
+    """
+
+    def infer(self, *inputs: Spec) -> Spec | list[Spec]:
+        views = self.reference(*(np.broadcast_to(np.False_, spec.shape) for spec in inputs))
+        if isinstance(views, list):
+            return [Spec(view.shape, inputs[0].dtype) for view in views]
+        return Spec(views.shape, inputs[0].dtype)
+
+
+@operator("transpose", inputs=["data"])
+class Transpose(Rearrange):
+    """Copy `data` with its axes in the order `axes`, by default reversed."""
+
+    axes: tuple[int, ...] | None = ()
+
+    def reference(self, data: Array) -> Array:
+        if self.axes and len(self.axes) != data.ndim:
+            raise InvalidValueError(f"axes is {self.axes}, expected each of the {data.ndim} axes of data {data.shape}")
+        return data.transpose(check_axes(self.axes, data.ndim, "axes") if self.axes else None)
+
+
+@operator("SwapAxis", inputs=["data"], aliases=["swapaxes"])
+class SwapAxis(Rearrange):
+    """Copy `data` with the axes `dim1` and `dim2` exchanged."""
+
+    dim1: int = 0
+    dim2: int = 0
+
+    def reference(self, data: Array) -> Array:
+        return data.swapaxes(check_axis(self.dim1, data.ndim, "dim1"), check_axis(self.dim2, data.ndim, "dim2"))
+
+
+@operator("reverse", inputs=["data"], aliases=["flip"])
+class Reverse(Rearrange):
+    """Copy `data` with the order of its elements reversed along each `axis`."""
+
+    axis: tuple[int, ...]
+
+    def reference(self, data: Array) -> Array:
+        return np.flip(data, check_axes(self.axis, data.ndim))
+
+
+@operator("slice", inputs=["data"], aliases=["crop"])
+class Slice(Rearrange):
+    """Copy `data[begin[0]:end[0]:step[0], ...]`. As in Python, entries may be None or negative, and are clipped."""
+
+    begin: tuple[int | None, ...]
+    end: tuple[int | None, ...]
+    step: tuple[int | None, ...] | None = ()
+
+    def reference(self, data: Array) -> Array:
+        count, step = len(self.begin), self.step or ()
+        if count > data.ndim:
+            raise InvalidIndexError(
+                f"begin is {self.begin}, expected at most {data.ndim} entries for data {data.shape}"
+            )
+        if len(self.end) != count or len(step) not in (0, count):
+            raise InvalidValueError(f"begin {self.begin}, end {self.end} and step {step} must be equally long")
+        if 0 in step:
+            raise InvalidValueError(f"step is {step}, expected no entry of 0")
+        return data[tuple(slice(*bounds) for bounds in itertools.zip_longest(self.begin, self.end, step))]
+
+
+@operator("slice_axis", inputs=["data"])
+class SliceAxis(Rearrange):
+    """Copy the positions `begin:end` along `axis`. Negative bounds count from the end; neither may lie outside."""
+
+    axis: int
+    begin: int
+    end: int | None
+
+    def reference(self, data: Array) -> Array:
+        axis = check_axis(self.axis, data.ndim)
+        extent = data.shape[axis]
+        first, last = (at + extent if at < 0 else at for at in (self.begin, extent if self.end is None else self.end))
+        if not 0 <= first <= last <= extent:
+            raise InvalidIndexError(
+                f"begin and end are {self.begin} and {self.end}, expected a range within "
+                f"the {extent} positions of axis {axis} of data {data.shape}"
+            )
+        return _along(data, axis, slice(first, last))
+
+
+@operator("slice_like", inputs=["data", "shape_like"])
+class SliceLike(Rearrange):
+    """Copy the leading corner of `data` that has the extents of `shape_like` on `axes`, by default on all."""
+
+    axes: tuple[int, ...] = ()
+
+    def reference(self, data: Array, like: Array) -> Array:
+        if not self.axes and like.ndim != data.ndim:
+            raise InvalidValueError(f"shape_like has shape {like.shape}, expected the rank of data {data.shape}")
+        corner = data
+        for axis in check_axes(self.axes or range(data.ndim), data.ndim, "axes"):
+            if axis >= like.ndim or like.shape[axis] > data.shape[axis]:
+                raise InvalidValueError(
+                    f"shape_like has shape {like.shape}, expected an axis {axis} no longer than in data {data.shape}"
+                )
+            corner = _along(corner, axis, slice(like.shape[axis]))
+        return corner
+
+
+@operator("SliceChannel", inputs=["data"], aliases=["split"])
+class Split(Rearrange):
+    """Copy `data` into `num_outputs` equal parts along `axis`. `squeeze_axis` drops that axis, if they are 1 long."""
+
+    num_outputs: int
+    axis: int = 1
+    squeeze_axis: bool = False
+
+    def reference(self, data: Array) -> Array:
+        axis = check_axis(self.axis, data.ndim)
+        check_at_least(1, num_outputs=self.num_outputs)
+        extent = data.shape[axis]
+        length, rest = divmod(extent, self.num_outputs)
+        if rest or (self.squeeze_axis and length != 1):
+            expected = "equal, with squeeze_axis," if self.squeeze_axis else "divide"
+            raise InvalidValueError(
+                f"num_outputs is {self.num_outputs}, but must {expected} the extent {extent} "
+                f"of axis {axis} of data {data.shape}"
+            )
+        parts = np.split(data, self.num_outputs, axis)
+        if self.squeeze_axis and data.ndim > 1:
+            parts = [part.squeeze(axis) for part in parts]
+        return parts if len(parts) > 1 else parts[0]
+
+
+@operator("broadcast_to", inputs=["data"])
+class BroadcastTo(Rearrange):
+    """Copy `data`, repeating its axes of extent 1 to fill `shape`. A 0 there keeps the extent."""
+
+    shape: tuple[int, ...] = ()
+
+    def reference(self, data: Array) -> Array:
+        check_at_least(0, shape=self.shape)
+        if len(self.shape) < data.ndim:
+            raise InvalidValueError(f"shape is {self.shape}, expected at least the rank of data {data.shape}")
+        data = data[(None,) * (len(self.shape) - data.ndim)]
+        return _broadcast(data, {axis: extent for axis, extent in enumerate(self.shape) if extent})
+
+
+@operator("broadcast_axis", inputs=["data"], aliases=["broadcast_axes"])
+class BroadcastAxis(Rearrange):
+    """Copy `data`, repeating each `axis`, of extent 1, to the matching `size`."""
+
+    axis: tuple[int, ...] = ()
+    size: tuple[int, ...] = ()
+
+    def reference(self, data: Array) -> Array:
+        check_at_least(0, size=self.size)
+        if len(self.axis) != len(self.size):
+            raise InvalidValueError(f"size is {self.size}, expected an entry for each of axis {self.axis}")
+        return _broadcast(data, dict(zip(check_axes(self.axis, data.ndim), self.size, strict=True)))
+
+
+@operator("broadcast_like", inputs=["lhs", "rhs"])
+class BroadcastLike(Rearrange):
+    """Copy `lhs`, repeating its axes of extent 1 to the shape of `rhs`; or only `lhs_axes`, to match `rhs_axes`."""
+
+    lhs_axes: tuple[int, ...] | None = None
+    rhs_axes: tuple[int, ...] | None = None
+
+    def reference(self, lhs: Array, rhs: Array) -> Array:
+        if self.lhs_axes is None and self.rhs_axes is None:
+            if lhs.ndim != rhs.ndim:
+                raise InvalidValueError(f"rhs has shape {rhs.shape}, expected the rank of lhs {lhs.shape}")
+            return _broadcast(lhs, dict(enumerate(rhs.shape)))
+        if not self.lhs_axes or not self.rhs_axes or len(self.lhs_axes) != len(self.rhs_axes):
+            raise InvalidValueError(f"lhs_axes {self.lhs_axes} and rhs_axes {self.rhs_axes} must pair up axes")
+        extents = [rhs.shape[check_axis(axis, rhs.ndim, "rhs_axes")] for axis in self.rhs_axes]
+        return _broadcast(lhs, dict(zip(check_axes(self.lhs_axes, lhs.ndim, "lhs_axes"), extents, strict=True)))
+
+
+def _along(data: Array, axis: int, part: slice) -> Array:
+    return data[(slice(None),) * axis + (part,)]
+
+
+def _broadcast(data: Array, extents: dict[int, int]) -> Array:
+    shape: Shape = tuple(extents.get(axis, extent) for axis, extent in enumerate(data.shape))
+    for axis, extent in extents.items():
+        if data.shape[axis] not in (1, extent):
+            raise InvalidValueError(f"shape {data.shape} does not broadcast to {shape}: axis {axis} is not 1 long")
+    try:
+        return np.broadcast_to(data, shape)
+    except ValueError:
+        raise InvalidValueError(f"shape {shape} is too large for an array") from None

@@ -1,0 +1,33 @@
+"""How a Python number, or an array of positions, takes another dtype."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mxlite.dispatch import DType
+from mxlite.ops.arithmetic import Array
+
+_INT64 = np.dtype(np.int64)
+
+
+def as_dtype(value: float, dtype: DType) -> Any:
+    """Return `value` as a NumPy scalar, as `Scalar::As` in plan.h does: narrow integers wrap."""
+    if dtype.kind in "iu":
+        return saturated(value, _INT64).astype(dtype)
+    return np.float64(value).astype(dtype)
+
+
+def saturated(value: float, dtype: DType) -> Any:
+    """Return the value of `dtype` that stands for a bound: an integer is truncated and saturates, and NaN is 0."""
+    if dtype.kind not in "iu":
+        return as_dtype(value, dtype)
+    limits = np.iinfo(dtype)
+    return dtype.type(0 if math.isnan(value) else int(min(max(value, limits.min), limits.max)))
+
+
+def as_indices(values: Array) -> Array:
+    """Return int64 positions. Floating-point ones are truncated, NaN is 0, and huge ones stay huge."""
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values.astype(np.float64)).clip(-(2.0**62), 2.0**62)
+    return values.astype(np.int64, copy=False)

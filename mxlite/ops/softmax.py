@@ -1,0 +1,77 @@
+"""Softmax and its two relatives."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from mxlite.dispatch import DType, Operator, Spec
+from mxlite.errors import InvalidTypeError, InvalidValueError
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.checks import check_axis, check_floating, check_shape
+from mxlite.ops.family import define
+from mxlite.ops.scalars import as_indices
+
+
+class Softmax(Operator):
+    """The base of softmax, log_softmax and softmin, which `function` tells apart. Only the first takes a length."""
+
+    function: ClassVar[str]
+
+    axis: int = -1
+    temperature: float | None = None
+    dtype: DType | None = None
+    use_length: bool = False
+
+    @property
+    def scale(self) -> float:
+        """What the data is multiplied by before it is exponentiated."""
+        return (-1 if self.function == "softmin" else 1) / (1 if self.temperature is None else self.temperature)
+
+    def infer(self, data: Spec, length: Spec | None = None) -> Spec:
+        check_floating(data)
+        axis = check_axis(self.axis, data.ndim)
+        if self.temperature == 0:
+            raise InvalidValueError("temperature is 0, expected a number that data can be divided by")
+        if self.dtype is not None and self.dtype.kind != "f":
+            raise InvalidTypeError(f"dtype is {self.dtype}, expected float16, float32 or float64")
+        if self.use_length != (length is not None):
+            given = "no length was" if length is None else "a length was"
+            raise InvalidTypeError(f"use_length is {self.use_length}, but {given} given; only softmax takes one")
+        if length is not None:
+            rows = data.shape[:axis] + data.shape[axis + 1 :]
+            check_shape("length", length, rows or (1,), f"that is data {data.shape} without axis {axis}")
+        return Spec(data.shape, data.dtype if self.dtype is None else self.dtype)
+
+    def reference(self, data: Array, length: Array | None = None) -> Array:
+        z = np.moveaxis(data, self.axis, -1).astype(np.float64, order="C")
+        z *= self.scale
+        beyond = np.False_
+        if length is not None:
+            beyond = np.arange(z.shape[-1]) >= as_indices(length).reshape(*z.shape[:-1], 1)
+            z[beyond] = -np.inf
+        # Shifting by the peak keeps exp finite and cancels in the ratio.
+        z -= z.max(-1, keepdims=True, initial=-np.inf)
+        powers = np.exp(z)
+        total = powers.sum(-1, keepdims=True)
+        result = z - np.log(total) if self.function == "log_softmax" else np.where(beyond, 0, powers / total)
+        return np.moveaxis(result, -1, self.axis)
+
+
+define(
+    Softmax,
+    "softmax",
+    ["data", "length?"],
+    """Exponentiate `data / temperature` and scale it to sum to 1 along `axis`.
+
+    With `use_length`, only the first `length` elements of each row take part, and the others give 0.
+    """,
+    function="softmax",
+)
+define(
+    Softmax,
+    "log_softmax",
+    ["data"],
+    "Return the logarithm of the softmax along `axis`, which stays finite where the softmax would round to 0.",
+    function="log_softmax",
+)
+define(Softmax, "softmin", ["data"], "Return the softmax of `-data` along `axis`.", function="softmin")

@@ -1,0 +1,84 @@
+"""The sliding window that convolution, deconvolution and pooling share."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mxlite.dispatch import Shape, Spec
+from mxlite.errors import InvalidValueError
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.checks import check_at_least
+
+_CHANNELS_FIRST = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
+
+
+class Window(NamedTuple):
+    """A window with every default and convention resolved. Each field has an entry for each spatial axis.
+
+    `before` is the padding that the user asked for on both sides. Pooling's `after` exceeds it by the
+    overhang of the last window. Deconvolution's falls short of it by `adj`, and so may be negative.
+    """
+
+    kernel: Shape
+    stride: Shape
+    dilation: Shape  # 1 for adjacent taps.
+    before: Shape
+    after: Shape
+
+    @property
+    def span(self) -> Shape:
+        """The extent from the first tap to the last."""
+        return tuple((taps - 1) * gap + 1 for taps, gap in zip(self.kernel, self.dilation, strict=True))
+
+    def padded(self, extents: Shape) -> Shape:
+        return tuple(map(sum, zip(self.before, extents, self.after, strict=True)))
+
+    def positions(self, extents: Shape) -> Shape:
+        """Return how many places the window takes along each axis of an image, which it must fit."""
+        axes = list(zip(self.padded(extents), self.span, self.stride, strict=True))
+        if any(span > extent for extent, span, _ in axes):
+            raise InvalidValueError(
+                f"kernel {self.kernel} spans {self.span}, expected at most the padded image, {self.padded(extents)}"
+            )
+        return tuple((extent - span) // stride + 1 for extent, span, stride in axes)
+
+    def pad(self, data: Array, value: float = 0) -> Array:
+        """Pad the trailing axes of `data`."""
+        if not any(self.before + self.after):
+            return data
+        rank = len(self.kernel)
+        extents = data.shape[-rank:]
+        padded = np.full(data.shape[:-rank] + self.padded(extents), value, data.dtype)
+        padded[(..., *(slice(at, at + extent) for at, extent in zip(self.before, extents, strict=True)))] = data
+        return padded
+
+    def taps(self, padded: Array, positions: Shape) -> Iterator[Array]:
+        """Yield, for each tap of the kernel in C order, a view of what it meets at all of the window's positions."""
+        axes = zip(self.span, self.dilation, self.stride, positions, strict=True)
+        slices = [
+            [slice(first, first + count * stride, stride) for first in range(0, span, gap)]
+            for span, gap, stride, count in axes
+        ]
+        return (padded[(..., *key)] for key in itertools.product(*slices))
+
+
+def check_image(data: Spec, kernel: Shape, layout: str | None) -> None:
+    """Check that `data` has a batch axis, a channel axis, and then the axes of `kernel`."""
+    if len(kernel) not in _CHANNELS_FIRST:
+        raise InvalidValueError(f"kernel is {kernel}, expected 1, 2 or 3 extents")
+    if data.ndim != len(kernel) + 2:
+        raise InvalidValueError(
+            f"data has shape {data.shape}, expected {len(kernel) + 2} axes: batch, channel and those of kernel {kernel}"
+        )
+    if layout not in (None, expected := _CHANNELS_FIRST[len(kernel)]):
+        raise InvalidValueError(f"layout is {layout!r}, expected {expected!r}: channels must be axis 1 of the data")
+
+
+def per_axis(name: str, values: Shape, kernel: Shape, default: int) -> Shape:
+    """Return an attribute that has an entry for each axis of `kernel`. Its default is its least value."""
+    if values and len(values) != len(kernel):
+        raise InvalidValueError(f"{name} is {values}, expected {len(kernel)} entries, as kernel {kernel} has")
+    check_at_least(default, **{name: values})
+    return values or (default,) * len(kernel)
