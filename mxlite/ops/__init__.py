@@ -1,6 +1,6 @@
 """The operator definitions, a file for each family. Importing this package registers them all."""
 
-from mxlite.ops import (
+from mxlite.ops import (  # noqa: F401
     activation,
     convert,
     convolution,
@@ -10,28 +10,14 @@ from mxlite.ops import (
     identity,
     join,
     normalization,
+    optimizer,
     pooling,
     products,
     rearrange,
     reduction,
     reshape,
+    resize,
+    sampling,
     softmax,
+    sorting,
 )
-
-__all__ = [
-    "activation",
-    "convert",
-    "convolution",
-    "creation",
-    "elementwise",
-    "gather",
-    "identity",
-    "join",
-    "normalization",
-    "pooling",
-    "products",
-    "rearrange",
-    "reduction",
-    "reshape",
-    "softmax",
-]

@@ -71,10 +71,9 @@ def check_alike(arrays: Mapping[str, Spec]) -> Spec:
 
 def check_holds_indices(dtype: DType, count: int) -> None:
     """Refuse to number `count` positions in a dtype that would round or wrap the last of them."""
-    if dtype.kind == "f":
-        largest = 2 ** (np.finfo(dtype).nmant + 1)
-    else:
-        largest = 1 if dtype.kind == "b" else np.iinfo(dtype).max
+    if dtype.kind == "b":
+        raise InvalidTypeError("indices cannot have dtype bool; use a numeric one")
+    largest = 2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max
     if count - 1 > largest:
         raise InvalidTypeError(f"indices run to {count - 1}, but {dtype} is exact only to {largest}; use a wider dtype")
 

@@ -130,7 +130,7 @@ class Deconvolution(_Filter):
         batch, channels, positions = data.shape[0], data.shape[1], data.shape[2:]
         extents = _cropped(window, positions)
         room = window._replace(after=tuple(max(pad, 0) for pad in window.after)).padded(extents)
-        result = np.zeros((batch, self.num_filter, *room), data.dtype)
+        result: Array = np.zeros((batch, self.num_filter, *room), data.dtype)
         images = data.reshape(batch, groups, channels // groups, math.prod(positions))
         filters = widened(weight).reshape(groups, channels // groups, weight.shape[1], math.prod(self.kernel))
         for tap, matrices in zip(window.taps(result, positions), filters.transpose(3, 0, 2, 1).copy(), strict=True):

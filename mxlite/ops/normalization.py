@@ -57,7 +57,7 @@ class BatchNorm(_Normalization):
         return check_axis(self.axis, data.ndim)
 
     def infer(self, data: Spec, gamma: Spec, *others: Spec) -> Spec | list[Spec]:
-        if (data.dtype, gamma.dtype) == (np.float16, np.float32):
+        if data.dtype == np.float16 and gamma.dtype == np.float32:
             check_same_dtype(self.check_shapes(data, gamma, *others))
         else:
             self.check_parameters(data, gamma, *others)

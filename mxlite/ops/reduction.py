@@ -9,7 +9,7 @@ import numpy as np
 from mxlite.dispatch import DType, Operator, Shape, Spec, operator
 from mxlite.errors import InvalidValueError
 from mxlite.ops.arithmetic import Array, divide
-from mxlite.ops.checks import check_axes, check_axis, check_floating, check_holds_indices, check_numeric, check_rank
+from mxlite.ops.checks import check_axes, check_axis, check_holds_indices, check_numeric, check_rank
 from mxlite.ops.family import define
 
 
@@ -27,9 +27,10 @@ class Reduction(Operator):
         return _sorted_axes(self.axis, data, self.exclude)
 
     def infer(self, data: Spec) -> Spec:
-        check_numeric(data)
         if self.function in ("max", "min"):
             _check_has_elements(data, self.axes(data))
+        else:
+            check_numeric(data)
         return Spec(_reduced_shape(data, self.axes(data), self.keepdims), data.dtype)
 
     def reference(self, data: Array) -> Array:
@@ -77,8 +78,7 @@ class Norm(Operator):
     def infer(self, data: Spec) -> Spec:
         if self.ord not in (1, 2):
             raise InvalidValueError(f"ord is {self.ord}, expected 1 or 2")
-        if self.out_dtype is None:
-            check_floating(data)
+        check_numeric(data)
         dtype = data.dtype if self.out_dtype is None else self.out_dtype
         return Spec(_reduced_shape(data, self.axes(data), self.keepdims), dtype)
 

@@ -50,7 +50,7 @@ class Window(NamedTuple):
             return data
         rank = len(self.kernel)
         extents = data.shape[-rank:]
-        padded = np.full(data.shape[:-rank] + self.padded(extents), value, data.dtype)
+        padded: Array = np.full(data.shape[:-rank] + self.padded(extents), value, data.dtype)
         padded[(..., *(slice(at, at + extent) for at, extent in zip(self.before, extents, strict=True)))] = data
         return padded
 

@@ -1,0 +1,75 @@
+"""Arrays and the operators on them, with the names and semantics of MXNet 1.9.1's `mx.nd`."""
+
+from typing import TYPE_CHECKING
+
+from mxlite._core import Function, NDArray, waitall
+from mxlite.nd import _methods, _operators, random
+from mxlite.nd._creation import arange, array, empty, eye, from_numpy, full, linspace, ones, zeros
+from mxlite.nd._functions import (
+    add,
+    concatenate,
+    divide,
+    equal,
+    greater,
+    greater_equal,
+    lesser,
+    lesser_equal,
+    logical_and,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    modulo,
+    moveaxis,
+    multiply,
+    not_equal,
+    power,
+    subtract,
+    true_divide,
+)
+
+__all__ = [
+    "NDArray",
+    "add",
+    "arange",
+    "array",
+    "concatenate",
+    "divide",
+    "empty",
+    "equal",
+    "eye",
+    "from_numpy",
+    "full",
+    "greater",
+    "greater_equal",
+    "lesser",
+    "lesser_equal",
+    "linspace",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "modulo",
+    "moveaxis",
+    "multiply",
+    "not_equal",
+    "ones",
+    "power",
+    "random",
+    "subtract",
+    "true_divide",
+    "waitall",
+    "zeros",
+]
+
+_methods.extend_ndarray()
+
+# Operators are set here, not found by a module `__getattr__`, which would slow every `nd.name` down.
+_entry_points = _operators.entry_points()
+globals().update(_entry_points)
+__all__ += [name for name in _entry_points if not name.startswith("_")]
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Function: ...

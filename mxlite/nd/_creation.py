@@ -1,0 +1,166 @@
+"""Making arrays from Python and NumPy values, or from a shape."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mxlite import _core
+from mxlite._core import NDArray
+from mxlite.context import Context
+from mxlite.dispatch import DTYPES, DType, Spec
+from mxlite.dispatch.attributes import parse
+from mxlite.errors import InvalidTypeError, InvalidValueError
+from mxlite.nd._operators import entry_point
+from mxlite.ops.creation import FLOAT32, new_shape
+
+ShapeLike: TypeAlias = int | Sequence[int]
+
+_zeros, _ones, _full, _cast = map(entry_point, ["_zeros", "_ones", "_full", "Cast"])
+_arange, _linspace, _eye = map(entry_point, ["_arange", "_linspace", "_eye"])
+
+
+def parse_dtype(dtype: DTypeLike | None) -> DType:
+    """Return one of the dtypes that arrays can have. None means float32."""
+    parsed: DType = FLOAT32 if dtype is None else parse("dtype", dtype, DType)
+    return parsed
+
+
+def dtype_for(dtype: DTypeLike | None, out: NDArray | None, default: DTypeLike = "float32") -> DTypeLike:
+    """Return the dtype that was asked for, or else that of `out`, or else the default."""
+    if dtype is not None:
+        return dtype
+    return out.dtype if isinstance(out, NDArray) else default
+
+
+def real_values(source: object, name: str) -> np.ndarray[Any, Any]:
+    """Return `source` as a NumPy array of numbers, in whatever dtype holds them best."""
+    try:
+        values = np.asarray(source)
+        if values.dtype == object and all(isinstance(item, numbers.Real) for item in values.flat):
+            values = values.astype(np.float64)
+    except (ValueError, OverflowError) as error:
+        raise InvalidValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if values.dtype.kind not in "biuf":
+        raise InvalidTypeError(f"{name} is a {type(source).__name__} of dtype {values.dtype}, expected real numbers")
+    return values
+
+
+def _check_placement(ctx: Context | None, stype: str | None = None) -> None:
+    if ctx is not None:
+        parse("ctx", ctx, Context)
+    if stype is not None:
+        parse("stype", stype, Literal["default"])
+
+
+def array(source_array: object, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
+    """Copy an NDArray, a NumPy array, nested lists or a number into a new array.
+
+    The default dtype is float32, whatever a NumPy source has; only an NDArray keeps its own.
+    """
+    _check_placement(ctx)
+    if isinstance(source_array, NDArray):
+        return _cast(source_array, source_array.dtype if dtype is None else dtype)
+    values = real_values(source_array, "source_array")
+    return _core.copy_of(values if values.ndim else values.reshape(1), parse_dtype(dtype))
+
+
+def from_numpy(ndarray: np.ndarray[Any, Any], zero_copy: bool = True) -> NDArray:
+    """Return an array with the values and dtype of a NumPy array.
+
+    With `zero_copy` the two share memory, which must be C-contiguous, and each sees what the other writes.
+    """
+    if not isinstance(ndarray, np.ndarray):
+        raise InvalidTypeError(f"ndarray is a {type(ndarray).__name__}, expected a NumPy array; nd.array takes others")
+    dtype = ndarray.dtype.newbyteorder("=")
+    if dtype not in DTYPES:
+        raise InvalidTypeError(f"ndarray has dtype {dtype}, expected one of {', '.join(map(str, DTYPES))}")
+    values = np.atleast_1d(np.asarray(ndarray))
+    return _core.share(values) if zero_copy else _core.copy_of(values, dtype)
+
+
+def empty(
+    shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None, stype: str | None = None
+) -> NDArray:
+    """Return an array whose values are not set."""
+    _check_placement(ctx, stype)
+    return _core.empty(Spec(new_shape(parse("shape", shape, tuple[int, ...])), parse_dtype(dtype)))
+
+
+def zeros(
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    stype: str | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Return an array of zeros."""
+    _check_placement(None, stype)
+    return _zeros(shape, ctx, dtype_for(dtype, out), out=out)
+
+
+def ones(
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Return an array of ones."""
+    return _ones(shape, ctx, dtype_for(dtype, out), out=out)
+
+
+def full(
+    shape: ShapeLike, val: Any, ctx: Context | None = None, dtype: DTypeLike | None = None, out: NDArray | None = None
+) -> NDArray:
+    """Return an array filled with `val`: a number, or values that broadcast to `shape`."""
+    dtype = dtype_for(dtype, out)
+    if isinstance(val, int | float | np.number):
+        return _full(shape, ctx, dtype, val, out=out)
+    result = empty(shape, ctx, dtype)
+    result[:] = val
+    return result if out is None else _cast(result, dtype, out=out)
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool | None = None,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+) -> NDArray:
+    """Count from `start` up to but not including `stop`, or from 0 to `start`, giving each value `repeat` times."""
+    return _arange(start, stop, step, repeat, bool(infer_range), ctx, dtype_for(dtype, None))
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+) -> NDArray:
+    """Return `num` evenly spaced values from `start` to `stop`, which is left out unless `endpoint`."""
+    return _linspace(start, stop, num, endpoint, ctx, dtype_for(dtype, None))
+
+
+def eye(
+    N: int,
+    M: int = 0,
+    k: int = 0,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Return an `N` by `M` matrix, square if `M` is 0, with ones on the diagonal `k` places above the main one."""
+    return _eye(N, M, k, ctx, dtype_for(dtype, out), out=out)

@@ -1,0 +1,86 @@
+"""The functions of `nd` that choose an operator, or work out its attributes."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxlite._core import NDArray
+from mxlite.dispatch.attributes import parse
+from mxlite.errors import InvalidTypeError, InvalidValueError
+from mxlite.nd._operators import entry_point
+from mxlite.ops.checks import check_axes
+
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+
+_concat, _transpose = entry_point("Concat"), entry_point("transpose")
+
+
+def _binary(
+    name: str, on_numbers: Callable[[Any, Any], Any], stem: str | None = None, reflected: str | None = None
+) -> Callable[[Any, Any], Any]:
+    """Make a function of two arrays or numbers. `stem` is in its operators' names, `reflected` for a number first."""
+    stem = stem or name
+    on_arrays = entry_point(f"broadcast_{stem}")
+    number_last, number_first = entry_point(f"_{stem}_scalar"), entry_point(f"_{reflected or stem}_scalar")
+
+    def apply(lhs: NDArray | float, rhs: NDArray | float) -> Any:
+        if isinstance(lhs, NDArray):
+            if isinstance(rhs, NDArray):
+                return on_arrays(lhs, rhs)
+            if isinstance(rhs, _NUMBERS):
+                return number_last(lhs, rhs)
+        elif isinstance(lhs, _NUMBERS):
+            if isinstance(rhs, NDArray):
+                return number_first(rhs, lhs)
+            if isinstance(rhs, _NUMBERS):
+                return on_numbers(lhs, rhs)
+        kinds = f"a {type(lhs).__name__} and a {type(rhs).__name__}"
+        raise InvalidTypeError(f"{name}: the operands are {kinds}, expected NDArrays or numbers")
+
+    apply.__name__ = apply.__qualname__ = name
+    apply.__doc__ = f"{on_arrays.__doc__}\n\nEither may be a number, which takes the array's dtype. Two give a number."
+    return apply
+
+
+add = _binary("add", operator.add, "plus")
+subtract = _binary("subtract", operator.sub, "minus", "rminus")
+multiply = _binary("multiply", operator.mul, "mul")
+divide = true_divide = _binary("divide", operator.truediv, "div", "rdiv")
+modulo = _binary("modulo", operator.mod, "mod", "rmod")
+power = _binary("power", operator.pow, reflected="rpower")
+maximum = _binary("maximum", max)
+minimum = _binary("minimum", min)
+equal = _binary("equal", lambda a, b: int(a == b))
+not_equal = _binary("not_equal", lambda a, b: int(a != b))
+greater = _binary("greater", lambda a, b: int(a > b), reflected="lesser")
+greater_equal = _binary("greater_equal", lambda a, b: int(a >= b), reflected="lesser_equal")
+lesser = _binary("lesser", lambda a, b: int(a < b), reflected="greater")
+lesser_equal = _binary("lesser_equal", lambda a, b: int(a <= b), reflected="greater_equal")
+logical_and = _binary("logical_and", lambda a, b: int(bool(a and b)))
+logical_or = _binary("logical_or", lambda a, b: int(bool(a or b)))
+logical_xor = _binary("logical_xor", lambda a, b: int(bool(a) != bool(b)))
+
+
+def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:
+    """Join a list of arrays along `axis`. Without `always_copy`, a lone array is returned as it is."""
+    if not isinstance(arrays, list | tuple):
+        raise InvalidTypeError(f"concatenate: arrays is a {type(arrays).__name__}, expected a list of NDArrays")
+    if len(arrays) == 1 and not always_copy:
+        return arrays[0]
+    return _concat(*arrays, dim=axis)
+
+
+def moveaxis(tensor: NDArray, source: int | Sequence[int], destination: int | Sequence[int]) -> NDArray:
+    """Copy `tensor` with the axes `source` moved to the places `destination`. The others keep their order."""
+    if not isinstance(tensor, NDArray):
+        raise InvalidTypeError(f"moveaxis: tensor is a {type(tensor).__name__}, expected an NDArray")
+    moved = check_axes(parse("source", source, tuple[int, ...]), tensor.ndim, "source")
+    places = check_axes(parse("destination", destination, tuple[int, ...]), tensor.ndim, "destination")
+    if len(moved) != len(places):
+        raise InvalidValueError(f"moveaxis: destination is {destination}, expected a place for each of source {source}")
+    order = [axis for axis in range(tensor.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return _transpose(tensor, order)

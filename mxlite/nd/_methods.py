@@ -1,0 +1,177 @@
+"""The half of `NDArray` that is written in Python. The core's type has the members whose speed counts."""
+
+from collections.abc import Iterator
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mxlite import _core
+from mxlite._core import NDArray
+from mxlite.context import Context, cpu
+from mxlite.dispatch.attributes import parse
+from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError
+from mxlite.nd import _indexing, pickling
+from mxlite.nd._creation import parse_dtype
+from mxlite.nd._operators import entry_point
+from mxlite.ops.reshape import ExpandDims, Flatten, Reshape, Reshaping, Squeeze
+
+# Operators that are methods just as they are, with the array as their first input.
+_OPERATOR_METHODS = """
+    abs arccos arccosh arcsin arcsinh arctan arctanh argmax argmax_channel argmin argsort broadcast_axes broadcast_like
+    broadcast_to cbrt ceil clip cos cosh degrees depth_to_space exp expm1 fix flip floor log log10 log1p log2
+    log_softmax max mean min nanprod nansum norm one_hot ones_like pad pick prod radians rcbrt reciprocal relu repeat
+    reshape_like rint round rsqrt sigmoid sign sin sinh slice slice_axis slice_like softmax softmin sort space_to_depth
+    split sqrt square sum swapaxes take tan tanh tile topk transpose trunc zeros_like
+"""
+
+_cast, _cast_storage, _copy, _copyto = map(entry_point, ["Cast", "cast_storage", "_copy", "_copyto"])
+_expand_dims, _flatten, _squeeze, _transpose = map(entry_point, ["expand_dims", "flatten", "squeeze", "transpose"])
+
+_CPU = cpu()
+
+if TYPE_CHECKING:
+    _Base = NDArray
+else:
+    _Base = object
+
+
+class _Methods(_Base):
+    """Never instantiated: `extend_ndarray` copies its members to the core's type."""
+
+    __reduce__ = pickling.reduce
+
+    # The core calls these for what it does not serve itself.
+    _get_advanced = _indexing.get_advanced
+    _set_advanced = _indexing.set_advanced
+    _as_value = _indexing.as_value
+
+    def _reshape(self, *shape: Any, **attributes: Any) -> NDArray:
+        if shape and "shape" in attributes:
+            raise InvalidTypeError("reshape: the shape is given both by position and by keyword")
+        if shape:
+            attributes["shape"] = shape[0] if len(shape) == 1 else shape
+        return _view(self, Reshape, attributes)
+
+    @property
+    def context(self) -> Context:
+        """The device that holds the array, which is always `cpu(0)`."""
+        return _CPU
+
+    ctx = context
+
+    @property
+    def stype(self) -> str:
+        """The storage type: 'default', whether the layout is dense or opaque."""
+        return "default"
+
+    @property
+    def T(self) -> NDArray:
+        """A copy with the axes reversed. A vector's is the vector itself."""
+        return self if self.ndim == 1 else _transpose(self)
+
+    def asscalar(self) -> Any:
+        """Return the one element of the array as a NumPy scalar."""
+        if self.size != 1:
+            raise InvalidValueError(f"the array has shape {self.shape}, expected one element to make a scalar of")
+        return self.asnumpy().flat[0]
+
+    def astype(self, dtype: DTypeLike | None, copy: bool = True) -> NDArray:
+        """Return a copy in `dtype`. Without `copy`, an array that has that dtype is returned as it is."""
+        if not copy and parse_dtype(dtype) == self.dtype:
+            return self
+        return _cast(self, "float32" if dtype is None else dtype)
+
+    def copy(self) -> NDArray:
+        """Return a copy that shares no memory with this array."""
+        return _copy(self)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> NDArray:
+        return _copy(self)
+
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        """Write the values to an array of the same shape, in its dtype, or to a new one on a context. Return that."""
+        if isinstance(other, NDArray):
+            return _copyto(self, out=other)
+        if not isinstance(other, Context):
+            raise InvalidTypeError(f"copyto: other is a {type(other).__name__}, expected an NDArray or a context")
+        other.usable()
+        return _copy(self)
+
+    def as_in_context(self, context: Context) -> NDArray:
+        """Return this array if it is on `context`, and otherwise a copy."""
+        return self if context == _CPU else self.copyto(parse("context", context, Context))
+
+    def tostype(self, stype: str) -> NDArray:
+        """Return a copy in the storage type `stype`. With 'default' its layout is dense."""
+        return _cast_storage(self, stype)
+
+    def to_layout(self, name: str) -> NDArray:
+        """Return a copy in the layout 'dense', 'nhwc', 'nChw8c' or 'nChw16c'."""
+        return _copyto(self, out=_core.empty(self._spec.in_layout(name)))
+
+    def flatten(self, inplace: bool = False) -> NDArray:
+        """Return a matrix that keeps the first axis and merges the others: a copy, or with `inplace` a view."""
+        return _view(self, Flatten, {}) if inplace else _flatten(self)
+
+    def expand_dims(self, axis: int, inplace: bool = False) -> NDArray:
+        """Return the array with a new `axis` of extent 1: a copy, or with `inplace` a view."""
+        return _view(self, ExpandDims, {"axis": axis}) if inplace else _expand_dims(self, axis)
+
+    def squeeze(self, axis: int | tuple[int, ...] | None = None, inplace: bool = False) -> NDArray:
+        """Return the array without `axis`, by default without all of extent 1: a copy, or with `inplace` a view."""
+        return _view(self, Squeeze, {"axis": axis}) if inplace else _squeeze(self, axis)
+
+    def __bool__(self) -> bool:
+        if self.size > 1:
+            raise InvalidValueError(f"the truth of an array of shape {self.shape} is ambiguous; reduce it to one value")
+        return self.size == 1 and bool(self.asscalar())
+
+    def __float__(self) -> float:
+        return float(self.asscalar())
+
+    def __int__(self) -> int:
+        return int(self.asscalar())
+
+    def __index__(self) -> int:
+        if self.size != 1 or not issubclass(self.dtype, np.integer):
+            raise InvalidTypeError(f"the array is {self._spec}, expected one integer to use as an index")
+        return int(self.asscalar())
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return map(self.__getitem__, range(len(self)))
+
+    @property
+    def __array_priority__(self) -> float:
+        """Makes NumPy's scalars leave `a * x` to us, where they would convert `x`."""
+        return 1000.0
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        """Share memory with NumPy, unless `copy` or another `dtype` calls for a copy."""
+        converts = dtype is not None and np.dtype(dtype) != self.dtype
+        if converts and copy is False:
+            raise InvalidValueError(f"copy is False, but it takes a copy to turn {self._spec} into {dtype}")
+        return np.asarray(self.asnumpy(), dtype) if copy or converts else self._export()
+
+    def __repr__(self) -> str:
+        return f"\n{self.asnumpy()}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"
+
+
+def _view(array: NDArray, definition: type[Reshaping], attributes: dict[str, Any]) -> NDArray:
+    """Return a view in the shape that an operator would give its copy."""
+    try:
+        shape = definition(**attributes).new_shape(array.shape)
+    except MXNetError as error:
+        raise type(error)(f"{definition.name}: {error}") from None
+    return array._view(shape)
+
+
+def extend_ndarray() -> None:
+    for name in _OPERATOR_METHODS.split():
+        setattr(NDArray, name, entry_point(name))
+    for name, member in vars(_Methods).items():
+        if isinstance(member, FunctionType | property):
+            setattr(NDArray, name, member)

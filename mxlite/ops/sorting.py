@@ -1,0 +1,96 @@
+"""Operators that order elements. Equal elements keep their order, and NaN counts as the greatest."""
+
+from typing import Literal
+
+import numpy as np
+
+from mxlite.dispatch import DType, Operator, Spec, operator
+from mxlite.errors import InvalidValueError
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.checks import check_axis, check_holds_indices
+from mxlite.ops.creation import FLOAT32
+
+
+class _Ordering(Operator):
+    axis: int | None = -1
+
+    def _rows(self, data: Spec) -> tuple[Spec, int]:
+        """Return the data as it is sorted, which is flat if there is no axis, and the axis to sort."""
+        if self.axis is None:
+            return Spec((data.size,), data.dtype), 0
+        return data, check_axis(self.axis, data.ndim)
+
+    def _order(self, data: Array, ascending: bool) -> Array:
+        if ascending:
+            return data.argsort(self.axis, stable=True)
+        # Flipping before and after, unlike negating, suits every dtype and keeps ties in order.
+        order = np.flip(np.flip(data, self.axis).argsort(self.axis, stable=True), self.axis)
+        return order.shape[self.axis or 0] - 1 - order
+
+
+@operator("sort", inputs=["data"])
+class Sort(_Ordering):
+    """Sort `data` along `axis`, or flattened if that is None. NaN counts as the greatest."""
+
+    is_ascend: bool = True
+
+    def infer(self, data: Spec) -> Spec:
+        return self._rows(data)[0]
+
+    def reference(self, data: Array) -> Array:
+        rising = np.sort(data, self.axis)
+        return rising if self.is_ascend else np.flip(rising, self.axis)
+
+
+@operator("argsort", inputs=["data"])
+class Argsort(_Ordering):
+    """Return, in `dtype`, the positions that would sort `data` along `axis`. Equal elements keep their order."""
+
+    is_ascend: bool = True
+    dtype: DType = FLOAT32
+
+    def infer(self, data: Spec) -> Spec:
+        rows, axis = self._rows(data)
+        check_holds_indices(self.dtype, rows.shape[axis])
+        return Spec(rows.shape, self.dtype)
+
+    def reference(self, data: Array) -> Array:
+        return self._order(data, self.is_ascend)
+
+
+@operator("topk", inputs=["data"])
+class TopK(_Ordering):
+    """Find the `k` greatest elements along `axis`, or with `is_ascend` the least, in order. A `k` below 1 means all.
+
+    `ret_typ` asks for their 'indices' (in `dtype`), their 'value', 'both' (values first), or a 'mask' of 0 and 1.
+    """
+
+    k: int = 1
+    ret_typ: Literal["indices", "value", "both", "mask"] = "indices"
+    is_ascend: bool = False
+    dtype: DType = FLOAT32
+
+    def infer(self, data: Spec) -> Spec | list[Spec]:
+        rows, axis = self._rows(data)
+        extent = rows.shape[axis]
+        if self.k > extent:
+            raise InvalidValueError(f"k is {self.k}, expected at most the {extent} elements to choose from")
+        shape = (*rows.shape[:axis], self.k if self.k > 0 else extent, *rows.shape[axis + 1 :])
+        if self.ret_typ in ("value", "mask"):
+            return data if self.ret_typ == "mask" else Spec(shape, data.dtype)
+        check_holds_indices(self.dtype, extent)
+        indices = Spec(shape, self.dtype)
+        return indices if self.ret_typ == "indices" else [Spec(shape, data.dtype), indices]
+
+    def reference(self, data: Array) -> Array:
+        indices = self._order(data, self.is_ascend)
+        if self.k > 0:
+            indices = indices.take(np.arange(self.k), self.axis)
+        if self.ret_typ == "indices":
+            return indices
+        if self.ret_typ == "mask":
+            mask = np.zeros_like(data.ravel() if self.axis is None else data)
+            np.put_along_axis(mask, indices, 1, self.axis or 0)
+            return mask.reshape(data.shape)
+        values = np.take_along_axis(data, indices, self.axis)
+        return values if self.ret_typ == "value" else [values, indices]
