@@ -1,0 +1,39 @@
+// The vectorised float32 loop behind Pooling.
+#pragma once
+
+#include <cstdint>
+
+#include "loops/isa.h"
+
+namespace mxlite::loops {
+
+enum class Pool {
+  kMax,  // Skips NaN, and is at least the lowest finite value.
+  kSum,
+  kAverage,             // Of the data in the window.
+  kAverageWithPadding,  // Counts padding too, but not what hangs over it.
+};
+
+// `padding` lies on both sides. Every window holds some data.
+struct PoolAxis {
+  int64_t extent, outputs, kernel, stride, padding;
+};
+
+// Of an array of shape (outer, depth, height, width, channels). Dense data has one channel.
+struct Pooling {
+  Pool pool;
+  int64_t outer, channels;
+  PoolAxis depth, height, width;
+};
+
+struct PoolLoops {
+  // How many floats `rows` needs in `spare`.
+  int64_t (*spare_floats)(const Pooling& pooling);
+  // Computes output rows `begin` to `end`, counted over outer, depth and height.
+  void (*rows)(const Pooling& pooling, int64_t begin, int64_t end, const float* from, float* to,
+               float* spare);
+};
+
+MXLITE_DECLARE_SIMD_TABLE(PoolLoops);
+
+}  // namespace mxlite::loops

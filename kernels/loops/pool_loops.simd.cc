@@ -1,0 +1,216 @@
+// Pooling, with vectors across the channels or, for dense data, along the rows.
+#include "loops/pool_loops.h"
+
+#include "loops/math.h"
+
+namespace mxlite::loops {
+namespace {
+
+struct Maximum {
+  static constexpr float kIdentity = -__FLT_MAX__;
+  MXLITE_INLINE static Floats Combine(Floats total, Floats x) { return AtLeast(total, x); }
+  MXLITE_INLINE static Floats Finish(Floats total, Floats) { return total; }
+};
+
+struct Total {
+  static constexpr float kIdentity = 0;
+  MXLITE_INLINE static Floats Combine(Floats total, Floats x) { return total + x; }
+  MXLITE_INLINE static Floats Finish(Floats total, Floats divisor) { return total / divisor; }
+};
+
+// The data that one window covers along one axis, and that axis's factor in the divisor.
+struct Window {
+  int64_t first, count, divisor;
+};
+
+MXLITE_INLINE Window WindowAt(const PoolAxis& axis, int64_t output, Pool pool) {
+  const int64_t start = output * axis.stride - axis.padding, stop = start + axis.kernel;
+  const int64_t first = start > 0 ? start : 0;
+  const int64_t count = (stop < axis.extent ? stop : axis.extent) - first;
+  const int64_t padded_end = axis.extent + axis.padding;
+  const int64_t padded = (stop < padded_end ? stop : padded_end) - start;
+  return {first, count,
+          pool == Pool::kAverageWithPadding ? padded
+          : pool == Pool::kAverage          ? count
+                                            : 1};
+}
+
+// A grid of places in memory: how many there are along each axis, and how far apart.
+struct Box {
+  int64_t counts[3], strides[3];
+};
+
+MXLITE_INLINE void ForEachPlace(const Box& box, const float* x, const auto& visit) {
+  for (int64_t d = 0; d < box.counts[0]; ++d) {
+    for (int64_t h = 0; h < box.counts[1]; ++h) {
+      const float* row = x + d * box.strides[0] + h * box.strides[1];
+      for (int64_t w = 0; w < box.counts[2]; ++w) visit(row + w * box.strides[2]);
+    }
+  }
+}
+
+// The vectors are `step` floats apart in `x`, and `to_step` apart in `to`.
+template <class Op, int kVectors>
+MXLITE_INLINE void FoldVectors(const Box& box, const float* x, float* to, const auto& finish,
+                               int64_t step = kLanes, int64_t to_step = kLanes) {
+  Floats totals[kVectors];
+  for (Floats& total : totals) total = Splat(Op::kIdentity);
+  ForEachPlace(box, x, [&](const float* place) {
+    for (int i = 0; i < kVectors; ++i) totals[i] = Op::Combine(totals[i], Load(place + i * step));
+  });
+  for (int i = 0; i < kVectors; ++i) Store(to + i * to_step, finish(totals[i]));
+}
+
+// Folds the `size` floats at each place of the box, lane by lane.
+template <class Op>
+MXLITE_INLINE void FoldBox(const Box& box, const float* x, float* to, int64_t size,
+                           const auto& finish) {
+  if (size < kLanes) {
+    Floats total = Splat(Op::kIdentity);
+    ForEachPlace(box, x,
+                 [&](const float* place) { total = Op::Combine(total, LoadFirst(place, size)); });
+    return StoreFirst(to, finish(total), size);
+  }
+  int64_t done = 0;
+  for (; done + 8 * kLanes <= size; done += 8 * kLanes) {
+    FoldVectors<Op, 8>(box, x + done, to + done, finish);
+  }
+  for (; done + 2 * kLanes <= size; done += 2 * kLanes) {
+    FoldVectors<Op, 2>(box, x + done, to + done, finish);
+  }
+  for (; done < size; done += kLanes) {
+    const int64_t start = done + kLanes <= size ? done : size - kLanes;
+    FoldVectors<Op, 1>(box, x + start, to + start, finish);
+  }
+}
+
+// Calls `body(x, y, box, divisor)` for each output row. The box covers the rows that it reads.
+MXLITE_INLINE void ForEachRow(const Pooling& pooling, int64_t begin, int64_t end, const float* from,
+                              float* to, const auto& body) {
+  const auto [pool, outer, channels, depth, height, width] = pooling;
+  const int64_t row_size = width.extent * channels, plane_size = height.extent * row_size;
+  int64_t h = begin % height.outputs, d = begin / height.outputs % depth.outputs;
+  from += begin / height.outputs / depth.outputs * depth.extent * plane_size;
+  for (int64_t row = begin; row < end; ++row) {
+    const Window planes = WindowAt(depth, d, pool), rows = WindowAt(height, h, pool);
+    body(from + planes.first * plane_size + rows.first * row_size,
+         to + row * width.outputs * channels,
+         Box{{planes.count, rows.count, 1}, {plane_size, row_size, channels}},
+         planes.divisor * rows.divisor);
+    if (++h < height.outputs) continue;
+    h = 0;
+    if (++d == depth.outputs) d = 0, from += depth.extent * plane_size;
+  }
+}
+
+template <class Op>
+void PoolChannels(const Pooling pooling, int64_t begin, int64_t end, const float* from, float* to) {
+  // With few channels, as in a blocked layout, neighbouring windows are folded together.
+  constexpr int kTogether = 6;
+  const PoolAxis width = pooling.width;
+  const int64_t channels = pooling.channels, reach = (kTogether - 1) * width.stride + width.kernel;
+  const bool has_few_channels = channels % kLanes == 0 && channels < 8 * kLanes;
+  ForEachRow(pooling, begin, end, from, to, [&](const float* x, float* y, Box box, int64_t rows) {
+    for (int64_t w = 0; w < width.outputs;) {
+      const Window columns = WindowAt(width, w, pooling.pool);
+      const Floats divisor = Splat(rows * columns.divisor);
+      const auto finish = [&](Floats total) { return Op::Finish(total, divisor); };
+      const float* corner = x + columns.first * channels;
+      box.counts[2] = columns.count;
+      if (has_few_channels && columns.count == width.kernel &&
+          columns.first + reach <= width.extent) {
+        for (int64_t c = 0; c < channels; c += kLanes) {
+          FoldVectors<Op, kTogether>(box, corner + c, y + w * channels + c, finish,
+                                     width.stride * channels, channels);
+        }
+        w += kTogether;
+      } else {
+        FoldBox<Op>(box, corner, y + w * channels, channels, finish);
+        w += 1;
+      }
+    }
+  });
+}
+
+constexpr int EvenLane(int lane) { return 2 * lane; }
+
+// The values at `x`, `x + stride` and so on, of which `count` matter. A `kStride` of 0 is any.
+template <int kStride>
+MXLITE_INLINE Floats LoadEvery(const float* x, int64_t stride, int64_t count) {
+  if constexpr (kStride == 1) {
+    return Load(x);
+  } else if constexpr (kStride == 2) {
+    return Shuffle<EvenLane>(Load(x), Load(x + kLanes));
+  } else {
+    Floats values;
+    for (int lane = 0; lane < kLanes; ++lane) values[lane] = x[lane < count ? lane * stride : 0];
+    return values;
+  }
+}
+
+// Room for a row with its padding, and for what the last vector of outputs reads beyond it.
+int64_t PaddedRowFloats(const PoolAxis& width) {
+  const int64_t reach = (width.outputs - 1) * width.stride + width.kernel;
+  const int64_t data = width.padding + width.extent;
+  return (reach > data ? reach : data) + 2 * kLanes;
+}
+
+int64_t SpareFloats(const Pooling& pooling) {
+  if (pooling.channels > 1) return 0;
+  return PaddedRowFloats(pooling.width) + pooling.width.outputs + kLanes;
+}
+
+// Folds the window's rows into one padded row, and then slides along that.
+template <class Op, int kStride>
+void PoolPlanes(const Pooling pooling, int64_t begin, int64_t end, const float* from, float* to,
+                float* spare) {
+  const PoolAxis width = pooling.width;
+  const int64_t padded_floats = PaddedRowFloats(width), outputs = width.outputs;
+  float *padded = spare, *divisors = spare + padded_floats;
+  for (int64_t i = 0; i < padded_floats; ++i) padded[i] = Op::kIdentity;
+  for (int64_t w = 0; w < outputs + kLanes; ++w) {
+    divisors[w] = w < outputs ? WindowAt(width, w, pooling.pool).divisor : 1;
+  }
+  const float* share_end = to + end * outputs;
+  ForEachRow(pooling, begin, end, from, to, [&](const float* x, float* y, Box box, int64_t rows) {
+    FoldBox<Op>(box, x, padded + width.padding, width.extent, [](Floats total) { return total; });
+    const auto slide = [&](int64_t w) {
+      const float* window = padded + w * width.stride;
+      Floats total = LoadEvery<kStride>(window, width.stride, outputs);
+      for (int64_t k = 1; k < width.kernel; ++k) {
+        total = Op::Combine(total, LoadEvery<kStride>(window + k, width.stride, outputs));
+      }
+      return Op::Finish(total, Load(divisors + w) * static_cast<float>(rows));
+    };
+    // A short row may spill into those that this thread writes next.
+    if (y + kLanes > share_end) return StoreFirst(y, slide(0), outputs);
+    for (int64_t w = 0; w + kLanes < outputs; w += kLanes) Store(y + w, slide(w));
+    const int64_t last = outputs > kLanes ? outputs - kLanes : 0;
+    Store(y + last, slide(last));
+  });
+}
+
+template <class Op>
+void PoolWith(const Pooling& pooling, int64_t begin, int64_t end, const float* from, float* to,
+              float* spare) {
+  if (pooling.channels > 1) return PoolChannels<Op>(pooling, begin, end, from, to);
+  if (pooling.width.stride == 1) return PoolPlanes<Op, 1>(pooling, begin, end, from, to, spare);
+  if (pooling.width.stride == 2) return PoolPlanes<Op, 2>(pooling, begin, end, from, to, spare);
+  PoolPlanes<Op, 0>(pooling, begin, end, from, to, spare);
+}
+
+void PoolRows(const Pooling& pooling, int64_t begin, int64_t end, const float* from, float* to,
+              float* spare) {
+  const auto loop = pooling.pool == Pool::kMax ? PoolWith<Maximum> : PoolWith<Total>;
+  loop(pooling, begin, end, from, to, spare);
+}
+
+}  // namespace
+
+template <>
+const PoolLoops& TableFor<PoolLoops, kIsa>() {
+  static constexpr PoolLoops kLoops{SpareFloats, PoolRows};
+  return kLoops;
+}
+
+}  // namespace mxlite::loops

@@ -1,0 +1,157 @@
+// Shares the stages of a reduction among threads, and chains them through scratch memory.
+#include "loops/reduce.h"
+
+#include <cmath>
+
+#include "mxlite/error.h"
+#include "mxlite/parallel.h"
+
+namespace mxlite::loops {
+namespace {
+
+// A sum of this many float32 values takes about 20 microseconds (one thread, Zen 3).
+constexpr int64_t kLongRun = 1 << 18;
+
+int64_t ResultsOf(const Stage& stage) { return stage.outer * stage.parts * stage.width; }
+
+int64_t WholeLines(int64_t bytes) { return (bytes + 63) / 64 * 64; }
+
+// Calls `body(matrices, from, to, first_row)` for each piece, with offsets in elements.
+template <class Body>
+void ForEachPiece(const Stage& stage, const Body& body) {
+  const int64_t length = stage.length, width = stage.width;
+  const int64_t parts = stage.parts, strips = stage.strips;
+  ParallelRanges(stage.outer * parts * strips, stage.threads, [&](int64_t begin, int64_t end, int) {
+    if (parts * strips == 1) {
+      return body(Matrices{end - begin, length, width, width}, begin * length, begin * width, 0);
+    }
+    const int64_t rows = length / width;
+    for (int64_t piece = begin; piece < end; ++piece) {
+      const int64_t strip = piece % strips, result = piece / strips, part = result % parts;
+      const int64_t row = rows * part / parts, column = width * strip / strips;
+      const int64_t stop = part + 1 == parts ? length : rows * (part + 1) / parts * width;
+      body(Matrices{1, stop - row * width, width, width * (strip + 1) / strips - column},
+           result / parts * length + row * width + column, result * width + column, row);
+    }
+  });
+}
+
+class FoldPlan final : public Plan {
+ public:
+  FoldPlan(Fold fold, DType dtype, const std::vector<Stage>& stages, int64_t divisor)
+      : dtype_(dtype), takes_root_(fold == Fold::kSumOfSquares), divisor_(divisor) {
+    const DType total = takes_root_ ? DType::kFloat64 : dtype;
+    total_size_ = SizeOf(total);
+    for (const Stage& stage : stages) {
+      const bool is_output = &stage == &stages.back() && !takes_root_;
+      steps_.push_back({stage, ActiveTable<ReduceLoops>().fold(fold, dtype), SizeOf(dtype),
+                        is_output ? kOutput : scratch_bytes});
+      if (!is_output) scratch_bytes += WholeLines(ResultsOf(stage) * total_size_);
+      fold = FoldOfTotals(fold);
+      dtype = total;
+    }
+    releases_gil = stages[0].outer * stages[0].length >= kLongRun;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    const auto* from = static_cast<const std::byte*>(inputs[0]);
+    for (const Step& step : steps_) {
+      std::byte* to = step.offset == kOutput ? static_cast<std::byte*>(outputs[0])
+                                             : context.scratch + step.offset;
+      ForEachPiece(step.stage, [&](const Matrices& matrices, int64_t read, int64_t write, int64_t) {
+        step.loop(matrices, from + read * step.item_size, to + write * total_size_);
+      });
+      from = to;
+    }
+    if (takes_root_) {
+      Finish<double, float>(from, outputs[0], [](double sum) { return std::sqrt(sum); });
+    } else if (divisor_ != 1 && dtype_ == DType::kFloat32) {
+      Finish<float, float>(from, outputs[0], [n = float(divisor_)](float sum) { return sum / n; });
+    } else if (divisor_ != 1) {
+      Finish<double, double>(from, outputs[0], [n = divisor_](double sum) { return sum / n; });
+    }
+  }
+
+ private:
+  static constexpr int64_t kOutput = -1;
+
+  struct Step {
+    Stage stage;
+    FoldLoop loop;
+    int64_t item_size;  // Of what it reads.
+    int64_t offset;     // Of its results in scratch memory, or kOutput.
+  };
+
+  static Fold FoldOfTotals(Fold fold) {
+    const bool is_sum =
+        fold == Fold::kNanSum || fold == Fold::kSumOfMagnitudes || fold == Fold::kSumOfSquares;
+    return is_sum ? Fold::kSum : fold;
+  }
+
+  template <class Total, class Result>
+  void Finish(const void* totals, void* results, auto finish) const {
+    const Stage& last = steps_.back().stage;
+    const int threads = ThreadsFor(ResultsOf(last), kLongRun / 16, last.threads);
+    ParallelRanges(ResultsOf(last), threads, [=](int64_t begin, int64_t end, int) {
+      for (int64_t i = begin; i < end; ++i) {
+        static_cast<Result*>(results)[i] = finish(static_cast<const Total*>(totals)[i]);
+      }
+    });
+  }
+
+  std::vector<Step> steps_;
+  DType dtype_;
+  bool takes_root_;
+  int64_t divisor_;
+  int64_t total_size_;
+};
+
+class SearchPlan final : public Plan {
+ public:
+  SearchPlan(SearchLoops loops, DType dtype, const Stage& stage)
+      : loops_(loops), item_size_(SizeOf(dtype)), stage_(stage) {
+    if (stage.parts > 1) scratch_bytes = 2 * WholeLines(ResultsOf(stage) * item_size_);
+    releases_gil = stage.outer * stage.length >= kLongRun / 4;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    const bool merges = stage_.parts > 1;
+    const auto* from = static_cast<const std::byte*>(inputs[0]);
+    std::byte* indices = merges ? context.scratch : static_cast<std::byte*>(outputs[0]);
+    std::byte* winners = indices + scratch_bytes / 2;
+    ForEachPiece(stage_, [&](const Matrices& matrices, int64_t read, int64_t write, int64_t row) {
+      loops_.search(matrices, row, from + read * item_size_, indices + write * item_size_,
+                    merges ? winners + write * item_size_ : nullptr);
+    });
+    if (!merges) return;
+    const int64_t width = stage_.width;
+    loops_.merge({stage_.outer, stage_.parts * width, width, width}, indices, winners, outputs[0]);
+  }
+
+ private:
+  SearchLoops loops_;
+  int64_t item_size_;
+  Stage stage_;
+};
+
+}  // namespace
+
+bool CanFold(Fold fold, DType dtype) { return ActiveTable<ReduceLoops>().fold(fold, dtype); }
+
+Ref<Plan> MakeFoldPlan(Fold fold, DType dtype, const std::vector<Stage>& stages, int64_t divisor) {
+  const bool is_floating = dtype == DType::kFloat32 || dtype == DType::kFloat64;
+  if (!CanFold(fold, dtype) || stages.empty() || (divisor != 1 && !is_floating)) {
+    throw Error(ErrorKind::kValue, std::string("no such reduction of ") + NameOf(dtype));
+  }
+  return Make<FoldPlan>(fold, dtype, stages, divisor);
+}
+
+Ref<Plan> MakeSearchPlan(Fold fold, DType dtype, const Stage& stage) {
+  const SearchLoops loops = ActiveTable<ReduceLoops>().search(fold, dtype);
+  if (!loops.search) {
+    throw Error(ErrorKind::kValue, std::string("no such search of ") + NameOf(dtype));
+  }
+  return Make<SearchPlan>(loops, dtype, stage);
+}
+
+}  // namespace mxlite::loops

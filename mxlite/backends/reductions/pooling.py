@@ -1,0 +1,61 @@
+"""The builder for Pooling. The result keeps the layout that was read."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mxlite import _core
+from mxlite.backends.reductions.geometry import ANY_LAYOUT, physical_shape, places_of, resized, threads_for
+from mxlite.backends.reductions.stages import merge_axes, pairwise_stages
+from mxlite.dispatch import Call, Decline, Input, Plan, kernel
+from mxlite.ops.pooling import Pooling
+
+GRAIN = 32768
+
+
+class PoolAxis(NamedTuple):
+    """The struct of that name in kernels/loops/pool_loops.h. The defaults are those of an absent axis."""
+
+    extent: int = 1
+    outputs: int = 1
+    kernel: int = 1
+    stride: int = 1
+    padding: int = 0
+
+    @property
+    def always_meets_data(self) -> bool:
+        return self.padding < self.kernel and (self.outputs - 1) * self.stride < self.padding + self.extent
+
+
+@kernel(Pooling, backend="loops", storage=ANY_LAYOUT)
+def pooling(op: Pooling, call: Call) -> Plan | Decline:
+    data = call.inputs[0]
+    if data.dtype != np.float32:
+        return Decline(f"there is no loop for {data.dtype}")
+    if op.pool_type == "lp":
+        return Decline("pool_type is 'lp'; only 'max', 'avg' and 'sum' are supported")
+    spatial, window = range(2, data.ndim), op.window(data)
+    places = [place for axis in spatial for place in places_of(data, axis)]
+    if places != list(range(places[0], places[0] + len(spatial))):
+        return Decline(f"layout {data.layout_name} does not keep the spatial axes together")
+    out = resized(data, call.outputs[0].shape)
+
+    if window.kernel == data.shape[2:] and not any(window.before + window.after):
+        fold = "nanmax" if op.pool_type == "max" else "sum"
+        stages = pairwise_stages(merge_axes(data, spatial), call.threads)
+        divisor = math.prod(window.kernel) if op.pool_type == "avg" else 1
+        native = _core.reductions.fold(fold, data.dtype, stages, divisor)
+        return Plan(native, f"pooling:global_{op.pool_type}", [Input(0, data)], [out])
+
+    axes = list(map(PoolAxis, data.shape[2:], out.shape[2:], window.kernel, window.stride, window.before))
+    if not all(axis.always_meets_data for axis in axes):
+        return Decline(
+            f"with kernel {window.kernel}, stride {window.stride} and pad {window.before}, a window is empty"
+        )
+    shape = physical_shape(data)
+    outer, channels = math.prod(shape[: places[0]]), math.prod(shape[places[-1] + 1 :])
+    pool = "padded_avg" if op.pool_type == "avg" and op.counts_padding else op.pool_type
+    threads = threads_for(out.size * math.prod(window.kernel), GRAIN, call.threads)
+    native = _core.reductions.pooling(pool, outer, channels, [PoolAxis()] * (3 - len(axes)) + axes, threads)
+    return Plan(native, f"pooling:{op.pool_type}", [Input(0, data)], [out])
