@@ -27,6 +27,18 @@ class OutOfMemoryError(MXNetError, MemoryError):
     """An allocation that the machine cannot serve."""
 
 
+class FallbackError(MXNetError):
+    """A call would fall back to NumPy, under `mx.on_fallback("raise")`."""
+
+
+class FallbackWarning(UserWarning):
+    """An operator fell back to NumPy, under `mx.on_fallback("warn")`."""
+
+
+class KernelMismatchError(MXNetError):
+    """A kernel's result differs from the reference's, under `mx.check_kernels()`."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence to append to a message about a mistyped `name`, or nothing."""
     by_lowercase = {candidate.lower(): candidate for candidate in known}

@@ -56,6 +56,10 @@ struct Spec {
   int64_t bytes() const {
     return Product(layout ? layout->physical_shape() : shape) * SizeOf(dtype);
   }
+  bool operator==(const Spec&) const = default;
 };
+
+// Throws unless the shape is valid, and the layout or strides are those of that shape.
+void CheckSpec(const Spec& spec);
 
 }  // namespace mxlite

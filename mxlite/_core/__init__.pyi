@@ -1,11 +1,14 @@
 # Types of the extension module that kernels/python defines.
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
 
 from numpy.typing import NDArray as NumPyArray
 
 from mxlite._core import loops as loops
 from mxlite._core import onednn as onednn
+from mxlite._core import reductions as reductions
+from mxlite.dispatch.route import Description
 from mxlite.dispatch.spec import DType, Shape, Spec
 
 class Layout:
@@ -21,11 +24,23 @@ class NativePlan:
     runs_in_place: bool
     releases_gil: bool
 
+class Step:
+    def __init__(self, plan: NativePlan, reads: Sequence[int], writes: Sequence[int]) -> None: ...
+    @staticmethod
+    def packing(route: Route, kind: int, reads: Sequence[int], write: int) -> Step: ...
+
+class Route:
+    def __init__(self, slots: Sequence[Spec], input_count: int, output_count: int, steps: Sequence[Step]) -> None: ...
+    reorders: int
+    fallbacks: int
+    is_logged: bool
+    description: Description
+
 class Function:
     """An operator's entry point: inputs, then attributes, then `out` and `name`. It binds like a method."""
 
     __name__: str
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> NDArray: ...  # A list of them, for several outputs.
 
 class NDArray:
     """The hot half of the array type. mxlite.nd adds the other methods to this class."""
@@ -54,3 +69,28 @@ def copy_of(values: NumPyArray[Any], dtype: DType) -> NDArray: ...
 def share(values: NumPyArray[Any]) -> NDArray: ...
 def waitall() -> None: ...
 def clear_plans() -> None: ...
+def plan_count() -> int: ...
+def counters() -> dict[str, int]: ...
+def check_spec(spec: Spec) -> None: ...
+def python_plan(
+    run: Callable[..., None], inputs: Sequence[Spec], outputs: Sequence[Spec], argument_count: int
+) -> NativePlan: ...
+def new_function(
+    definition: type[Any],
+    inputs: Sequence[tuple[str, bool]],
+    is_variadic: bool,
+    attributes: Sequence[tuple[str, float | None]],
+) -> Function: ...
+def invoke(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], request: int) -> Any: ...
+def describe(
+    function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Description, list[bool], list[bool]]: ...
+def set_hooks(**hooks: Callable[..., Any]) -> None: ...
+def count_profiles(change: int) -> None: ...
+
+mode_overrides: ContextVar[int]
+
+def modes() -> int: ...
+def set_default_modes(mask: int, modes: int) -> None: ...
+def thread_count() -> int: ...
+def set_thread_count(count: int) -> None: ...

@@ -1,6 +1,7 @@
 """How an operator is defined, and the registry of definitions."""
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -36,7 +37,7 @@ class Operator:
     inputs: ClassVar[tuple[str, ...]]
     # Whether two runs on the same inputs differ, so that results cannot be checked against the reference.
     is_random: ClassVar[bool] = False
-    # Whether `out=` chooses the output's dtype, where other operators refuse one that differs.
+    # Whether `out=` dictates the dtype and layout. Other operators refuse another dtype, and may change the layout.
     casts_to_out: ClassVar[bool] = False
 
     infer: Callable[..., Any]
@@ -72,6 +73,26 @@ class Operator:
     @classmethod
     def is_variadic(cls) -> bool:
         return any(name.startswith("*") for name in cls.inputs)
+
+    @classmethod
+    def signature(cls) -> inspect.Signature:
+        """Return the signature of the operator's function. What a call must give has no default."""
+        parameter = inspect.Parameter
+        kind = parameter.KEYWORD_ONLY if cls.is_variadic() else parameter.POSITIONAL_OR_KEYWORD
+        defaults = {name.strip("?"): None if name.endswith("?") else REQUIRED for name in cls.inputs}
+        defaults |= {name: attribute.default for name, attribute in cls.attributes().items()}
+        parameters: list[inspect.Parameter] = []
+        for name, default in defaults.items():
+            if name.startswith("*"):
+                parameters.append(parameter(name[1:], parameter.VAR_POSITIONAL))
+                continue
+            # Python cannot show a required positional parameter after an optional one.
+            if default is REQUIRED and any(earlier.default is not parameter.empty for earlier in parameters):
+                kind = parameter.KEYWORD_ONLY
+            parameters.append(parameter(name, kind, default=parameter.empty if default is REQUIRED else default))
+        return inspect.Signature(
+            [*parameters, *(parameter(name, parameter.KEYWORD_ONLY, default=None) for name in ("out", "name"))]
+        )
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"

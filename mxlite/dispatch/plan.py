@@ -16,6 +16,7 @@ class Call(NamedTuple):
     has_destination: bool  # Whether `out=` was given, so that writing `outputs` as they are saves work.
     settings: Settings
     threads: int
+    absent: tuple[int, ...] = ()  # The positions, in the operator's declaration, of those left out.
 
     @property
     def wants_fastest(self) -> bool:

@@ -1,0 +1,39 @@
+// Blocks of memory, recycled through a bounded pool.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "mxlite/ref.h"
+
+namespace mxlite {
+
+class Buffer : public RefCounted {
+ public:
+  // Uninitialised and aligned to 64 bytes. Throws a kMemory Error if the machine cannot serve it.
+  static Ref<Buffer> Allocate(int64_t bytes);
+  // Someone else's memory. `release(owner)` is called when the last reference goes.
+  static Ref<Buffer> Borrow(void* data, void* owner, void (*release)(void*));
+  static void Recycle(Buffer* buffer);
+  ~Buffer() { release_(owner_); }
+
+  std::byte* data() const { return data_; }
+  // Zero for borrowed memory.
+  int64_t capacity() const { return capacity_; }
+
+ private:
+  Buffer(void* data, int64_t capacity, void* owner, void (*release)(void*))
+      : data_(static_cast<std::byte*>(data)),
+        capacity_(capacity),
+        owner_(owner),
+        release_(release) {}
+
+  static Buffer* AllocateFromSystem(int64_t capacity);
+
+  std::byte* data_;
+  int64_t capacity_;
+  void* owner_;
+  void (*release_)(void*);
+};
+
+}  // namespace mxlite

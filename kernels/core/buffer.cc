@@ -1,0 +1,127 @@
+// The buffer pool. Fresh pages cost more than most kernels: each faults when first touched.
+#include "mxlite/buffer.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "mxlite/error.h"
+#include "mxlite/stats.h"
+
+namespace mxlite {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+constexpr int64_t kHugePage = 2 << 20;
+
+// Small buffers are powers of two, with a stack for each size.
+constexpr int kSmallClasses = 10;
+constexpr int64_t kLargestSmall = kAlignment << (kSmallClasses - 1);
+constexpr int kBuffersPerClass = 64;
+
+// Large ones share one list, and serve any request of at least half their size.
+constexpr size_t kMaxLargeBuffers = 128;
+constexpr int64_t kMaxPooledBytes = 256 << 20;
+
+struct SmallStack {
+  int size = 0;
+  Buffer* buffers[kBuffersPerClass];
+};
+
+SmallStack small_stacks[kSmallClasses];
+// Oldest first. Never destroyed, since arrays may outlive static objects.
+std::vector<Buffer*>& large_buffers = *new std::vector<Buffer*>;
+
+int SmallClass(int64_t bytes) {
+  return std::bit_width(static_cast<uint64_t>(std::max(bytes, kAlignment) - 1) / kAlignment);
+}
+
+// Eight sizes to a doubling, so that slowly growing requests find a buffer.
+int64_t LargeCapacity(int64_t bytes) {
+  const int64_t step = std::bit_floor(static_cast<uint64_t>(bytes)) / 8;
+  return (bytes + step - 1) / step * step;
+}
+
+Buffer* TakeLarge(std::vector<Buffer*>::iterator position) {
+  Buffer* buffer = *position;
+  large_buffers.erase(position);
+  stats.pooled_bytes -= buffer->capacity();
+  return buffer;
+}
+
+// Of equal fits the newest, which is the likeliest to be in a cache.
+Buffer* TakeBestFit(int64_t capacity) {
+  auto best = large_buffers.end();
+  int64_t best_capacity = 2 * capacity;
+  for (auto position = large_buffers.begin(); position != large_buffers.end(); ++position) {
+    const int64_t candidate = (*position)->capacity();
+    if (candidate < capacity || candidate > best_capacity) continue;
+    best = position;
+    best_capacity = candidate;
+  }
+  return best == large_buffers.end() ? nullptr : TakeLarge(best);
+}
+
+[[noreturn]] void RefuseAllocation(int64_t bytes, const std::string& why) {
+  throw Error(ErrorKind::kMemory, "cannot allocate " + std::to_string(bytes) + " bytes: " + why);
+}
+
+}  // namespace
+
+Buffer* Buffer::AllocateFromSystem(int64_t capacity) {
+  ++stats.pool_misses;
+  const int64_t alignment = capacity >= kHugePage ? kHugePage : kAlignment;
+  void* data;
+  while (posix_memalign(&data, alignment, capacity) != 0) {
+    if (large_buffers.empty()) RefuseAllocation(capacity, "out of memory");
+    delete TakeLarge(large_buffers.begin());
+  }
+#if defined(MADV_HUGEPAGE)
+  if (capacity >= kHugePage) madvise(data, capacity, MADV_HUGEPAGE);
+#endif
+  return new Buffer(data, capacity, data, std::free);
+}
+
+Ref<Buffer> Buffer::Allocate(int64_t bytes) {
+  if (bytes <= kLargestSmall) [[likely]] {
+    const int size_class = SmallClass(bytes);
+    SmallStack& stack = small_stacks[size_class];
+    if (stack.size == 0) return AllocateFromSystem(kAlignment << size_class);
+    stats.pooled_bytes -= kAlignment << size_class;
+    return stack.buffers[--stack.size];
+  }
+  // Linux may promise more memory than it has, and kill the process when it is used.
+  static const int64_t memory = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  if (bytes > memory) RefuseAllocation(bytes, "this machine has " + std::to_string(memory));
+  const int64_t capacity = LargeCapacity(bytes);
+  Buffer* pooled = TakeBestFit(capacity);
+  return pooled ? pooled : AllocateFromSystem(capacity);
+}
+
+Ref<Buffer> Buffer::Borrow(void* data, void* owner, void (*release)(void*)) {
+  return new Buffer(data, 0, owner, release);
+}
+
+void Buffer::Recycle(Buffer* buffer) {
+  const int64_t capacity = buffer->capacity_;
+  if (capacity == 0 || capacity > kMaxPooledBytes) return delete buffer;
+  if (capacity <= kLargestSmall) {
+    SmallStack& stack = small_stacks[SmallClass(capacity)];
+    if (stack.size == kBuffersPerClass) return delete buffer;
+    stack.buffers[stack.size++] = buffer;
+  } else {
+    while (!large_buffers.empty() && (large_buffers.size() >= kMaxLargeBuffers ||
+                                      stats.pooled_bytes + capacity > kMaxPooledBytes)) {
+      delete TakeLarge(large_buffers.begin());
+    }
+    large_buffers.push_back(buffer);
+  }
+  stats.pooled_bytes += capacity;
+}
+
+}  // namespace mxlite

@@ -1,0 +1,154 @@
+// The executor. Another thread may run whenever a step does, so it takes its references first.
+#include "mxlite/executor.h"
+
+#include <cstring>
+
+#include "mxlite/stats.h"
+
+namespace mxlite {
+namespace {
+
+// A slot's memory during one run.
+struct Memory {
+  Ref<Buffer> buffer;
+  std::byte* data = nullptr;
+};
+
+using Memories = SmallVector<Memory, 12>;
+
+void Allocate(Memory& memory, const Route::Slot& slot) {
+  memory.buffer = Buffer::Allocate(slot.end - slot.begin);
+  memory.data = memory.buffer->data() - slot.begin;
+}
+
+// Packed weights, and where they are to be kept.
+struct Packing {
+  Packing(const Step& step, InputArrays inputs) : key{step.packing_kind} {
+    for (int read : step.reads) {
+      const Array& source = *inputs[read];
+      if (source.storage->is_shared()) return;
+      key.push_back(source.storage->version);
+      key.push_back(source.offset);
+    }
+    home = inputs[step.reads[0]]->storage.get();
+  }
+
+  Buffer* Find() const { return home && home->packed ? home->packed->Find(key) : nullptr; }
+
+  PackedWeights::Key key;
+  Storage* home = nullptr;  // Null if a source is shared.
+};
+
+void RunPlan(const Route& route, const Step& step, Memories& memories, const Scalar* arguments) {
+  SmallVector<const void*, 12> inputs;
+  SmallVector<void*, 4> outputs;
+  SmallVector<Buffer*, 16> buffers;
+  for (int read : step.reads) {
+    inputs.push_back(memories[read].data);
+    buffers.push_back(memories[read].buffer.get());
+  }
+  for (int write : step.writes) {
+    if (!memories[write].buffer) Allocate(memories[write], route.slots[write]);
+    outputs.push_back(memories[write].data);
+    buffers.push_back(memories[write].buffer.get());
+  }
+  const Plan& plan = *step.plan;
+  const Ref<Buffer> scratch = plan.scratch_bytes ? Buffer::Allocate(plan.scratch_bytes) : nullptr;
+  const Context context{arguments, scratch ? scratch->data() : nullptr, buffers};
+  if (plan.releases_gil) {
+    host::RunUnlocked(plan, inputs, outputs, context);
+  } else {
+    plan.Run(inputs, outputs, context);
+  }
+}
+
+// True if the weights had to be packed.
+[[gnu::noinline]] bool FetchPacked(const Step& step, InputArrays inputs, Memories& memories) {
+  const Packing packing(step, inputs);
+  Memory& packed = memories[step.writes[0]];
+  if (Buffer* cached = packing.Find()) {
+    packed = {cached, cached->data()};
+    return false;
+  }
+  const Route& route = *step.packing;
+  Memories own;
+  bool is_current = true;  // Another thread may have replaced a source since this call began.
+  for (int read : step.reads) {
+    own.push_back(memories[read]);
+    is_current &= memories[read].buffer == inputs[read]->storage->buffer;
+  }
+  own.resize(route.slots.size());
+  for (const Step& inner : route.steps) RunPlan(route, inner, own, nullptr);
+  packed = own[route.input_count];
+  ++stats.repacks;
+  if (Storage* home = packing.home; home && is_current) {
+    if (!home->packed) home->packed = std::make_unique<PackedWeights>();
+    home->packed->Insert(packing.key, packed.buffer, home->buffer->capacity());
+  }
+  return true;
+}
+
+// Makes the call behave as if the inputs had been copied first.
+void SplitAliases(const Route& route, int output, Memories& memories) {
+  const Route::Slot& written = route.slots[output];
+  const std::byte* destination = memories[output].data;
+  for (int input = 0; input < route.input_count; ++input) {
+    const Route::Slot& read = route.slots[input];
+    const std::byte* source = memories[input].data;
+    const bool overlaps = source + read.begin < destination + written.end &&
+                          destination + written.begin < source + read.end;
+    if (!overlaps || read.alias == Route::Alias::kHarmless) continue;
+    if (read.alias == Route::Alias::kHarmlessIfIdentical && source == destination) continue;
+    Memory copy;
+    Allocate(copy, read);
+    std::memcpy(copy.data + read.begin, source + read.begin, read.end - read.begin);
+    memories[input] = std::move(copy);
+  }
+}
+
+void Commit(Memory& result, const Spec& spec, Array& output) {
+  Storage& storage = *output.storage;
+  if (storage.buffer != result.buffer) {
+    if (storage.buffer && !storage.is_replaceable()) [[unlikely]] {
+      // Another thread made a view of the destination while the kernel ran.
+      return host::Copy(ArrayOn(result.buffer, spec), output);
+    }
+    storage.buffer = std::move(result.buffer);
+    storage.layout = spec.layout;
+  }
+  storage.MarkWritten();
+}
+
+}  // namespace
+
+int Execute(const Route& route, InputArrays inputs, const Scalar* arguments, OutputArrays outputs) {
+  Memories memories;
+  for (const Array* input : inputs) memories.emplace_back(input->storage->buffer, input->data());
+  memories.resize(route.slots.size());
+  for (int index = 0; index < route.output_count; ++index) {
+    const Array& output = *outputs[index];
+    if (!output.storage->buffer || output.storage->layout != route.output(index).layout) continue;
+    memories[route.input_count + index] = {output.storage->buffer, output.data()};
+    SplitAliases(route, route.input_count + index, memories);
+  }
+
+  int repacks = 0;
+  for (const Step& step : route.steps) {
+    if (step.plan) {
+      RunPlan(route, step, memories, arguments);
+    } else {
+      repacks += FetchPacked(step, inputs, memories);
+    }
+  }
+  stats.reorders += route.reorders;
+  stats.fallbacks += route.fallbacks;
+
+  for (int index = 0; index < route.output_count; ++index) {
+    Commit(memories[route.input_count + index], route.output(index), *outputs[index]);
+  }
+  return repacks;
+}
+
+bool IsPacked(const Step& step, InputArrays inputs) { return Packing(step, inputs).Find(); }
+
+}  // namespace mxlite

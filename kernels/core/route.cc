@@ -1,0 +1,42 @@
+// Works out, once, what the executor needs to know about a route's memory.
+#include "mxlite/route.h"
+
+namespace mxlite {
+namespace {
+
+Route::Slot Measure(const Spec& spec) {
+  if (spec.strides.empty()) return {spec, 0, spec.bytes()};
+  Route::Slot slot{spec, 0, SizeOf(spec.dtype)};
+  for (size_t axis = 0; axis < spec.shape.size(); ++axis) {
+    const int64_t reach = (spec.shape[axis] - 1) * spec.strides[axis] * SizeOf(spec.dtype);
+    (reach < 0 ? slot.begin : slot.end) += reach;
+  }
+  return slot;
+}
+
+}  // namespace
+
+Route::Route(const std::vector<Spec>& specs, int input_count, int output_count,
+             std::vector<Step> all_steps)
+    : input_count(input_count), output_count(output_count), steps(std::move(all_steps)) {
+  for (const Spec& spec : specs) slots.push_back(Measure(spec));
+
+  const auto is_output = [&](int slot) {
+    return slot >= input_count && slot < input_count + output_count;
+  };
+  bool written = false;
+  for (const Step& step : steps) {
+    const bool writes_output = std::ranges::any_of(step.writes, is_output);
+    const bool in_place =
+        !written && step.plan && step.plan->runs_in_place && step.writes.size() == 1;
+    written |= writes_output;
+    if (!written) continue;
+    for (int read : step.reads) {
+      Slot& slot = slots.at(read);
+      const bool same = in_place && slot.spec == slots.at(step.writes[0]).spec;
+      slot.alias = same ? Alias::kHarmlessIfIdentical : Alias::kHarmful;
+    }
+  }
+}
+
+}  // namespace mxlite

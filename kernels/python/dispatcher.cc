@@ -1,0 +1,216 @@
+// Finds a call's route in the cache, asks Python on a miss, and runs it.
+#include "python/dispatcher.h"
+
+#include <chrono>
+
+#include "mxlite/parallel.h"
+#include "mxlite/stats.h"
+#include "python/attribute_key.h"
+#include "python/ndarray.h"
+
+namespace mxlite::python {
+namespace {
+
+// A route, with Python's account of how it was chosen.
+struct DescribedRoute final : Route {
+  using Route::Route;
+
+  py::object description;
+  bool is_logged = false;
+};
+
+// Never destroyed: its routes hold Python objects.
+PlanCache& cache = *new PlanCache;
+
+// mxlite.config packs its settings into a word. A context overrides some bits of the default:
+// the variable holds their mask in its upper half and their values in its lower.
+uint32_t default_modes = 0;
+PyObject* mode_overrides;
+
+int active_profiles = 0;
+
+uint32_t Modes() {
+  PyObject* overrides;
+  if (PyContextVar_Get(mode_overrides, nullptr, &overrides) < 0) throw py::error_already_set();
+  if (!overrides) return default_modes;
+  const uint64_t word = PyLong_AsUnsignedLongLongMask(overrides);
+  Py_DECREF(overrides);
+  return (default_modes & ~(word >> 32)) | static_cast<uint32_t>(word);
+}
+
+// What a route depends on, apart from the invocation.
+struct Circumstances {
+  uint32_t modes = Modes();
+  int threads = ThreadCount();
+};
+
+void MakeKey(const Invocation& invocation, Circumstances circumstances, PlanKey& key,
+             Arguments& arguments) {
+  key.Add(reinterpret_cast<uint64_t>(&invocation.signature));
+  key.Add(invocation.given | uint64_t{static_cast<uint8_t>(invocation.request)} << 56);
+  key.Add(circumstances.modes | static_cast<uint64_t>(circumstances.threads) << 32);
+  key.Add(invocation.inputs.size() | invocation.destinations.size() << 32);
+  // Attributes may run Python, which may change the arrays, so those come last.
+  AddAttributes(invocation, key, arguments);
+  for (const Array* input : invocation.inputs) key.Add(*input);
+  for (const Array* destination : invocation.destinations) {
+    key.Add(*destination);
+    key.Add(destination->storage->is_replaceable());
+  }
+}
+
+// Takes the specs before any Python runs, so that they are the ones in the key.
+[[gnu::noinline]] Ref<Route> Resolve(const Invocation& invocation, Circumstances circumstances) {
+  const Signature& signature = invocation.signature;
+  std::vector<std::optional<Spec>> inputs;
+  auto next = invocation.inputs.begin();
+  for (size_t index = 0; index < signature.input_count || next != invocation.inputs.end();
+       ++index) {
+    const bool absent = index < signature.input_count && !invocation.Has(index);
+    inputs.push_back(absent ? std::nullopt : std::optional((*next++)->spec()));
+  }
+  std::vector<std::pair<Spec, bool>> destinations;
+  for (const Array* destination : invocation.destinations) {
+    destinations.emplace_back(destination->spec(), destination->storage->is_replaceable());
+  }
+  return hooks
+      .resolve(signature.definition, GivenAttributes(invocation), py::handle(invocation.label),
+               inputs, destinations, static_cast<int>(invocation.request), circumstances.modes,
+               circumstances.threads)
+      .cast<Ref<DescribedRoute>>();
+}
+
+// The route fits the arrays as they are on return, and until any Python runs.
+Ref<Route> FindRoute(const Invocation& invocation, Arguments& arguments) {
+  const Circumstances circumstances;
+  for (bool missed = false;; missed = true) {
+    PlanKey key;
+    arguments.clear();
+    MakeKey(invocation, circumstances, key, arguments);
+    if (Ref<Route> route = cache.Find(key)) {
+      stats.plan_hits += !missed;
+      return route;
+    }
+    ++stats.plan_misses;
+    // Other threads run meanwhile and may convert an input, so the loop looks again.
+    cache.Insert(key, Resolve(invocation, circumstances));
+  }
+}
+
+double Now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// Python hears of a run afterwards, since any Python before it could outdate the route.
+void Run(const Route& route, InputArrays inputs, const Scalar* arguments, OutputArrays outputs) {
+  const auto& described = static_cast<const DescribedRoute&>(route);
+  if (active_profiles == 0 && !described.is_logged) [[likely]] {
+    Execute(route, inputs, arguments, outputs);
+    return;
+  }
+  const double start = Now();
+  const int repacks = Execute(route, inputs, arguments, outputs);
+  hooks.observe(described.description, start, Now() - start, repacks);
+}
+
+py::object RunIntoNewArrays(const Route& route, InputArrays inputs, const Scalar* arguments) {
+  if (route.output_count == 1) {
+    py::object result = NewNDArray();
+    Array* output = &ArrayOf(result.ptr());
+    output->Reset(route.output(0));
+    Run(route, inputs, arguments, {&output, 1});
+    return result;
+  }
+  py::list results;
+  std::vector<Array*> outputs;
+  for (int index = 0; index < route.output_count; ++index) {
+    const py::object result = Wrap(Array(route.output(index)));
+    outputs.push_back(&ArrayOf(result.ptr()));
+    results.append(result);
+  }
+  Run(route, inputs, arguments, outputs);
+  return results;
+}
+
+}  // namespace
+
+void Invocation::Set(const char* name, PyObject* value) {
+  for (size_t index = 0; index < signature.parameters.size(); ++index) {
+    if (PyUnicode_CompareWithASCIIString(signature.parameters[index].ptr(), name) == 0) {
+      return Set(index, value);
+    }
+  }
+  throw std::logic_error(signature.name + " has no parameter " + name);
+}
+
+py::object Dispatch(const Invocation& invocation) try {
+  for (const Array* destination : invocation.destinations) CheckWritable(*destination);
+  Arguments arguments;
+  const Ref<Route> route = FindRoute(invocation, arguments);
+  if (invocation.destinations.empty()) {
+    return RunIntoNewArrays(*route, invocation.inputs, arguments.data());
+  }
+  if (invocation.request == Request::kWrite) {
+    Run(*route, invocation.inputs, arguments.data(), invocation.destinations);
+  } else if (invocation.request == Request::kAdd) {
+    // The route reads what the destinations hold as further inputs.
+    auto inputs = invocation.inputs;
+    inputs.append(invocation.destinations.begin(), invocation.destinations.end());
+    Run(*route, inputs, arguments.data(), invocation.destinations);
+  }
+  return {};
+} catch (const Error& error) {
+  throw Error(error.kind(), invocation.signature.name + ": " + error.what());
+}
+
+py::tuple Describe(const Invocation& invocation) {
+  const Circumstances circumstances;
+  PlanKey key;
+  Arguments arguments;
+  MakeKey(invocation, circumstances, key, arguments);
+  Ref<Route> route = cache.Find(key);
+  if (!route) route = Resolve(invocation, circumstances);
+  py::list packed;
+  for (const Step& step : route->steps) {
+    if (step.packing) packed.append(IsPacked(step, invocation.inputs));
+  }
+  py::list shared;
+  for (const Array* input : invocation.inputs) shared.append(input->storage->is_shared());
+  return py::make_tuple(static_cast<DescribedRoute&>(*route).description, packed, shared);
+}
+
+void BindDispatcher(py::module_ module) {
+  py::class_<Step>(module, "Step")
+      .def(py::init([](Ref<Plan> plan, std::vector<int> reads, std::vector<int> writes) {
+        return Step{plan, nullptr, 0, reads, writes};
+      }))
+      .def_static("packing", [](Ref<DescribedRoute> route, int64_t kind, std::vector<int> reads,
+                                int write) { return Step{nullptr, route, kind, reads, {write}}; });
+  py::class_<DescribedRoute, Ref<DescribedRoute>>(module, "Route")
+      .def(py::init<const std::vector<Spec>&, int, int, std::vector<Step>>())
+      .def_readwrite("reorders", &Route::reorders)
+      .def_readwrite("fallbacks", &Route::fallbacks)
+      .def_readwrite("description", &DescribedRoute::description)
+      .def_readwrite("is_logged", &DescribedRoute::is_logged);
+
+  module.def("clear_plans", [] { cache.Clear(); });
+  module.def("plan_count", [] { return cache.size(); });
+  module.def("waitall", [] {});
+  module.def("modes", Modes);
+  module.def("set_default_modes", [](uint32_t mask, uint32_t modes) {
+    default_modes = (default_modes & ~mask) | modes;
+  });
+  mode_overrides = Checked(PyContextVar_New("mxlite_modes", nullptr)).release().ptr();
+  module.attr("mode_overrides") = py::handle(mode_overrides);
+  module.def("count_profiles", [](int change) { active_profiles += change; });
+}
+
+}  // namespace mxlite::python
+
+void mxlite::host::Copy(const Array& source, Array& destination) {
+  static python::KnownOperator copy("_copyto");
+  python::Invocation invocation(copy.signature());
+  invocation.AddInput(source);
+  invocation.destinations.push_back(&destination);
+  python::Dispatch(invocation);
+}

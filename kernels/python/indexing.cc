@@ -1,0 +1,291 @@
+// Basic indexing, assignment and reshaping. Everything else goes to methods of mxlite.nd.
+#include "python/dispatcher.h"
+#include "python/ndarray.h"
+#include "python/numpy.h"
+
+namespace mxlite::python {
+namespace {
+
+bool IsInteger(PyObject* item) { return PyLong_CheckExact(item) || IsNumPyInteger(item); }
+
+bool IsBound(PyObject* bound) { return bound == Py_None || PyIndex_Check(bound); }
+
+bool IsBasicSlice(PyObject* item) {
+  if (!PySlice_Check(item)) return false;
+  const auto* slice = reinterpret_cast<PySliceObject*>(item);
+  return IsBound(slice->start) && IsBound(slice->stop) && IsBound(slice->step);
+}
+
+int64_t ToInteger(PyObject* item) {
+  if (PyLong_CheckExact(item)) {
+    int overflow;
+    const int64_t value = PyLong_AsLongLongAndOverflow(item, &overflow);
+    if (!overflow) return value;
+  }
+  const Py_ssize_t clipped = PyNumber_AsSsize_t(item, nullptr);
+  if (clipped == -1 && PyErr_Occurred()) throw py::error_already_set();
+  return clipped;
+}
+
+[[noreturn]] void RefuseKey(const Array& array, const std::string& why) {
+  throw Error(ErrorKind::kIndex, "indexing shape " + ToString(array.shape) + ": " + why);
+}
+
+int64_t Position(const Array& array, size_t axis, PyObject* item) {
+  const int64_t index = ToInteger(item), extent = array.shape[axis];
+  if (index < -extent || index >= extent) [[unlikely]] {
+    RefuseKey(array, "index " + std::string(py::str(item)) + " is out of range for axis " +
+                         std::to_string(axis) + " of size " + std::to_string(extent));
+  }
+  return index < 0 ? index + extent : index;
+}
+
+struct Range {
+  Py_ssize_t start, stop, step, count;
+};
+
+Range Clip(const Array& array, size_t axis, PyObject* item) {
+  Range range;
+  if (PySlice_Unpack(item, &range.start, &range.stop, &range.step) < 0) {
+    if (!PyErr_ExceptionMatches(PyExc_ValueError)) throw py::error_already_set();
+    PyErr_Clear();
+    RefuseKey(array, "the slice of axis " + std::to_string(axis) + " has a step of 0");
+  }
+  range.count = PySlice_AdjustIndices(array.shape[axis], &range.start, &range.stop, range.step);
+  if (range.step > 0 && range.start > range.stop) {
+    RefuseKey(array, "the slice of axis " + std::to_string(axis) + " begins at " +
+                         std::to_string(range.start) + ", after its end at " +
+                         std::to_string(range.stop));
+  }
+  if (range.count == 0) range.start = 0;
+  if (range.count <= 1) range.step = 1;
+  return range;
+}
+
+// Points `view` at what `key` selects of the array's dense form. False if the key is not basic.
+bool Select(const Array& array, PyObject* key, Array& view) {
+  const bool is_tuple = PyTuple_CheckExact(key);
+  const std::span<PyObject* const> items(is_tuple ? &PyTuple_GET_ITEM(key, 0) : &key,
+                                         is_tuple ? PyTuple_GET_SIZE(key) : 1);
+  size_t indexed = 0, ellipses = 0;
+  for (PyObject* item : items) {
+    if (IsInteger(item) || IsBasicSlice(item)) {
+      ++indexed;
+    } else if (item == Py_Ellipsis) {
+      ++ellipses;
+    } else if (item != Py_None) {
+      return false;
+    }
+  }
+  const size_t rank = array.shape.size();
+  if (indexed > rank) RefuseKey(array, std::to_string(indexed) + " indices are too many");
+  if (ellipses > 1) RefuseKey(array, "an index can have only one ellipsis");
+
+  const Dims strides = array.strides.empty() ? ContiguousStrides(array.shape) : array.strides;
+  const auto keep = [&](int64_t extent, int64_t stride) {
+    view.shape.push_back(extent);
+    view.strides.push_back(stride);
+  };
+  int64_t offset = 0;
+  size_t axis = 0;
+  for (PyObject* item : items) {
+    if (item == Py_None) {
+      keep(1, 0);
+    } else if (item == Py_Ellipsis) {
+      for (size_t end = axis + rank - indexed; axis < end; ++axis) {
+        keep(array.shape[axis], strides[axis]);
+      }
+    } else if (PySlice_Check(item)) {
+      const Range range = Clip(array, axis, item);
+      offset += range.start * strides[axis];
+      keep(range.count, range.step * strides[axis++]);
+    } else {
+      offset += Position(array, axis, item) * strides[axis];
+      ++axis;
+    }
+  }
+  for (; axis < rank; ++axis) keep(array.shape[axis], strides[axis]);
+  if (view.shape.empty()) keep(1, 1);  // nd has no 0-d results.
+  if (view.shape.size() > kMaxRank) CheckShape(view.shape, 1);
+  if (IsContiguous(view.shape, view.strides)) view.strides.clear();
+  view.storage = array.storage;
+  view.offset = array.offset + offset * SizeOf(array.dtype);
+  view.dtype = array.dtype;
+  return true;
+}
+
+// From here on the storage has arrays of other shapes, so no layout can describe it.
+void Pin(const Array& array) {
+  if (array.storage->layout) MakeDense(array);
+  array.storage->pinned = true;
+}
+
+// Gives `result` the storage of `array`, from `offset` bytes on.
+PyObject* FinishView(py::object result, const Array& array, int64_t offset) {
+  Pin(array);
+  Array& view = ArrayOf(result.ptr());
+  view.storage = array.storage;
+  view.offset = array.offset + offset;
+  view.dtype = array.dtype;
+  return result.release().ptr();
+}
+
+// The commonest index skips the general walk.
+PyObject* Row(const Array& array, PyObject* index) {
+  const int64_t position = Position(array, 0, index);
+  py::object result = NewNDArray();
+  Dims& shape = ArrayOf(result.ptr()).shape;
+  shape.append(array.shape.begin() + 1, array.shape.end());
+  if (shape.empty()) shape.push_back(1);
+  return FinishView(std::move(result), array, position * Product(shape) * SizeOf(array.dtype));
+}
+
+PyObject* GetItem(PyObject* self, PyObject* key) {
+  return Guarded([&] {
+    const Array& array = ArrayOf(self);
+    if (PyLong_CheckExact(key) && array.strides.empty() && !array.shape.empty()) {
+      return Row(array, key);
+    }
+    py::object result = NewNDArray();
+    Array& view = ArrayOf(result.ptr());
+    if (!Select(array, key, view)) return PyObject_CallMethod(self, "_get_advanced", "(O)", key);
+    Pin(array);
+    if (view.strides.empty()) return result.release().ptr();
+    // As in MXNet, only contiguous memory is shared.
+    const Spec spec{view.shape, view.dtype, nullptr, {}};
+    Array copy = ArrayOn(Buffer::Allocate(spec.bytes()), spec);
+    host::Copy(view, copy);
+    view = copy;
+    return result.release().ptr();
+  });
+}
+
+// Stretches `value` to `shape` by NumPy's rule for assignment.
+Array Broadcast(const Array& value, const Dims& shape) {
+  Array stretched = value;
+  if (value.shape == shape) return stretched;
+  const Dims strides = value.strides.empty() ? ContiguousStrides(value.shape) : value.strides;
+  stretched.shape = shape;
+  stretched.strides = Dims(shape.size(), 0);
+  for (size_t back = 1; back <= value.shape.size(); ++back) {
+    const size_t axis = value.shape.size() - back;
+    if (value.shape[axis] == 1) continue;
+    if (back > shape.size() || value.shape[axis] != shape[shape.size() - back]) {
+      throw Error(ErrorKind::kValue, "assignment: the value has shape " + ToString(value.shape) +
+                                         ", which does not broadcast to " + ToString(shape));
+    }
+    stretched.strides[shape.size() - back] = strides[axis];
+  }
+  if (IsContiguous(shape, stretched.strides)) stretched.strides.clear();
+  Pin(value);
+  return stretched;
+}
+
+void Fill(Array& destination, PyObject* number) {
+  static KnownOperator full("_full");
+  const py::object shape = FromDims(destination.shape), dtype = ScalarType(destination.dtype);
+  Invocation invocation(full.signature());
+  invocation.Set("shape", shape.ptr());
+  invocation.Set("dtype", dtype.ptr());
+  invocation.Set("value", number);
+  invocation.destinations.push_back(&destination);
+  Dispatch(invocation);
+}
+
+int SetItem(PyObject* self, PyObject* key, PyObject* value) {
+  return Guarded<-1>([&] {
+    if (!value) throw Error(ErrorKind::kType, "the elements of an NDArray cannot be deleted");
+    const Array& array = ArrayOf(self);
+    CheckWritable(array);
+    Array view;
+    if (!Select(array, key, view)) {
+      Checked(PyObject_CallMethod(self, "_set_advanced", "OO", key, value));
+      return 0;
+    }
+    if (view.shape != array.shape || view.strides != array.strides) Pin(array);
+    if (IsRealNumber(value)) {
+      Fill(view, value);
+      return 0;
+    }
+    const py::object held = IsNDArray(value)
+                                ? py::reinterpret_borrow<py::object>(value)
+                                : py::handle(self).attr("_as_value")(py::handle(value));
+    const Array source = Broadcast(ArrayOf(held.ptr()), view.shape);
+    // `x[1:] += y` ends by assigning the view to itself.
+    const bool is_same = source.storage == view.storage && source.offset == view.offset &&
+                         source.strides == view.strides && source.dtype == view.dtype;
+    if (!is_same) host::Copy(source, view);
+    return 0;
+  });
+}
+
+Py_ssize_t Length(PyObject* self) {
+  return Guarded<-1>([&] {
+    const Dims& shape = ArrayOf(self).shape;
+    if (shape.empty()) throw Error(ErrorKind::kType, "a 0-d array has no length");
+    return static_cast<Py_ssize_t>(shape[0]);
+  });
+}
+
+// Handles sizes, 0 and one -1. False for every other code, and for every error.
+bool ResolveShape(const Dims& old_shape, std::span<PyObject* const> items, Dims& shape) {
+  if (items.empty() || items.size() > kMaxRank) return false;
+  int64_t known = 1;
+  size_t unknown = kMaxRank;
+  for (PyObject* item : items) {
+    if (!PyLong_CheckExact(item)) return false;
+    int64_t extent = ToInteger(item);
+    if (extent == 0 && shape.size() < old_shape.size()) extent = old_shape[shape.size()];
+    if (extent == -1 && unknown == kMaxRank) {
+      unknown = shape.size();
+    } else if (extent <= 0 || __builtin_mul_overflow(known, extent, &known)) {
+      return false;
+    }
+    shape.push_back(extent);
+  }
+  const int64_t size = Product(old_shape);
+  if (unknown == kMaxRank) return size == known;
+  shape[unknown] = size / known;
+  return shape[unknown] * known == size;
+}
+
+}  // namespace
+
+PyObject* Reshape(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+  return Guarded([&] {
+    const Array& array = ArrayOf(self);
+    std::span<PyObject* const> items(args, count);
+    if (count == 1 && PyTuple_CheckExact(args[0])) {
+      items = {&PyTuple_GET_ITEM(args[0], 0), static_cast<size_t>(PyTuple_GET_SIZE(args[0]))};
+    }
+    py::object result = NewNDArray();
+    if (!keywords && array.strides.empty() &&
+        ResolveShape(array.shape, items, ArrayOf(result.ptr()).shape)) {
+      return FinishView(std::move(result), array, 0);
+    }
+    return PyObject_Vectorcall(py::object(py::handle(self).attr("_reshape")).ptr(), args, count,
+                               keywords);
+  });
+}
+
+PyObject* View(PyObject* self, PyObject* shape) {
+  return Guarded([&] {
+    const Array& array = ArrayOf(self);
+    py::object result = NewNDArray();
+    const Dims& dims = ArrayOf(result.ptr()).shape = ToDims(shape);
+    CheckShape(dims, SizeOf(array.dtype));
+    if (Product(dims) != Product(array.shape) || !array.strides.empty()) {
+      throw Error(ErrorKind::kValue,
+                  "shape " + ToString(array.shape) + " cannot be viewed as " + ToString(dims));
+    }
+    return FinishView(std::move(result), array, 0);
+  });
+}
+
+void AddIndexingSlots(Slots& slots) {
+  slots.push_back({Py_mp_subscript, reinterpret_cast<void*>(GetItem)});
+  slots.push_back({Py_mp_ass_subscript, reinterpret_cast<void*>(SetItem)});
+  slots.push_back({Py_mp_length, reinterpret_cast<void*>(Length)});
+}
+
+}  // namespace mxlite::python

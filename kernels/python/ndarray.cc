@@ -1,0 +1,153 @@
+// The NDArray type: its lifetime, attributes and method table.
+#include "python/ndarray.h"
+
+#include "python/dispatcher.h"
+#include "python/numpy.h"
+
+namespace mxlite::python {
+namespace {
+
+void Deallocate(PyObject* self) {
+  auto* object = reinterpret_cast<NDArrayObject*>(self);
+  if (object->weak_references) PyObject_ClearWeakRefs(self);
+  object->array.~Array();
+  PyTypeObject* type = Py_TYPE(self);
+  if (type == ndarray_type) {
+    FreeList<NDArrayObject>::Give(self);
+  } else {
+    type->tp_free(self);
+  }
+  Py_DECREF(type);
+}
+
+PyObject* RefuseConstruction(PyTypeObject*, PyObject*, PyObject*) {
+  return Guarded([]() -> PyObject* {
+    throw Error(ErrorKind::kType, "NDArray cannot be called; make an array with nd.array");
+  });
+}
+
+// Adapts a function of the array to both a getter and a method without arguments.
+template <auto kFunction, class Unused>
+PyObject* OfArray(PyObject* self, Unused*) {
+  return Guarded([&] { return py::object(kFunction(ArrayOf(self))).release().ptr(); });
+}
+
+template <auto kFunction>
+PyGetSetDef Attribute(const char* name, const char* doc) {
+  return {name, OfArray<kFunction, void>, nullptr, doc, nullptr};
+}
+
+template <auto kFunction>
+PyMethodDef Method(const char* name, const char* doc) {
+  return {name, OfArray<kFunction, PyObject>, METH_NOARGS, doc};
+}
+
+py::tuple Shape(const Array& array) { return FromDims(array.shape); }
+py::int_ Rank(const Array& array) { return array.shape.size(); }
+py::int_ Size(const Array& array) { return Product(array.shape); }
+py::object ElementType(const Array& array) { return ScalarType(array.dtype); }
+py::bool_ IsOpaque(const Array& array) { return static_cast<bool>(array.storage->layout); }
+py::bool_ IsWritable(const Array& array) { return !array.storage->read_only; }
+py::object SpecOf(const Array& array) { return FromSpec(array.spec()); }
+py::none WaitToRead(const Array&) { return {}; }
+py::str LayoutName(const Array& array) {
+  return array.storage->layout ? array.storage->layout->name() : "dense";
+}
+
+PyGetSetDef attributes[] = {
+    Attribute<Shape>("shape", "The size of each axis."),
+    Attribute<Rank>("ndim", "The number of axes."),
+    Attribute<Size>("size", "The number of elements."),
+    Attribute<ElementType>("dtype", "The type of the elements, such as numpy.float32."),
+    Attribute<LayoutName>("layout", "How the values lie in memory: 'dense', or such as 'nhwc'."),
+    Attribute<IsOpaque>("is_opaque", "Whether the layout is a backend's own."),
+    Attribute<IsWritable>("writable", "False if it shares a read-only NumPy array."),
+    Attribute<SpecOf>("_spec", nullptr),
+    {},
+};
+
+PyMethodDef methods[] = {
+    Method<CopyToNumPy>("asnumpy", "asnumpy($self)\n--\n\nReturn a copy as a NumPy array."),
+    Method<WaitToRead>("wait_to_read",
+                       "wait_to_read($self)\n--\n\nReturn once the values have been computed."),
+    Method<Wrap>("detach", "detach($self)\n--\n\nReturn an array that shares these values."),
+    Method<ExportToNumPy>("_export", nullptr),
+    {"reshape", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(Reshape)),
+     METH_FASTCALL | METH_KEYWORDS,
+     "reshape($self, *shape, **kwargs)\n--\n\n"
+     "Return a view with another shape, which may use the codes of nd.reshape."},
+    {"_view", View, METH_O, nullptr},
+    {},
+};
+
+PyMemberDef members[] = {
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(NDArrayObject, weak_references), READONLY, nullptr},
+    {},
+};
+
+py::object Empty(const Spec& spec) {
+  if (!spec.strides.empty()) throw Error(ErrorKind::kValue, "a new array cannot be strided");
+  const Array array = ArrayOn(Buffer::Allocate(spec.bytes()), spec);
+  if (spec.layout && spec.layout->is_padded()) std::memset(array.data(), 0, spec.bytes());
+  return Wrap(array);
+}
+
+}  // namespace
+
+py::object NewNDArray() {
+  auto* object = static_cast<NDArrayObject*>(FreeList<NDArrayObject>::Take());
+  object->weak_references = nullptr;
+  new (&object->array) Array;
+  return py::reinterpret_steal<py::object>(PyObject_Init(&object->base, ndarray_type));
+}
+
+py::object Wrap(const Array& array) {
+  py::object object = NewNDArray();
+  ArrayOf(object.ptr()) = array;
+  return object;
+}
+
+void MakeDense(const Array& array) {
+  Storage& storage = *array.storage;
+  // The copy lets other threads run, and one of them may write or convert the storage meanwhile.
+  while (storage.layout) {
+    const uint64_t version = storage.version;
+    const Spec spec{array.shape, array.dtype, nullptr, {}};
+    Array dense = ArrayOn(Buffer::Allocate(spec.bytes()), spec);
+    host::Copy(array, dense);
+    if (!storage.layout || storage.version != version) continue;
+    storage.buffer = dense.storage->buffer;
+    storage.layout = nullptr;
+  }
+}
+
+void CheckWritable(const Array& array) {
+  if (array.storage->read_only) [[unlikely]] {
+    throw Error(ErrorKind::kValue, "the destination shares a read-only NumPy array");
+  }
+}
+
+void BindNDArray(py::module_ module) {
+  Slots slots = {
+      {Py_tp_doc, const_cast<char*>("An array of numbers, in dense or opaque storage.")},
+      {Py_tp_new, reinterpret_cast<void*>(RefuseConstruction)},
+      {Py_tp_dealloc, reinterpret_cast<void*>(Deallocate)},
+      {Py_tp_hash, reinterpret_cast<void*>(PyBaseObject_Type.tp_hash)},
+      {Py_tp_getset, attributes},
+      {Py_tp_methods, methods},
+      {Py_tp_members, members},
+  };
+  AddArithmeticSlots(slots);
+  AddIndexingSlots(slots);
+  slots.push_back({});
+  PyType_Spec spec = {"mxlite.nd.NDArray", sizeof(NDArrayObject), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};
+  py::object type = Checked(PyType_FromSpec(&spec));
+  // Makes NumPy's scalars and arrays leave mixed arithmetic to us.
+  type.attr("__array_priority__") = 1000.0;
+  module.attr("NDArray") = type;
+  ndarray_type = reinterpret_cast<PyTypeObject*>(type.release().ptr());
+  module.def("empty", Empty);
+}
+
+}  // namespace mxlite::python

@@ -1,0 +1,37 @@
+// The NDArray type, as the rest of the binding sees it.
+#pragma once
+
+#include "mxlite/array.h"
+#include "python/interpreter.h"
+
+namespace mxlite::python {
+
+struct NDArrayObject {
+  PyObject base;
+  PyObject* weak_references;
+  Array array;
+};
+
+inline PyTypeObject* ndarray_type;
+
+inline bool IsNDArray(PyObject* object) { return PyObject_TypeCheck(object, ndarray_type); }
+inline Array& ArrayOf(PyObject* object) { return reinterpret_cast<NDArrayObject*>(object)->array; }
+
+// Its array has no storage yet.
+py::object NewNDArray();
+py::object Wrap(const Array& array);
+
+// Swaps a dense buffer in for an opaque one.
+void MakeDense(const Array& array);
+void CheckWritable(const Array& array);
+
+// Each part of the type adds its slots to the list.
+using Slots = std::vector<PyType_Slot>;
+void AddArithmeticSlots(Slots& slots);
+void AddIndexingSlots(Slots& slots);
+PyObject* Reshape(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords);
+PyObject* View(PyObject* self, PyObject* shape);
+
+void BindNDArray(py::module_ module);
+
+}  // namespace mxlite::python

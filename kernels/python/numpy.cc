@@ -1,0 +1,192 @@
+// Copies and views to and from NumPy, and plans that call Python on such views.
+#include "python/numpy.h"
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include "mxlite/executor.h"
+#include "python/ndarray.h"
+
+namespace mxlite::python {
+namespace {
+
+// In the order of DType.
+constexpr int kTypeNumbers[] = {NPY_BOOL,    NPY_INT8,    NPY_INT16,     NPY_INT32,     NPY_INT64,
+                                NPY_UINT8,   NPY_UINT16,  NPY_UINT32,    NPY_UINT64,    NPY_FLOAT16,
+                                NPY_FLOAT32, NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
+
+// Copying this much takes about as long as a kernel that releases the GIL.
+constexpr int64_t kUnlockedCopyBytes = 1 << 20;
+
+PyArrayObject* AsArray(py::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
+
+PyArrayObject* RequireArray(py::handle object) {
+  if (PyArray_Check(object.ptr())) return AsArray(object);
+  throw Error(ErrorKind::kType, "expected a NumPy array, not " + TypeName(object.ptr()));
+}
+
+Dims ShapeOf(PyArrayObject* array) {
+  return {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)};
+}
+
+// With null `data`, NumPy allocates. An opaque spec gives its physical shape.
+py::object NewArray(const Spec& spec, const void* data, int flags) {
+  const Dims& shape = spec.layout ? spec.layout->physical_shape() : spec.shape;
+  const SmallVector<npy_intp, 8> extents(shape.begin(), shape.end());
+  SmallVector<npy_intp, 8> strides;
+  for (int64_t stride : spec.strides) strides.push_back(stride * SizeOf(spec.dtype));
+  return Checked(PyArray_New(&PyArray_Type, static_cast<int>(shape.size()), extents.data(),
+                             kTypeNumbers[static_cast<int>(spec.dtype)],
+                             strides.empty() ? nullptr : strides.data(), const_cast<void*>(data), 0,
+                             flags, nullptr));
+}
+
+py::object NewView(const Spec& spec, const void* data, bool writable, py::capsule owner) {
+  py::object view = NewArray(spec, data, writable ? NPY_ARRAY_WRITEABLE : 0);
+  if (PyArray_SetBaseObject(AsArray(view), owner.release().ptr()) < 0) {
+    throw py::error_already_set();
+  }
+  return view;
+}
+
+// A traceback can keep a lent view long after the call, so the view keeps the buffer.
+py::object Lend(const Spec& spec, const void* data, bool writable, Buffer* buffer) {
+  const auto drop = [](void* held) { delete static_cast<Ref<Buffer>*>(held); };
+  return NewView(spec, data, writable, py::capsule(new Ref<Buffer>(buffer), +drop));
+}
+
+Array Borrow(py::handle values, const Spec& spec) {
+  const auto release = [](void* owner) { Py_DECREF(static_cast<PyObject*>(owner)); };
+  Array array =
+      ArrayOn(Buffer::Borrow(PyArray_DATA(AsArray(values)), values.inc_ref().ptr(), release), spec);
+  array.storage->exports = 1;
+  return array;
+}
+
+py::object Share(py::handle object) {
+  PyArrayObject* values = RequireArray(object);
+  if (!PyArray_ISCARRAY_RO(values)) {
+    throw Error(ErrorKind::kValue,
+                "only a C-contiguous, aligned array in native byte order can be shared");
+  }
+  const DType dtype = ToDType(reinterpret_cast<PyObject*>(PyArray_DESCR(values)));
+  const Spec spec{ShapeOf(values), dtype, nullptr, {}};
+  CheckSpec(spec);
+  const Array array = Borrow(object, spec);
+  array.storage->read_only = !PyArray_ISWRITEABLE(values);
+  return Wrap(array);
+}
+
+py::object CopyOf(py::handle object, DType dtype) {
+  PyArrayObject* values = RequireArray(object);
+  const Spec spec{ShapeOf(values), dtype, nullptr, {}};
+  CheckSpec(spec);
+  const Array array = ArrayOn(Buffer::Allocate(spec.bytes()), spec);
+  const py::object view = NewArray(spec, array.data(), NPY_ARRAY_WRITEABLE);
+  if (PyArray_CopyInto(AsArray(view), values) < 0) throw py::error_already_set();
+  return Wrap(array);
+}
+
+// Calls `function(arguments, inputs, outputs)`, each a tuple. Input views are read-only.
+class PythonPlan final : public Plan {
+ public:
+  PythonPlan(py::object function, std::vector<Spec> inputs, std::vector<Spec> outputs,
+             size_t argument_count)
+      : function_(std::move(function)),
+        inputs_(std::move(inputs)),
+        outputs_(std::move(outputs)),
+        argument_count_(argument_count) {}
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    py::tuple arguments(argument_count_), sources(inputs.size()), destinations(outputs.size());
+    for (size_t index = 0; index < argument_count_; ++index) {
+      const Scalar& scalar = context.arguments[index];
+      arguments[index] = scalar.is_integer ? py::cast(scalar.integer) : py::cast(scalar.real);
+    }
+    auto buffer = context.buffers.begin();
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      sources[index] = Lend(inputs_[index], inputs[index], false, *buffer++);
+    }
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      destinations[index] = Lend(outputs_[index], outputs[index], true, *buffer++);
+    }
+    function_(arguments, sources, destinations);
+  }
+
+ private:
+  py::object function_;
+  std::vector<Spec> inputs_;
+  std::vector<Spec> outputs_;
+  size_t argument_count_;
+};
+
+}  // namespace
+
+DType ToDType(py::handle dtype) {
+  if (PyArray_DescrCheck(dtype.ptr())) {
+    const int number = reinterpret_cast<PyArray_Descr*>(dtype.ptr())->type_num;
+    const auto* found =
+        std::ranges::find(kTypeNumbers, number == NPY_LONGLONG ? NPY_INT64 : number);
+    if (found != std::end(kTypeNumbers)) return static_cast<DType>(found - kTypeNumbers);
+  }
+  throw Error(ErrorKind::kType, "arrays cannot hold " + std::string(py::repr(dtype)));
+}
+
+py::object FromDType(DType dtype) {
+  return Checked(
+      reinterpret_cast<PyObject*>(PyArray_DescrFromType(kTypeNumbers[static_cast<int>(dtype)])));
+}
+
+py::object ScalarType(DType dtype) {
+  return Checked(PyArray_TypeObjectFromType(kTypeNumbers[static_cast<int>(dtype)]));
+}
+
+bool IsNumPyArray(PyObject* object) { return PyArray_Check(object); }
+
+bool IsNumPyInteger(PyObject* object) { return PyArray_IsScalar(object, Integer); }
+
+bool IsRealNumber(PyObject* object) {
+  return PyLong_Check(object) || PyFloat_Check(object) || IsNumPyInteger(object) ||
+         PyArray_IsScalar(object, Floating) || PyArray_IsScalar(object, Bool);
+}
+
+py::object CopyToNumPy(const Array& array) {
+  const Spec spec{array.shape, array.dtype, nullptr, {}};
+  py::object copy = NewArray(spec, nullptr, 0);
+  if (array.storage->layout || !array.strides.empty()) {
+    Array destination = Borrow(copy, spec);
+    host::Copy(array, destination);
+    return copy;
+  }
+  const Ref<Buffer> held = array.storage->buffer;
+  const auto copy_bytes = [to = PyArray_DATA(AsArray(copy)), from = array.data(), &spec] {
+    std::memcpy(to, from, spec.bytes());
+  };
+  spec.bytes() < kUnlockedCopyBytes ? copy_bytes() : WithoutGil(copy_bytes);
+  return copy;
+}
+
+py::object ExportToNumPy(const Array& array) {
+  MakeDense(array);
+  const auto end_export = [](void* held) {
+    const std::unique_ptr<Ref<Storage>> storage(static_cast<Ref<Storage>*>(held));
+    --(*storage)->exports;
+    (*storage)->MarkWritten();
+  };
+  py::capsule owner(new Ref<Storage>(array.storage), +end_export);
+  ++array.storage->exports;
+  return NewView(array.spec(), array.data(), !array.storage->read_only, std::move(owner));
+}
+
+void BindNumPy(py::module_ module) {
+  if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
+  module.def("share", Share);
+  module.def("copy_of", CopyOf);
+  module.def("python_plan", [](py::object function, std::vector<Spec> inputs,
+                               std::vector<Spec> outputs, size_t argument_count) {
+    return Ref<Plan>(Make<PythonPlan>(function, inputs, outputs, argument_count));
+  });
+}
+
+}  // namespace mxlite::python

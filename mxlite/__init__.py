@@ -1,0 +1,40 @@
+"""mxlite: a tensor-operator runtime for CPUs, with MXNet's imperative interface."""
+
+from mxlite import _loader  # noqa: F401
+
+# isort: split
+from mxlite import backends, nd, random  # noqa: F401
+from mxlite import nd as ndarray
+from mxlite.config import available_backends, backend, check_kernels, log_dispatch, on_fallback, set_backend
+from mxlite.context import Context, cpu, current_context, gpu
+from mxlite.dispatch.explain import explain
+from mxlite.dispatch.profile import profile, stats
+from mxlite.errors import FallbackError, FallbackWarning, KernelMismatchError, MXNetError
+from mxlite.threads import get_num_threads, set_num_threads
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Context",
+    "FallbackError",
+    "FallbackWarning",
+    "KernelMismatchError",
+    "MXNetError",
+    "available_backends",
+    "backend",
+    "check_kernels",
+    "cpu",
+    "current_context",
+    "explain",
+    "get_num_threads",
+    "gpu",
+    "log_dispatch",
+    "nd",
+    "ndarray",
+    "on_fallback",
+    "profile",
+    "random",
+    "set_backend",
+    "set_num_threads",
+    "stats",
+]

@@ -1,0 +1,154 @@
+"""Settings: the process's defaults from the environment, and overrides for one thread or task."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from mxlite import _core
+from mxlite.errors import InvalidValueError, suggestion
+
+BACKENDS = ("auto", "onednn", "loops", "numpy")
+
+
+class Settings(NamedTuple):
+    """All that a user can switch. It is part of every plan's key."""
+
+    backend: str
+    fallback: str
+    log: bool
+    check: bool
+
+
+# Each setting's values, the default first. MXLITE_<NAME> sets it.
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "backend": BACKENDS,
+    "fallback": ("allow", "warn", "raise"),
+    "log": (False, True),
+    "check": (False, True),
+}
+
+# MXNet's switches: the setting, and its values for off and for on. Ours win over them.
+_MXNET_VARIABLES: dict[str, tuple[str, Any, Any]] = {
+    "MXNET_MKLDNN_ENABLED": ("backend", "loops", "auto"),
+    "MXNET_ONEDNN_ENABLED": ("backend", "loops", "auto"),
+    "MXNET_STORAGE_FALLBACK_LOG_VERBOSE": ("fallback", "allow", "warn"),
+    "MXNET_MKLDNN_DEBUG": ("check", False, True),
+}
+
+_SWITCH_WORDS = {
+    "0": False,
+    "false": False,
+    "off": False,
+    "no": False,
+    "1": True,
+    "true": True,
+    "on": True,
+    "yes": True,
+}
+
+# The core carries the settings as one word, with this many bits for each.
+_FIELD_BITS = 4
+_FIELD_MASK = (1 << _FIELD_BITS) - 1
+
+
+def _choose(label: str, value: object, choices: tuple[Any, ...]) -> int:
+    if not isinstance(value, str | int) or value not in choices:
+        names = [str(choice) for choice in choices]
+        raise InvalidValueError(
+            f"{label} is {value!r}, expected one of {', '.join(names)}.{suggestion(str(value), names)}"
+        )
+    return choices.index(value)
+
+
+def _encode(name: str, value: object, label: str | None = None) -> tuple[int, int]:
+    """Return the mask and the bits of one setting."""
+    index = _choose(label or name, value, _CHOICES[name])
+    if value == "onednn" and not _core.onednn.available:
+        raise InvalidValueError(f"{label or name} is 'onednn', but this build of mxlite has no oneDNN")
+    shift = _FIELD_BITS * Settings._fields.index(name)
+    return _FIELD_MASK << shift, index << shift
+
+
+@functools.cache
+def decode(modes: int) -> Settings:
+    """Return the settings that the core's word stands for."""
+    fields = enumerate(Settings._fields)
+    return Settings(*(_CHOICES[name][modes >> _FIELD_BITS * place & _FIELD_MASK] for place, name in fields))
+
+
+def settings() -> Settings:
+    """Return the settings of this thread or task."""
+    return decode(_core.modes())
+
+
+def available_backends() -> tuple[str, ...]:
+    """Return the backend names that this build accepts."""
+    return tuple(name for name in BACKENDS if name != "onednn" or _core.onednn.available)
+
+
+def _override(name: str, value: object) -> contextlib.AbstractContextManager[None]:
+    mask, bits = _encode(name, value)  # A wrong value is refused here, even without a `with`.
+
+    @contextlib.contextmanager
+    def overridden() -> Iterator[None]:
+        token = _core.mode_overrides.set(_core.mode_overrides.get(0) & ~mask | mask << 32 | bits)
+        try:
+            yield
+        finally:
+            _core.mode_overrides.reset(token)
+
+    return overridden()
+
+
+def backend(name: str) -> contextlib.AbstractContextManager[None]:
+    """Use the backend 'auto', 'onednn', 'loops' or 'numpy' in this thread or task. Arrays cross freely."""
+    return _override("backend", name)
+
+
+def set_backend(name: str) -> None:
+    """Change the process's default backend."""
+    _core.set_default_modes(*_encode("backend", name))
+
+
+def on_fallback(action: str) -> contextlib.AbstractContextManager[None]:
+    """'allow' calls that fall back to NumPy, 'warn' once for each operator, or 'raise' before they run."""
+    return _override("fallback", action)
+
+
+def log_dispatch(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Print a line to standard error for each call."""
+    return _override("log", enabled)
+
+
+def check_kernels(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Compare each kernel's result with the NumPy reference, and raise at the first that differs."""
+    return _override("check", enabled)
+
+
+def variable(name: str) -> str:
+    """Return an environment variable as our settings spell it, or '' if it is not set."""
+    return os.environ.get(name, "").strip().lower()
+
+
+def _switch(name: str) -> bool:
+    _choose(name, variable(name), tuple(_SWITCH_WORDS))
+    return _SWITCH_WORDS[variable(name)]
+
+
+def _read_environment() -> None:
+    for name, (setting, off, on) in _MXNET_VARIABLES.items():
+        # One that only asks for the default must not undo its twin.
+        if variable(name) and (value := on if _switch(name) else off) != _CHOICES[setting][0]:
+            _core.set_default_modes(*_encode(setting, value))
+    for setting, choices in _CHOICES.items():
+        if variable(name := f"MXLITE_{setting.upper()}"):
+            value = _switch(name) if isinstance(choices[0], bool) else variable(name)
+            _core.set_default_modes(*_encode(setting, value, name))
+    if limit := variable("MXLITE_MAX_ISA"):
+        _choose("MXLITE_MAX_ISA", limit, ("portable", "avx2", "avx512"))
+        _core.loops.limit_isa(limit)
+
+
+_read_environment()

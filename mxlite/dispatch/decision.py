@@ -1,0 +1,70 @@
+"""Walking the dispatch table for one call."""
+
+from typing import NamedTuple
+
+from mxlite.dispatch.operator import Operator
+from mxlite.dispatch.plan import Call, Decline, Plan
+from mxlite.dispatch.spec import Spec, Storage
+from mxlite.dispatch.table import Row, rows
+from mxlite.errors import MXNetError
+
+
+class Decision(NamedTuple):
+    """The row that serves a call, and why no earlier one does."""
+
+    op: Operator
+    call: Call  # As the chosen row was shown it.
+    declined: tuple[tuple[Row, str], ...]
+    row: Row
+    plan: Plan
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.row.backend == "numpy" != self.call.settings.backend
+
+    @property
+    def reason(self) -> str:
+        """Say why no earlier kernel ran. It is empty when the first choice did."""
+        if self.declined:
+            return "; ".join(f"{row.backend} {row.name}: {reason}" for row, reason in self.declined)
+        if self.row.backend != "numpy":
+            return ""
+        setting = self.call.settings.backend
+        return f"backend {setting} has no kernel for {self.op.name}" if self.is_fallback else "the backend is numpy"
+
+    def input_name(self, position: int) -> str:
+        if self.op.is_variadic():
+            return f"input {position}"
+        return [name for place, name in enumerate(self.op.input_names()) if place not in self.call.absent][position]
+
+
+def _shown_to(row: Row, call: Call) -> Call:
+    def shown(specs: tuple[Spec, ...]) -> tuple[Spec, ...]:
+        return tuple(spec if spec.storage in row.storage else spec.dense() for spec in specs)
+
+    return call._replace(inputs=shown(call.inputs), outputs=shown(call.outputs))
+
+
+def _ask(row: Row, op: Operator, call: Call, shown: Call) -> Plan | Decline:
+    arrays = call.inputs + call.outputs
+    if row.backend != "numpy":
+        for spec in arrays:
+            if spec.size == 0:
+                return Decline(f"shape {spec.shape} has no elements")
+    # Conversions are made by this very operator, so it cannot ask for one.
+    if op.casts_to_out and shown != call:
+        return Decline(f"it does not take {next(spec for spec in arrays if spec.storage not in row.storage)}")
+    if Storage.DENSE not in row.storage and not any(spec.storage in row.storage for spec in arrays):
+        return Decline(f"no array's storage is {str(row.storage.name).lower()}")
+    return row.build(op, shown)
+
+
+def decide(op: Operator, call: Call) -> Decision:
+    declined = []
+    for row in rows(type(op), call.settings.backend):
+        shown = _shown_to(row, call)
+        answer = _ask(row, op, call, shown)
+        if isinstance(answer, Plan):
+            return Decision(op, shown, tuple(declined), row, answer)
+        declined.append((row, answer.reason))
+    raise MXNetError("no kernel serves this call")

@@ -1,0 +1,115 @@
+"""Where calls enter the dispatcher: operator functions, and the hooks that the core calls on a cache miss."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from mxlite import _core, config
+from mxlite.dispatch.attributes import Argument, parse, plain
+from mxlite.dispatch.operator import REQUIRED, Operator, find_operator
+from mxlite.dispatch.plan import Call
+from mxlite.dispatch.profile import observe
+from mxlite.dispatch.route import Destination, compose
+from mxlite.dispatch.spec import Spec
+from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError
+
+# In the order of the core's Request. A write into one of the call's inputs is the in-place request.
+_REQUESTS = ("write", "add", "null")
+
+
+@functools.cache
+def function(definition: type[Operator]) -> _core.Function:
+    """Return the callable of an operator."""
+    inputs = [(name.strip("?"), name.endswith("?")) for name in definition.inputs if not name.startswith("*")]
+    attributes = [
+        (name, (0 if attribute.default is REQUIRED else attribute.default) if attribute.is_argument else None)
+        for name, attribute in definition.attributes().items()
+    ]
+    result = _core.new_function(definition, inputs, definition.is_variadic(), attributes)
+    vars(result).update(
+        __name__=definition.name,
+        __qualname__=definition.name,
+        __module__="mxlite.nd",
+        __doc__=definition.__doc__,
+        _definition=definition,
+    )
+    return result
+
+
+def invoke(function: _core.Function, /, *args: Any, req: str = "write", **kwargs: Any) -> Any:
+    """Call an operator with a request for `out=`: 'write' (or 'inplace'), 'add', or 'null', which only validates."""
+    request = "write" if req == "inplace" else req
+    if request not in _REQUESTS:
+        raise InvalidValueError(f"req is {req!r}, expected one of write, inplace, add, null")
+    if request != "write" and kwargs.get("out") is None:
+        raise InvalidValueError(f"req is {req!r}, which needs out=")
+    return _core.invoke(function, args, kwargs, _REQUESTS.index(request))
+
+
+@contextlib.contextmanager
+def _naming(definition: type[Operator], label: object) -> Iterator[None]:
+    try:
+        yield
+    except MXNetError as error:
+        subject = definition.name if label is None else f"{definition.name} {label!r}"
+        raise type(error)(f"{subject}: {error}") from None
+
+
+def _parse(definition: type[Operator], attributes: Mapping[str, object], label: object) -> Operator:
+    with _naming(definition, label):
+        return definition(**attributes)
+
+
+def _parse_argument(definition: type[Operator], name: str, value: object, label: object) -> float:
+    with _naming(definition, label):
+        number: float = parse(name, value, Argument)
+        return number
+
+
+def _check_destinations(op: Operator, inferred: Sequence[Spec], destinations: Sequence[Destination]) -> None:
+    if len(destinations) != len(inferred):
+        raise InvalidValueError(f"out has {len(destinations)} arrays, expected {len(inferred)}")
+    for result, (given, _) in zip(inferred, destinations, strict=True):
+        if given.shape != result.shape:
+            raise InvalidValueError(f"out has shape {given.shape}, expected the result's {result.shape}")
+        if given.dtype != result.dtype and not op.casts_to_out:
+            raise InvalidTypeError(f"out has dtype {given.dtype}, expected the result's {result.dtype}")
+
+
+def _resolve(
+    definition: type[Operator],
+    attributes: Mapping[str, object],
+    label: object,
+    inputs: Sequence[Spec | None],
+    given: Sequence[tuple[Spec, bool]],
+    request: int,
+    modes: int,
+    threads: int,
+) -> _core.Route:
+    """Validate a call that missed the cache, and decide its route."""
+    with _naming(definition, label):
+        op = definition(**attributes)
+        inferred = op.infer(*(spec and spec.dense() for spec in inputs))
+        outputs = (inferred,) if isinstance(inferred, Spec) else tuple(inferred)
+        for spec in outputs:
+            _core.check_spec(spec)
+        destinations = [Destination(*destination) for destination in given]
+        if destinations:
+            _check_destinations(op, outputs, destinations)
+            outputs = tuple(destination.spec for destination in destinations)
+        present = tuple(spec for spec in inputs if spec is not None)
+        absent = tuple(position for position, spec in enumerate(inputs) if spec is None)
+        call = Call(present, outputs, bool(destinations), config.decode(modes), threads, absent)
+        return compose(op, call, destinations, adds=_REQUESTS[request] == "add")
+
+
+_core.set_hooks(
+    spec=Spec,
+    plain=plain,
+    parse=_parse,
+    parse_argument=_parse_argument,
+    resolve=_resolve,
+    find_function=lambda name: function(find_operator(name)),
+    observe=observe,
+)

@@ -1,0 +1,116 @@
+"""Asking the dispatcher what it would do with a call."""
+
+from typing import Any, NamedTuple
+
+from mxlite import _core
+from mxlite.dispatch.entry import function
+from mxlite.dispatch.operator import find_operator
+from mxlite.dispatch.route import Conversion, Description
+from mxlite.dispatch.spec import Spec
+from mxlite.dispatch.table import Row, rows
+from mxlite.dispatch.text_table import format_table
+from mxlite.errors import InvalidTypeError
+
+
+class Candidate(NamedTuple):
+    """A row of the dispatch table, and what came of it."""
+
+    backend: str
+    name: str
+    kind: str
+    verdict: str  # "declined", "chosen", "not reached" or "excluded" (by the backend setting).
+    reason: str
+
+
+class Packing(NamedTuple):
+    """Weights that the kernel reads in a form of its own."""
+
+    inputs: tuple[str, ...]
+    nbytes: int
+    is_cached: bool  # If not, this call packs them.
+    is_shared: bool  # If so, every call does.
+
+    def __str__(self) -> str:
+        subject = f"{', '.join(self.inputs)} ({self.nbytes:,} bytes)"
+        if self.is_shared:
+            return f"repack {subject} on every call: NumPy shares the memory and could change it"
+        return f"no repack: packed {subject} is cached" if self.is_cached else f"repack {subject}, once"
+
+
+class Explanation(NamedTuple):
+    """The dispatcher's decision for one call. Printing it gives a report."""
+
+    op: str
+    backend: str
+    kernel: str
+    reason: str
+    is_fallback: bool
+    candidates: tuple[Candidate, ...]
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+    reorders: int
+    conversions: tuple[Conversion, ...]
+    packings: tuple[Packing, ...]
+
+    def __str__(self) -> str:
+        table = format_table(
+            [("->" if candidate.verdict == "chosen" else "", *candidate) for candidate in self.candidates]
+        )
+        lines = [
+            f"{self.op} runs on {self.backend}: {self.kernel}{' (a fallback)' * self.is_fallback}",
+            f"in:  {', '.join(map(str, self.inputs)) or 'nothing'}",
+            f"out: {', '.join(map(str, self.outputs))}",
+            table,
+            *map(str, self.conversions),
+            *(["the kernel reorders as it copies"] * (self.reorders > len(self.conversions))),
+            *map(str, self.packings),
+        ]
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def _candidates(description: Description) -> tuple[Candidate, ...]:
+    decision = description.decision
+    setting = decision.call.settings.backend
+    verdicts = {row: ("declined", reason) for row, reason in decision.declined}
+    verdicts[decision.row] = ("chosen", decision.plan.kernel)
+    allowed = rows(type(decision.op), setting)
+
+    def candidate(row: Row) -> Candidate:
+        otherwise = ("not reached", "") if row in allowed else ("excluded", f"the backend is {setting}")
+        return Candidate(row.backend, row.name, row.kind.value, *verdicts.get(row, otherwise))
+
+    return tuple(map(candidate, dict.fromkeys([*allowed, *rows(type(decision.op))])))
+
+
+def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:
+    """Say how `op(*args, **kwargs)` would run, without running it. `op` is an operator of `nd`, or its name."""
+    if isinstance(op, str):
+        op = function(find_operator(op))
+    if not isinstance(op, _core.Function):
+        raise InvalidTypeError(f"explain: {op!r} is not an operator, such as nd.Convolution or 'broadcast_add'")
+    description, cached, shared = _core.describe(op, args, kwargs)
+    decision = description.decision
+    packings = tuple(
+        Packing(
+            tuple(decision.input_name(source.position) for source in packed.sources),
+            packed.nbytes,
+            is_cached,
+            any(shared[source.position] for source in packed.sources),
+        )
+        for packed, is_cached in zip(description.packings, cached, strict=True)
+    )
+    return Explanation(
+        decision.op.name,
+        decision.row.backend,
+        decision.plan.kernel,
+        decision.reason,
+        decision.is_fallback,
+        _candidates(description),
+        description.inputs,
+        description.outputs,
+        description.reorders,
+        description.conversions,
+        packings,
+    )

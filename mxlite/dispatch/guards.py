@@ -1,0 +1,62 @@
+"""The guard rails that run as steps of a route: refusing fallbacks, and checking kernels."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from mxlite import _core
+from mxlite.dispatch.caller import find_caller
+from mxlite.dispatch.decision import Decision
+from mxlite.dispatch.reference import Values, read_logical
+from mxlite.dispatch.spec import Spec
+from mxlite.errors import FallbackError, FallbackWarning, KernelMismatchError
+
+# As a share of a result's largest magnitude. Integers must be equal.
+_TOLERANCES = {"float16": 1e-2, "float32": 2e-4, "float64": 1e-10}
+
+_warned: set[str] = set()
+
+
+def fallback_plan(decision: Decision) -> _core.NativePlan:
+    """Return the step that warns or raises ahead of a fallback."""
+    name = decision.op.name
+    message = (
+        f"{name} on {', '.join(map(str, decision.call.inputs)) or 'no input'} falls back to NumPy: {decision.reason}"
+    )
+
+    def object_to_it(*_: object) -> None:
+        if decision.call.settings.fallback == "raise":
+            raise FallbackError(message)
+        if name not in _warned:
+            _warned.add(name)
+            warnings.warn_explicit(message, FallbackWarning, *find_caller())
+
+    return _core.python_plan(object_to_it, [], [], 0)
+
+
+@np.errstate(all="ignore")
+def first_difference(actual: Values, expected: Values) -> tuple[int, ...] | None:
+    """Return the index of the first value that differs by more than rounding, if there is one."""
+    agrees = actual == expected
+    if tolerance := _TOLERANCES.get(actual.dtype.name):
+        scale = float(np.abs(expected).max(initial=0, where=np.isfinite(expected)))
+        allowed = tolerance * scale + float(np.finfo(actual.dtype).tiny)
+        agrees |= (np.abs(actual.astype(np.float64) - expected) <= allowed) | (np.isnan(actual) & np.isnan(expected))
+    return None if agrees.all() else tuple(map(int, np.unravel_index(np.argmin(agrees), agrees.shape)))
+
+
+def check_plan(decision: Decision, specs: Sequence[Spec]) -> _core.NativePlan:
+    """Return the step that compares a kernel's outputs with the reference's. `specs` has both, in that order."""
+
+    def compare(_: Sequence[float], inputs: Sequence[Values], __: Sequence[Values]) -> None:
+        values = list(map(read_logical, inputs, specs))
+        count = len(values) // 2
+        for actual, expected in zip(values[:count], values[count:], strict=True):
+            if (index := first_difference(actual, expected)) is not None:
+                raise KernelMismatchError(
+                    f"{decision.op!r} on {', '.join(map(str, decision.call.inputs))}: {decision.row.backend} kernel "
+                    f"{decision.plan.kernel} gave {actual[index]} at {index}, but the reference gives {expected[index]}"
+                )
+
+    return _core.python_plan(compare, specs, [], 0)

@@ -1,0 +1,161 @@
+"""Recording what the dispatcher runs: profiles, the dispatch log, and the counters."""
+
+import contextlib
+import contextvars
+import json
+import os
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlite import _core
+from mxlite.dispatch.caller import find_caller
+from mxlite.dispatch.route import Description
+from mxlite.dispatch.spec import Spec
+from mxlite.dispatch.text_table import format_seconds, format_table
+
+
+class Event(NamedTuple):
+    """One call that ran. Its time includes its conversions and packing."""
+
+    op: str
+    backend: str
+    kernel: str
+    reason: str  # Why no earlier kernel ran; empty when the first choice did.
+    seconds: float
+    start: float  # On the clock of time.monotonic.
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+    reorders: int
+    repacks: int
+    is_fallback: bool
+    filename: str
+    lineno: int
+    thread: int
+
+    def __str__(self) -> str:
+        counts = (("reorder", self.reorders), ("repack", self.repacks))
+        return "".join(
+            [
+                f"{self.op}({', '.join(map(str, self.inputs))}) -> {', '.join(map(str, self.outputs))}",
+                f" by {self.backend} {self.kernel} in {format_seconds(self.seconds)}",
+                *(f", {count} {noun}{'s' * (count > 1)}" for noun, count in counts if count),
+                f", at {self.filename}:{self.lineno}",
+                f" (fallback: {self.reason})" if self.is_fallback else "",
+            ]
+        )
+
+
+class Profile:
+    """The calls that ran inside `with mx.profile()`. Printing it gives the summary."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    def summary(self) -> str:
+        """Return a table by operator and kernel, the costliest first, and the reasons for fallbacks."""
+        groups: dict[tuple[str, str, str], list[Event]] = defaultdict(list)
+        for event in self.events:
+            groups[event.op, event.backend, event.kernel].append(event)
+        total = _seconds(self.events)
+
+        def row(labels: tuple[str, str, str], events: list[Event]) -> list[object]:
+            counts = (sum(getattr(event, name) for event in events) for name in ("reorders", "repacks", "is_fallback"))
+            share = _seconds(events) / total if total else 0
+            return [*labels, len(events), format_seconds(_seconds(events)), f"{share:.1%}", *counts]
+
+        header = ["operator", "backend", "kernel", "calls", "time", "share", "reorders", "repacks", "fallbacks"]
+        ranked = sorted(groups.items(), key=lambda group: -_seconds(group[1]))
+        rows = [header, *(row(*group) for group in ranked), row(("total", "", ""), self.events)]
+        fallbacks = dict.fromkeys(
+            f"  {event.op} at {event.filename}:{event.lineno}: {event.reason}"
+            for event in self.events
+            if event.is_fallback
+        )
+        return "\n".join(
+            [format_table(rows, range(3, len(header))), *(["", "Fallbacks:", *fallbacks] * bool(fallbacks))]
+        )
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write the events as a Chrome trace, which ui.perfetto.dev opens."""
+        origin = min((event.start for event in self.events), default=0)
+        slices = [
+            {
+                "name": event.op,
+                "cat": event.backend,
+                "ph": "X",
+                "ts": (event.start - origin) * 1e6,
+                "dur": event.seconds * 1e6,
+                "pid": os.getpid(),
+                "tid": event.thread,
+                "args": {
+                    **{name: getattr(event, name) for name in ("kernel", "reason", "reorders", "repacks")},
+                    "inputs": list(map(str, event.inputs)),
+                    "outputs": list(map(str, event.outputs)),
+                    "source": f"{event.filename}:{event.lineno}",
+                },
+            }
+            for event in self.events
+        ]
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump({"traceEvents": slices, "displayTimeUnit": "ns"}, file)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+
+def _seconds(events: list[Event]) -> float:
+    return sum(event.seconds for event in events)
+
+
+_open_profiles: list[Profile] = []
+_own_profiles: contextvars.ContextVar[tuple[Profile, ...]] = contextvars.ContextVar("mxlite_profiles", default=())
+
+
+@contextlib.contextmanager
+def profile() -> Iterator[Profile]:
+    """Record the calls of this thread or task, and of other threads that have no profile of their own."""
+    recording = Profile()
+    _core.waitall()
+    token = _own_profiles.set((*_own_profiles.get(), recording))
+    _open_profiles.append(recording)
+    _core.count_profiles(+1)
+    try:
+        yield recording
+        _core.waitall()
+    finally:
+        _core.count_profiles(-1)
+        _open_profiles.remove(recording)
+        _own_profiles.reset(token)
+
+
+def observe(description: Description, start: float, seconds: float, repacks: int) -> None:
+    """Take the core's word of a run, which it sends while a profile is open or the log is on."""
+    decision = description.decision
+    event = Event(
+        decision.op.name,
+        decision.row.backend,
+        decision.plan.kernel,
+        decision.reason,
+        seconds,
+        start,
+        description.inputs,
+        description.outputs,
+        description.reorders,
+        repacks,
+        decision.is_fallback,
+        *find_caller(),
+        threading.get_native_id(),
+    )
+    if decision.call.settings.log:
+        print(f"mxlite: {event}", file=sys.stderr)
+    still_open = list(_open_profiles)  # A task can outlive the profile that it inherited.
+    for recording in [own for own in _own_profiles.get() if own in still_open] or still_open:
+        recording.events.append(event)
+
+
+def stats() -> dict[str, int]:
+    """Return the process's counters since import, and the present sizes of its caches."""
+    return {**_core.counters(), "plans": _core.plan_count()}

@@ -1,0 +1,78 @@
+"""Running an operator's NumPy reference as a plan, on arrays in any layout."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mxlite import _core
+from mxlite.dispatch.operator import Operator
+from mxlite.dispatch.plan import Call
+from mxlite.dispatch.spec import Spec
+from mxlite.errors import MXNetError, OutOfMemoryError
+
+Values: TypeAlias = NDArray[Any]
+# Gets the run-time arguments and views of the inputs and outputs, in their physical shapes.
+PythonKernel: TypeAlias = Callable[[Sequence[float], Sequence[Values], Sequence[Values]], None]
+
+
+def _by_logical_axis(physical: Values, layout: _core.Layout) -> tuple[Values, list[int]]:
+    """Return a view that has the tiles of each logical axis side by side, and the padded logical shape."""
+    padded = [1] * len(layout.shape)
+    for axis, extent in layout.tiles:
+        padded[axis] *= extent
+    return physical.transpose(np.argsort([axis for axis, _ in layout.tiles], kind="stable")), padded
+
+
+def read_logical(physical: Values, spec: Spec) -> Values:
+    if spec.layout is None:
+        return physical
+    view, padded = _by_logical_axis(physical, spec.layout)
+    return view.reshape(padded)[tuple(map(slice, spec.shape))]
+
+
+def _write_logical(physical: Values, spec: Spec, values: Values) -> None:
+    if spec.layout is not None:
+        physical, padded = _by_logical_axis(physical, spec.layout)
+        padding = [(0, room - extent) for room, extent in zip(padded, spec.shape, strict=True)]
+        values = np.pad(values, padding).reshape(physical.shape)
+    np.copyto(physical, values, casting="unsafe")
+
+
+def argument_names(op: Operator) -> list[str]:
+    return [name for name, attribute in op.attributes().items() if attribute.is_argument]
+
+
+def reference_plan(op: Operator, call: Call) -> _core.NativePlan:
+    """Return a plan that reads `call.inputs` and writes `call.outputs`, whatever their storage."""
+    names = argument_names(op)
+
+    def compute(arguments: Sequence[float], inputs: Sequence[Values]) -> Sequence[Any]:
+        current = copy.copy(op) if names else op
+        vars(current).update(zip(names, arguments, strict=True))
+        values: list[Values | None] = list(map(read_logical, inputs, call.inputs))
+        for position in call.absent:
+            values.insert(position, None)
+        results = current.reference(*values)
+        return results if isinstance(results, list | tuple) else [results]
+
+    @np.errstate(all="ignore")
+    def run(arguments: Sequence[float], inputs: Sequence[Values], outputs: Sequence[Values]) -> None:
+        try:
+            results = compute(arguments, inputs)
+        except MXNetError as error:
+            raise type(error)(f"{op.name}: {error}") from None
+        except MemoryError as error:
+            raise OutOfMemoryError(f"{op.name}: {error}") from None
+        shapes, inferred = (
+            [np.shape(result) or (1,) for result in results],
+            [spec.shape or (1,) for spec in call.outputs],
+        )
+        if shapes != inferred:
+            raise MXNetError(f"{op.name}: its reference gave shapes {shapes}, but it inferred {inferred}")
+        for output, spec, result in zip(outputs, call.outputs, results, strict=True):
+            _write_logical(output, spec, result)
+
+    return _core.python_plan(run, call.inputs, call.outputs, len(names))

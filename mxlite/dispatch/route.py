@@ -1,0 +1,186 @@
+"""Composing a call's route: the chosen kernel, with the conversions and packing that it needs."""
+
+import itertools
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mxlite import _core
+from mxlite.config import Settings
+from mxlite.dispatch import guards
+from mxlite.dispatch.decision import Decision, decide
+from mxlite.dispatch.operator import Operator, find_operator
+from mxlite.dispatch.plan import Call, Input, Packed
+from mxlite.dispatch.reference import reference_plan
+from mxlite.dispatch.spec import Spec
+
+
+class Destination(NamedTuple):
+    """An array given as `out=`."""
+
+    spec: Spec
+    is_replaceable: bool  # Nothing else sees its buffer, so it may take on the kernel's layout.
+
+
+class Conversion(NamedTuple):
+    """A copy that a route makes before or after its kernel."""
+
+    subject: str
+    source: Spec
+    target: Spec
+    backend: str
+    kernel: str
+
+    def __str__(self) -> str:
+        layouts = f"{self.source.layout_name} -> {self.target.layout_name}"
+        return f"reorder {self.subject}: {layouts}, by {self.backend} {self.kernel}"
+
+
+class Description(NamedTuple):
+    """What a route does, for explanations, profiles and logs."""
+
+    decision: Decision
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+    conversions: tuple[Conversion, ...]
+    packings: tuple[Packed, ...]
+    reorders: int
+
+
+_MAX_PACKING_KINDS = 4096
+_packing_kinds: dict[Hashable, int] = {}
+_next_packing_kind = itertools.count()
+
+
+def _packing_kind(key: Hashable) -> int:
+    """Number the kinds of packing. Forgetting one costs a repack at most, since no number is used again."""
+    if key not in _packing_kinds and len(_packing_kinds) >= _MAX_PACKING_KINDS:
+        _packing_kinds.clear()
+    return _packing_kinds.setdefault(key, next(_next_packing_kind))
+
+
+def _relabelled(spec: Spec) -> Spec:
+    return spec.dense() if spec.same_memory(spec.dense()) else spec
+
+
+class Composer:
+    """Collects steps over numbered slots: the inputs, then the outputs, then temporaries."""
+
+    def __init__(self, inputs: Sequence[Spec], outputs: Sequence[Spec], settings: Settings, threads: int) -> None:
+        self.slots = [*inputs, *outputs]
+        self.inputs = range(len(inputs))
+        self.outputs = range(len(inputs), len(self.slots))
+        self.settings, self.threads = settings, threads
+        self.steps: list[_core.Step] = []
+        self.conversions: list[Conversion] = []
+        self.packings: list[Packed] = []
+        self.reorders = self.fallbacks = 0
+
+    def temporary(self, spec: Spec) -> int:
+        self.slots.append(spec)
+        return len(self.slots) - 1
+
+    def call(self, reads: Sequence[int], outputs: Sequence[Spec], has_destination: bool) -> Call:
+        inputs = tuple(self.slots[read] for read in reads)
+        return Call(inputs, tuple(outputs), has_destination, self.settings, self.threads)
+
+    def run(self, decision: Decision, reads: Sequence[int], writes: Sequence[int]) -> None:
+        """Add the decision's kernel, after what its inputs need. `writes` are in the kernel's own forms."""
+        plan = decision.plan
+        if decision.is_fallback and self.settings.fallback != "allow":
+            self.steps.append(_core.Step(guards.fallback_plan(decision), [], []))
+        expected = []
+        if self.settings.check and decision.row.backend != "numpy" and not decision.op.is_random:
+            dense = [self.slots[write].dense() for write in writes]
+            call = self.call(reads, dense, False)._replace(absent=decision.call.absent)
+            expected = list(map(self.temporary, dense))
+            self.steps.append(_core.Step(reference_plan(decision.op, call), reads, expected))
+
+        wanted = itertools.starmap(Input, enumerate(decision.call.inputs)) if plan.inputs is None else plan.inputs
+        operands = [
+            self._pack(want, reads)
+            if isinstance(want, Packed)
+            else self._convert(reads[want.position], want.spec, decision.input_name(want.position))
+            for want in wanted
+        ]
+        self.steps.append(_core.Step(plan.native, operands, writes))
+        self.reorders += plan.reorders
+        self.fallbacks += decision.is_fallback
+
+        if expected:
+            compared = [*writes, *expected]
+            check = guards.check_plan(decision, [self.slots[slot] for slot in compared])
+            self.steps.append(_core.Step(check, compared, []))
+
+    def deliver(
+        self, decision: Decision, reads: Sequence[int], writes: Sequence[int], destinations: Sequence[Destination]
+    ) -> None:
+        """Run a decision into `writes`. Without destinations, they take the forms that the kernel makes."""
+        made = decision.call.outputs if decision.plan.outputs is None else decision.plan.outputs
+        direct = list(writes)
+        for index, spec in enumerate(made):
+            if destinations and spec.same_memory(destinations[index].spec):
+                self.slots[writes[index]] = destinations[index].spec
+            elif not destinations or (destinations[index].is_replaceable and not decision.op.casts_to_out):
+                self.slots[writes[index]] = _relabelled(spec)
+            else:
+                self.slots[writes[index]] = destinations[index].spec
+                direct[index] = self.temporary(spec)
+        self.run(decision, reads, direct)
+        for written, write in zip(direct, writes, strict=True):
+            if written != write:
+                self._copy(written, write, "out")
+
+    def finish(self) -> _core.Route:
+        route = _core.Route(self.slots, len(self.inputs), len(self.outputs), self.steps)
+        route.reorders, route.fallbacks, route.is_logged = self.reorders, self.fallbacks, self.settings.log
+        return route
+
+    def _convert(self, slot: int, spec: Spec, subject: str) -> int:
+        if self.slots[slot].same_memory(spec):
+            return slot
+        converted = self.temporary(spec)
+        self._copy(slot, converted, subject)
+        return converted
+
+    def _copy(self, source: int, target: int, subject: str) -> None:
+        decision = decide(find_operator("_copyto")(), self.call([source], [self.slots[target]], True))
+        self.run(decision, [source], [target])
+        specs = self.slots[source], self.slots[target]
+        self.conversions.append(Conversion(subject, *specs, decision.row.backend, decision.plan.kernel))
+
+    def _pack(self, packed: Packed, reads: Sequence[int]) -> int:
+        sources = [reads[source.position] for source in packed.sources]
+        specs = tuple(self.slots[source] for source in sources)
+        result = Spec((packed.nbytes,), np.dtype(np.uint8))
+        inner = Composer(specs, [result], self.settings, self.threads)
+        operands = [inner._convert(slot, source.spec, "weights") for slot, source in enumerate(packed.sources)]
+        inner.steps.append(_core.Step(packed.native, operands, inner.outputs))
+        slot = self.temporary(result)
+        self.steps.append(_core.Step.packing(inner.finish(), _packing_kind((packed.key, specs)), sources, slot))
+        self.packings.append(packed)
+        return slot
+
+
+def compose(op: Operator, call: Call, destinations: Sequence[Destination], adds: bool) -> _core.Route:
+    """Return the route of a valid call. If it `adds`, it takes the destinations as further inputs."""
+    held = [destination.spec for destination in destinations] if adds else []
+    composer = Composer([*call.inputs, *held], call.outputs, call.settings, call.threads)
+    reads = range(len(call.inputs))
+    if adds:
+        decision = decide(op, call._replace(outputs=tuple(map(Spec.dense, call.outputs)), has_destination=False))
+        terms = list(map(composer.temporary, call.outputs))
+        composer.deliver(decision, reads, terms, [])
+        for index, destination in enumerate(destinations):
+            operands = [len(reads) + index, terms[index]]
+            addition = decide(find_operator("elemwise_add")(), composer.call(operands, [destination.spec], True))
+            composer.deliver(addition, operands, [composer.outputs[index]], [destination])
+    else:
+        decision = decide(op, call)
+        composer.deliver(decision, reads, composer.outputs, destinations)
+    route = composer.finish()
+    outputs = tuple(composer.slots[slot] for slot in composer.outputs)
+    conversions, packings = tuple(composer.conversions), tuple(composer.packings)
+    route.description = Description(decision, call.inputs, outputs, conversions, packings, composer.reorders)
+    return route

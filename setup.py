@@ -1,0 +1,153 @@
+"""Builds mxlite._core with ninja, and bundles oneDNN where there is one.
+
+DNNLROOT names a oneDNN 3.x installation to use instead of the packaged one, or is "none".
+CXX, CXXFLAGS and LDFLAGS are honoured, MAX_JOBS limits the compilers, and MXLITE_WERROR=1 makes warnings errors.
+"""
+
+import importlib.metadata
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import ninja
+import numpy
+import pybind11
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+ONEDNN_LIBRARY = "libdnnl.so.3"
+
+FLAGS = ["-std=c++20", "-O3", "-DNDEBUG", "-fPIC", "-fopenmp", "-fvisibility=hidden", "-Wall", "-Wextra"]
+# Results are unchanged, but the compiler may then vectorise loops with comparisons and square roots.
+FLAGS += ["-fno-trapping-math", "-fno-math-errno"]
+
+# kernels/loops/isa.cc picks among these at run time.
+INSTRUCTION_SETS: dict[str, list[str]] = {"kPortable": []}
+if platform.machine() == "x86_64":
+    INSTRUCTION_SETS["kAvx2"] = ["-mavx2", "-mfma", "-mtune=haswell"]
+    INSTRUCTION_SETS["kAvx512"] = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"]
+
+
+class Onednn(NamedTuple):
+    include: Path
+    library: Path
+    licences: list[Path]  # Only the packaged library is bundled, and these with it.
+
+
+def packaged_files(package: str, *names: str) -> list[Path]:
+    files = importlib.metadata.files(package) or []
+    return [Path(str(file.locate())).resolve() for name in names for file in files if file.name == name]
+
+
+def find_onednn() -> Onednn | None:
+    root = os.environ.get("DNNLROOT")
+    if root == "none":
+        return None
+    if root:
+        header = Path(root, "include/oneapi/dnnl/dnnl_version.h")
+        libraries = sorted(Path(root).glob(f"lib*/**/{ONEDNN_LIBRARY}"))
+        if not (libraries and header.exists() and re.search(r"DNNL_VERSION_MAJOR\s+3\b", header.read_text("utf-8"))):
+            sys.exit(f"DNNLROOT is {root}, which lacks oneDNN 3.x: expected {header} and lib/{ONEDNN_LIBRARY}")
+        return Onednn(header.parents[2].resolve(), libraries[0].absolute(), [])
+    try:
+        (header,) = packaged_files("onednn-devel-cpu-gomp", "dnnl_version.h")[-1:]
+        library, *licences = packaged_files("onednn-cpu-gomp", ONEDNN_LIBRARY, "LICENSE", "THIRD-PARTY-PROGRAMS")
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    return Onednn(next(folder for folder in header.parents if folder.name == "include"), library, licences)
+
+
+def compilations(onednn: Onednn | None) -> Iterator[tuple[Path, str, list[str]]]:
+    """Yield each source, its variant and its own flags. Only the folders that may use a library see its headers."""
+    python_headers = [sysconfig.get_path("include"), pybind11.get_include(), numpy.get_include()]
+    for source in sorted(Path("kernels").rglob("*.cc"), key=lambda path: ".simd" in path.suffixes):
+        if source.name == ("no_onednn_module.cc" if onednn else "onednn_module.cc"):
+            continue
+        if source.parent.name == "onednn":
+            if onednn:
+                yield source, "", ["-O2", f"-isystem{onednn.include}"]
+        elif source.parent.name == "python":
+            # The modules only bind factories, which run once for each plan.
+            level = "-O1" if source.stem.endswith("module") else "-O2"
+            yield source, "", [level, *(f"-isystem{folder}" for folder in python_headers)]
+        elif ".simd" in source.suffixes:
+            for name, flags in INSTRUCTION_SETS.items():
+                yield source, name, [f"-DMXLITE_ISA={name}", "-ffp-contract=fast", "-Wno-psabi", *flags]
+        else:
+            yield source, "", []
+
+
+def write_ninja_file(path: Path, target: Path, onednn: Onednn | None) -> None:
+    def command(*words: str) -> str:
+        return str(ninja.escape(shlex.join(words)))
+
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    flags = [*FLAGS, "-Iinclude", "-Ikernels", *(["-Werror"] if os.environ.get("MXLITE_WERROR") == "1" else [])]
+    user_flags = command(*shlex.split(os.environ.get("CXXFLAGS", "")))
+    libraries = shlex.split(os.environ.get("LDFLAGS", ""))
+    if onednn:
+        libraries += [
+            str(onednn.library),
+            f"-Wl,-rpath,{'$ORIGIN/_libs' if onednn.licences else onednn.library.parent}",
+        ]
+    with path.open("w", encoding="utf-8") as file:
+        writer = ninja.Writer(file)
+        writer.variable("builddir", str(path.parent))
+        compile_command = f"{command(*compiler, *flags)} $own {user_flags} -MMD -MF $out.d -c $in -o $out"
+        writer.rule("compile", compile_command, "compiling $in $variant", depfile="$out.d", deps="gcc")
+        writer.rule("link", f"{command(*compiler)} -shared -fopenmp $in {command(*libraries)} -o $out", "linking")
+        objects = [
+            writer.build(
+                f"{path.parent / source}{variant}.o",
+                "compile",
+                str(source),
+                variables={"own": command(*own), "variant": variant},
+            )[0]
+            for source, variant, own in compilations(onednn)
+        ]
+        writer.build(str(target), "link", objects)
+
+
+def install(source: Path, destination: Path) -> None:
+    """Copy a file that has changed, never into the old one, which a running process may have mapped."""
+    if not destination.exists() or destination.stat().st_mtime != source.stat().st_mtime:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        destination.unlink(missing_ok=True)
+        shutil.copy2(source, destination)
+
+
+class BuildWithNinja(build_ext):
+    def run(self) -> None:
+        onednn = find_onednn()
+        if onednn is None:
+            print(
+                "mxlite: building without oneDNN; the loops and numpy backends will serve every call.", file=sys.stderr
+            )
+        # A fixed folder, where pip's would be temporary, keeps later builds incremental.
+        folder = Path("build", f"ninja-{sys.implementation.cache_tag}")
+        folder.mkdir(parents=True, exist_ok=True)
+        write_ninja_file(folder / "build.ninja", folder / "_core.so", onednn)
+        jobs = os.environ.get("MAX_JOBS") or str(len(os.sched_getaffinity(0)))
+        subprocess.run(
+            [shutil.which("ninja", path=ninja.BIN_DIR) or "ninja", "-f", folder / "build.ninja", "-j", jobs], check=True
+        )
+
+        extension = Path(self.get_ext_fullpath("mxlite._core"))
+        install(folder / "_core.so", extension)
+        if onednn and onednn.licences:
+            install(onednn.library, extension.parent / "_libs" / ONEDNN_LIBRARY)
+            for licence in onednn.licences:
+                install(licence, extension.parent / "_libs" / f"oneDNN-{licence.name}")
+        else:
+            shutil.rmtree(extension.parent / "_libs", ignore_errors=True)
+
+
+setup(ext_modules=[Extension("mxlite._core", sources=[])], cmdclass={"build_ext": BuildWithNinja})
