@@ -210,7 +210,9 @@ MXLITE_INLINE Floats Gelu(Floats x) {
   const Floats ratio =
       numerator / (numerator * 2.5066283f +
                    Polynomial(a, 1.0f, 0.45769244f, 0.11459405f, 0.012017515f, 1.229581e-06f));
-  return CopySign(AtLeast(x, Floats{}) - TimesPowerOfTwo(ratio * gaussian + ratio, exponent), x);
+  // max(x, 0), but NaN for -infinity, as x * P(X < x) is.
+  const Floats half = x * 0.5f, positive = half + Abs(half);
+  return CopySign(positive - TimesPowerOfTwo(ratio * gaussian + ratio, exponent), x);
 }
 
 }  // namespace

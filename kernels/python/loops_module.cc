@@ -1,0 +1,73 @@
+// mxlite._core.loops: the factory of elementwise and copying plans, and the choice of instruction
+// set.
+#include "loops/sweep.h"
+#include "mxlite/error.h"
+#include "python/backends.h"
+
+namespace mxlite::python {
+namespace {
+
+using loops::ActiveTable;
+
+loops::RowLoop FindFunction(const std::string& name, DType dtype) {
+  return ActiveTable<loops::FunctionLoops>().find(name.c_str(), dtype);
+}
+
+// From the tuples of mxlite.backends.loops.sweep.
+loops::Operand ToOperand(py::handle operand) {
+  const py::object source = operand.attr("source");
+  return {{static_cast<loops::Source::Kind>(source.attr("kind").cast<int>()),
+           source.attr("position").cast<int>(), source.attr("constant").cast<double>()},
+          ToDType(operand.attr("dtype")),
+          operand.attr("offset").cast<int64_t>(),
+          ToDims(operand.attr("strides"))};
+}
+
+loops::Pass ToPass(py::handle description) {
+  loops::Pass pass = {ToDims(description.attr("shape")),
+                      ToDims(description.attr("block")),
+                      nullptr,
+                      ToOperand(description.attr("output")),
+                      {}};
+  for (py::handle input : description.attr("inputs")) pass.inputs.push_back(ToOperand(input));
+  const std::string name = description.attr("function").cast<std::string>();
+  const DType to = pass.output.dtype, from = pass.inputs.at(0).dtype;
+  if (name == "copy" && to == from) return pass;
+  pass.function =
+      name == "copy" ? ActiveTable<loops::CastLoops>().find(to, from) : FindFunction(name, to);
+  if (!pass.function)
+    throw Error(ErrorKind::kType, "there is no loop for " + name + " to " + NameOf(to));
+  return pass;
+}
+
+Ref<Plan> Sweep(py::iterable descriptions, int threads, bool runs_in_place, bool releases_gil) {
+  std::vector<loops::Pass> passes;
+  for (py::handle description : descriptions) passes.push_back(ToPass(description));
+  Ref<Plan> plan = loops::MakeSweep(passes, threads);
+  plan->runs_in_place = runs_in_place;
+  plan->releases_gil = releases_gil;
+  return plan;
+}
+
+void LimitIsa(const std::string& name) {
+  for (loops::Isa isa : {loops::Isa::kPortable, loops::Isa::kAvx2, loops::Isa::kAvx512}) {
+    if (name == NameOf(isa)) return loops::LimitIsa(isa);
+  }
+  throw Error(ErrorKind::kValue,
+              "the instruction set is '" + name + "', expected portable, avx2 or avx512");
+}
+
+}  // namespace
+
+void BindLoops(py::module_ module) {
+  module.attr("TILE_BYTES") = loops::kTileBytes;
+  module.def("active_isa", [] { return NameOf(loops::ActiveIsa()); });
+  module.def("limit_isa", LimitIsa, py::arg("name"));
+  module.def("has_function", [](const std::string& name, DType dtype) {
+    return FindFunction(name, dtype) != nullptr;
+  });
+  module.def("sweep", Sweep, py::arg("passes"), py::arg("threads"), py::arg("runs_in_place"),
+             py::arg("releases_gil"));
+}
+
+}  // namespace mxlite::python

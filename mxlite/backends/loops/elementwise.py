@@ -1,0 +1,134 @@
+"""Builders for elementwise operators, with any broadcast and on any layout."""
+
+import numpy as np
+
+from mxlite import _core
+from mxlite.backends.loops.sweep import native_plan, whole_passes
+from mxlite.backends.loops.views import (
+    ANY_STORAGE,
+    Source,
+    View,
+    argument,
+    array_view,
+    blocks_nest,
+    bound,
+    broadcast_view,
+    constant,
+    scalar_view,
+)
+from mxlite.dispatch import Call, Decline, Input, Plan, Shape, Spec, Storage, kernel
+from mxlite.ops.activation import SELU_ALPHA, SELU_SCALE, Activation, HardSigmoid, LeakyReLU
+from mxlite.ops.elementwise import AddN, Binary, Clip, Unary, Where, WithScalar
+
+# Time for each element, in multiples of a plain copy's.
+COSTS = {
+    **dict.fromkeys(["divide", "reciprocal", "sqrt", "rsqrt", "softsign"], 2),
+    **dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "elu"], 6),
+    **dict.fromkeys(["softrelu", "erf", "gelu"], 12),
+    "mod": 24,
+}
+
+
+@kernel(Unary, backend="loops", storage=ANY_STORAGE)
+def unary(op: Unary, call: Call) -> Plan | Decline:
+    return _map(call, op.function, 0)
+
+
+@kernel(Binary, backend="loops", storage=ANY_STORAGE)
+def binary(op: Binary, call: Call) -> Plan | Decline:
+    return _map(call, op.function, 0, 1)
+
+
+@kernel(WithScalar, backend="loops", storage=ANY_STORAGE)
+def with_scalar(op: WithScalar, call: Call) -> Plan | Decline:
+    return _map(call, op.function, argument(0), 0) if op.scalar_first else _map(call, op.function, 0, argument(0))
+
+
+@kernel(Clip, backend="loops", storage=ANY_STORAGE)
+def clip(op: Clip, call: Call) -> Plan | Decline:
+    return _map(call, "clip", 0, bound(0), bound(1))
+
+
+@kernel(Where, backend="loops", storage=ANY_STORAGE)
+def where(op: Where, call: Call) -> Plan | Decline:
+    condition, x, _ = call.inputs
+    if not np.can_cast(condition.dtype, x.dtype) and (condition.dtype.kind == "f" or x.dtype.kind != "f"):
+        return Decline(f"a condition of {condition.dtype} might become zero as {x.dtype}")
+    return _map(call, "where", 0, 1, 2, shapes={0: condition.shape + (1,) * (x.ndim - condition.ndim)})
+
+
+@kernel(Activation, backend="loops", storage=ANY_STORAGE)
+def activation(op: Activation, call: Call) -> Plan | Decline:
+    return _map(call, "relu_skipping_nan" if op.act_type == "relu" else op.act_type, 0)
+
+
+@kernel(LeakyReLU, backend="loops", storage=ANY_STORAGE)
+def leaky_relu(op: LeakyReLU, call: Call) -> Plan | Decline:
+    match op.act_type:
+        case "gelu":
+            return _map(call, "gelu", 0)
+        case "elu":
+            return _map(call, "elu", 0, constant(op.negative_slope), constant(1))
+        case "selu":
+            return _map(call, "elu", 0, constant(SELU_ALPHA), constant(SELU_SCALE))
+        case "prelu":
+            return _map(call, "leaky", 0, 1, shapes={1: op.gamma_shape(*call.inputs)})
+    return _map(call, "leaky", 0, constant(op.negative_slope))
+
+
+@kernel(HardSigmoid, backend="loops", storage=ANY_STORAGE)
+def hard_sigmoid(op: HardSigmoid, call: Call) -> Plan | Decline:
+    return _map(call, "hard_sigmoid", 0, constant(op.alpha), constant(op.beta))
+
+
+@kernel(AddN, backend="loops", storage=Storage.DENSE | Storage.OPAQUE)
+def add_n(op: AddN, call: Call) -> Plan | Decline:
+    out = _result(call)
+    if not _core.loops.has_function("add_n", out.dtype):
+        return Decline(f"no loop for add_n of {out.dtype}")
+    # All share one layout, and padding sums to zero, so the buffers are added whole.
+    memory = Spec(out.layout.physical_shape if out.layout else out.shape, out.dtype)
+    positions = range(len(call.inputs))
+    work = whole_passes("add_n", memory, [array_view(position, memory) for position in positions])
+    native = native_plan(work, call.threads, cost=len(positions), in_place=True)
+    return Plan(native, "add_n", [Input(position, out) for position in positions], [out])
+
+
+def _result(call: Call) -> Spec:
+    """Choose the result's layout: the destination's, or else that of the first opaque input of its shape."""
+    out = call.outputs[0]
+    if call.has_destination:
+        return out
+    layouts = (spec.layout for spec in call.inputs if spec.layout and spec.shape == out.shape)
+    return out._replace(layout=next(layouts, None))
+
+
+def _map(call: Call, function: str, *operands: int | Source, shapes: dict[int, Shape] | None = None) -> Plan | Decline:
+    """Apply a row loop to `operands`: scalars, and inputs by position.
+
+    `shapes` gives the shape in which an input broadcasts, if that is not its own.
+    """
+    out = _result(call)
+    if not _core.loops.has_function(function, out.dtype):
+        return Decline(f"no loop for {function} of {out.dtype}")
+    inputs: list[Input] = []
+    views: list[View] = []
+    for operand in operands:
+        if isinstance(operand, Source):
+            views.append(scalar_view(operand, out.dtype, out.ndim))
+            continue
+        spec = call.inputs[operand]
+        shape = (shapes or {}).get(operand, spec.shape)
+        spec = _readable(spec, shape, out, views)
+        views.append(broadcast_view(len(inputs), spec._replace(shape=shape), out.ndim))
+        inputs.append(Input(operand, spec))
+    native = native_plan(whole_passes(function, out, views), call.threads, COSTS.get(function, 1), in_place=True)
+    return Plan(native, function, inputs, [out])
+
+
+def _readable(spec: Spec, shape: Shape, out: Spec, others: list[View]) -> Spec:
+    """Return the form in which to read an input. One that broadcasts is read where it lies, if it can be."""
+    if spec.shape == out.shape and spec.layout is not out.layout:
+        return Spec(out.shape, out.dtype, out.layout)
+    is_walkable = blocks_nest([array_view(0, out), *others, broadcast_view(0, spec, out.ndim)])
+    return spec if is_walkable and (spec.shape, spec.dtype) == (shape, out.dtype) else Spec(spec.shape, out.dtype)

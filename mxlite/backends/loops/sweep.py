@@ -1,0 +1,122 @@
+"""Turns views into the loop nests, cache blocks and thread count that kernels/loops/sweep.cc replays."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from mxlite import _core
+from mxlite.backends.loops.views import Source, View, array_view, constant, padding, place_values, runs, scalar_view
+from mxlite.dispatch import DType, Shape, Spec
+
+# Work is counted in the bytes that a plain copy would write in the same time.
+WORK_PER_THREAD = 65536
+WORK_TO_RELEASE_GIL = 1 << 20
+LONG_ROW = 512
+COPY_BLOCK_BYTES = 16384
+TRANSPOSED_RUN_BYTES = 256
+
+
+class Operand(NamedTuple):
+    source: Source
+    dtype: DType
+    offset: int
+    strides: Shape
+
+
+class Pass(NamedTuple):
+    """One loop nest, as kernels/loops/sweep.h describes it. The function "copy" also casts."""
+
+    function: str
+    shape: Shape
+    block: Shape
+    output: Operand
+    inputs: Sequence[Operand]
+
+
+def passes(function: str, box: Iterable[range], output: View, inputs: Sequence[View]) -> Iterator[Pass]:
+    """Yield the passes that compute `output` at the indices in `box`. The views' blocks must nest."""
+    views = [output, *inputs]
+    for part in itertools.product(*(runs(indices, place_values(views, axis)) for axis, indices in enumerate(box))):
+        loops = [
+            (extent, [view.distance(axis, step) for view in views])
+            for axis, run in enumerate(part)
+            for extent, step in run.loops
+            if extent > 1
+        ]
+        shape, strides = _collapse(loops) if loops else ((1,), [(1,)] * len(views))
+        offsets = (view.offset + sum(view.distance(axis, run.start) for axis, run in enumerate(part)) for view in views)
+        written, *read = (
+            Operand(view.source, view.dtype, offset, steps)
+            for view, offset, steps in zip(views, offsets, strides, strict=True)
+        )
+        yield Pass(function, shape, _block(function, shape, written, read), written, read)
+
+
+def padding_passes(spec: Spec, position: int = 0) -> Iterator[Pass]:
+    """Yield the passes that zero the padding of the output at `position`."""
+    for box in padding(spec):
+        yield from passes("copy", box, array_view(position, spec), [scalar_view(constant(0), spec.dtype, spec.ndim)])
+
+
+def whole_passes(function: str, output: Spec, inputs: Sequence[View], position: int = 0) -> list[Pass]:
+    """Return the passes that write all of an output, padding included."""
+    values = passes(function, map(range, output.shape), array_view(position, output), inputs)
+    return [*values, *padding_passes(output, position)]
+
+
+def native_plan(all_passes: Sequence[Pass], threads: int, cost: int = 1, in_place: bool = False) -> _core.NativePlan:
+    """Prepare the passes. `cost` is their time for each element, in multiples of a plain copy's."""
+    work = cost * sum(math.prod(one.shape) * _item_size(one.output, one.inputs) for one in all_passes)
+    threads = max(1, min(threads, work // WORK_PER_THREAD))
+    return _core.loops.sweep(all_passes, threads, runs_in_place=in_place, releases_gil=work >= WORK_TO_RELEASE_GIL)
+
+
+def _item_size(output: Operand, inputs: Sequence[Operand]) -> int:
+    return max(operand.dtype.itemsize for operand in (output, *inputs))
+
+
+def _collapse(loops: list[tuple[int, list[int]]]) -> tuple[Shape, list[Shape]]:
+    """Order loops as the output lies in memory, and merge those that every operand steps through evenly."""
+    merged: list[tuple[int, list[int]]] = []
+    for extent, strides in sorted(loops, key=lambda loop: -abs(loop[1][0])):
+        if merged and merged[-1][1] == [stride * extent for stride in strides]:
+            extent *= merged.pop()[0]
+        merged.append((extent, strides))
+    return tuple(extent for extent, _ in merged), list(zip(*(strides for _, strides in merged), strict=True))
+
+
+def _block(function: str, shape: Shape, output: Operand, inputs: Sequence[Operand]) -> Shape:
+    """Choose a box that stays in the L1 cache, and uses whole cache lines of the output and of the inputs."""
+    item_size = _item_size(output, inputs)
+    is_plain_copy = function == "copy" and output.dtype == inputs[0].dtype
+    capacity = (COPY_BLOCK_BYTES if is_plain_copy else _core.loops.TILE_BYTES) // item_size
+    block = [1] * len(shape)
+
+    def grow(order: Iterable[int], limit: int) -> None:
+        for axis in order:
+            room = limit // (math.prod(block) // block[axis])
+            block[axis] = max(block[axis], _even_share(shape[axis], room))
+            if block[axis] < shape[axis]:
+                return
+
+    output_order = range(len(shape))[::-1]
+    for operand in inputs:
+        order = [
+            axis for _, axis in sorted((abs(stride), axis) for axis, stride in enumerate(operand.strides) if stride)
+        ]
+        if order != sorted(order, reverse=True):
+            grow(order, TRANSPOSED_RUN_BYTES // item_size)
+            break
+    has_long_rows = shape[-1] >= LONG_ROW and all(operand.strides[-1] in (0, 1) for operand in inputs)
+    grow(output_order[:1] if has_long_rows and not is_plain_copy else output_order, capacity)
+    return tuple(block)
+
+
+def _even_share(extent: int, limit: int) -> int:
+    """Return a block extent up to `limit` that leaves no sliver, and is whole vectors where it can be."""
+    if extent <= limit:
+        return extent
+    unit = 16 if limit >= 16 else 1
+    blocks = -(-extent // (limit - limit % unit))
+    return -(-extent // (blocks * unit)) * unit
