@@ -1,7 +1,7 @@
 // Elementary functions on vectors of float32, for *.simd.cc files.
 //
-// Each follows IEEE 754 for NaN, infinities, signed zero, overflow and subnormals. The stated
-// errors are the largest found against float64, with or without fused multiply-add.
+// Each follows IEEE 754 for NaN, infinities, signed zero, overflow and subnormals, and is within
+// 4 ulp of the float64 result. Only Gelu needs fused multiply-add for that, and reaches 4.4 without.
 //
 // Every polynomial minimises the relative error of the final result over its stated interval. It
 // was fitted in float64 by Lawson's reweighted least squares on Chebyshev nodes, rounding one
@@ -204,12 +204,10 @@ MXLITE_INLINE Floats Gelu(Floats x) {
   const auto [exponent, remainder] = ReduceByLn2(high * high * -0.5f);
   const Floats gaussian = Expm1NearZero(remainder + (high - a) * (high + a) * 0.5f);
   // Fitted to a * P(X > a) * exp(a^2 / 2) up to 14.5, where the result underflows. It tends to
-  // 1 / sqrt(2 pi), and in this form the numerator's rounding errors cancel as it does so.
-  const Floats numerator =
-      a * Polynomial(a, 0.5f, 0.45656064f, 0.19692276f, 0.0452877f, 0.0048165685f);
-  const Floats ratio =
-      numerator / (numerator * 2.5066283f +
-                   Polynomial(a, 1.0f, 0.45769244f, 0.11459405f, 0.012017515f, 1.229581e-06f));
+  // 1 / sqrt(2 pi), and in this form the rounding errors of `lead` cancel as it does so.
+  const Floats lead = Polynomial(a, 0.5f, 0.45656064f, 0.19692276f, 0.0452877f, 0.0048165685f);
+  const Floats rest = Polynomial(a, 0.45769244f, 0.11459405f, 0.012017515f, 1.229581e-06f);
+  const Floats ratio = a * lead / (a * (lead * 2.5066283f + rest) + 1);
   // max(x, 0), but NaN for -infinity, as x * P(X < x) is.
   const Floats half = x * 0.5f, positive = half + Abs(half);
   return CopySign(positive - TimesPowerOfTwo(ratio * gaussian + ratio, exponent), x);

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import mxlite as mx
 from mxlite import _core, nd
-from mxlite.backends.loops import sweep
+from mxlite.backends.loops import sweep, views
 from mxlite.dispatch import DTYPES, Spec, find_operator, function
 from mxlite.dispatch.spec import LAYOUT_NAMES
 from mxlite.ops import arithmetic
@@ -91,13 +91,6 @@ def assert_matches_reference(name, *values, layouts=None, **attributes):
         result = function(definition)(*arrays, **attributes)
     assert_array_equal(result.asnumpy(), np.asarray(expected).astype(result.dtype), strict=True, err_msg=name)
     return result
-
-
-def assert_padding_is_zero(blocked):
-    # A channel-blocked buffer's padding shows only in its bytes, so a plan copies them out whole.
-    spec = blocked._spec
-    raw = Spec(spec.layout.physical_shape, spec.dtype)
-    assert np.count_nonzero(physical(blocked, raw)) == np.count_nonzero(blocked.asnumpy())
 
 
 TRANSCENDENTALS = {
@@ -313,3 +306,15 @@ def test_concatenated_channels_keep_their_layout_without_a_reorder(layout, first
     before = mx.stats()["reorders"]
     assert nd.concat(a, b, dim=1).layout == layout
     assert mx.stats()["reorders"] == before
+
+
+@pytest.mark.parametrize("channels", [3, 8, 22])
+def test_passes_write_each_element_once_and_zero_the_padding(channels):
+    blocked = Spec((2, channels, 3), np.dtype("float32")).in_layout("nChw16c")
+    values, zeros = [], []
+    for one in sweep.whole_passes("exp", blocked, [views.array_view(0, blocked.in_layout("nChw8c"))]):
+        written = zeros if (one.function, one.inputs[0].source) == ("copy", views.constant(0)) else values
+        written += [one.output.offset + np.dot(index, one.output.strides) for index in np.ndindex(one.shape)]
+    is_value = np.pad(np.ones(blocked.shape), [(0, 0), (0, -channels % 16), (0, 0)]).reshape(2, -1, 16, 3).swapaxes(2, 3)
+    assert_array_equal(sorted(values), np.flatnonzero(is_value))
+    assert_array_equal(sorted(zeros), np.flatnonzero(1 - is_value))
