@@ -1,7 +1,8 @@
 // Elementary functions on vectors of float32, for *.simd.cc files.
 //
 // Each follows IEEE 754 for NaN, infinities, signed zero, overflow and subnormals, and is within
-// 4 ulp of the float64 result. Only Gelu needs fused multiply-add for that, and reaches 4.4 without.
+// 4 ulp of the float64 result. Only Gelu needs fused multiply-add for that, and reaches 4.4
+// without.
 //
 // Every polynomial minimises the relative error of the final result over its stated interval. It
 // was fitted in float64 by Lawson's reweighted least squares on Chebyshev nodes, rounding one

@@ -18,6 +18,7 @@ from mxlite.dispatch.spec import LAYOUT_NAMES
 from mxlite.ops import arithmetic
 
 ISAS = ["portable", "avx2", "avx512"]
+BEST_ISA = _core.loops.active_isa()
 NUMBERS = ["float32", "float64", "int8", "uint8", "int32", "int64"]
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 0.5, -0.5, 1.5, -2.5, 0.49999997, 1e-45, -1e-40, 3.4e38]
 
@@ -30,16 +31,13 @@ seeded = settings(
 )
 
 
-@pytest.fixture(params=ISAS, autouse=True)
+@pytest.fixture(params=ISAS[: ISAS.index(BEST_ISA) + 1], autouse=True)
 def isa(request):
-    before = _core.loops.active_isa()
-    if ISAS.index(request.param) > ISAS.index(before):
-        pytest.skip(f"the loops are limited to {before}")
     _core.loops.limit_isa(request.param)
     _core.clear_plans()
     with mx.backend("loops"), np.errstate(all="ignore"):
         yield
-    _core.loops.limit_isa(before)
+    _core.loops.limit_isa(BEST_ISA)
     _core.clear_plans()
 
 
@@ -315,6 +313,8 @@ def test_passes_write_each_element_once_and_zero_the_padding(channels):
     for one in sweep.whole_passes("exp", blocked, [views.array_view(0, blocked.in_layout("nChw8c"))]):
         written = zeros if (one.function, one.inputs[0].source) == ("copy", views.constant(0)) else values
         written += [one.output.offset + np.dot(index, one.output.strides) for index in np.ndindex(one.shape)]
-    is_value = np.pad(np.ones(blocked.shape), [(0, 0), (0, -channels % 16), (0, 0)]).reshape(2, -1, 16, 3).swapaxes(2, 3)
+    is_value = (
+        np.pad(np.ones(blocked.shape), [(0, 0), (0, -channels % 16), (0, 0)]).reshape(2, -1, 16, 3).swapaxes(2, 3)
+    )
     assert_array_equal(sorted(values), np.flatnonzero(is_value))
     assert_array_equal(sorted(zeros), np.flatnonzero(1 - is_value))
