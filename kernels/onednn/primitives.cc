@@ -1,0 +1,188 @@
+// One thin factory for each oneDNN primitive.
+#include "onednn/primitives.h"
+
+#include <numeric>
+#include <string_view>
+#include <utility>
+
+#include "onednn/replay.h"
+
+namespace mxlite::onednn {
+namespace {
+
+using dnnl::algorithm;
+using dnnl::memory;
+using dnnl::normalization_flags;
+
+constexpr dnnl::prop_kind kInference = dnnl::prop_kind::forward_inference;
+
+// Beyond this, sums of a window's attributes and an extent could overflow oneDNN's ints.
+constexpr int64_t kMaxWindowAttribute = 1 << 15;
+
+constexpr std::pair<std::string_view, algorithm> kAlgorithms[] = {
+    {"binary_add", algorithm::binary_add},
+    {"binary_div", algorithm::binary_div},
+    {"binary_mul", algorithm::binary_mul},
+    {"binary_sub", algorithm::binary_sub},
+    {"eltwise_elu", algorithm::eltwise_elu},
+    {"eltwise_gelu_erf", algorithm::eltwise_gelu_erf},
+    {"eltwise_hardsigmoid", algorithm::eltwise_hardsigmoid},
+    {"eltwise_logistic", algorithm::eltwise_logistic},
+    {"eltwise_relu", algorithm::eltwise_relu},
+    {"eltwise_soft_relu", algorithm::eltwise_soft_relu},
+    {"eltwise_tanh", algorithm::eltwise_tanh},
+    {"pooling_avg_exclude_padding", algorithm::pooling_avg_exclude_padding},
+    {"pooling_avg_include_padding", algorithm::pooling_avg_include_padding},
+    {"pooling_max", algorithm::pooling_max},
+    {"softmax_accurate", algorithm::softmax_accurate},
+    {"softmax_log", algorithm::softmax_log},
+};
+
+algorithm Algorithm(const std::string& name) {
+  for (const auto& [known, value] : kAlgorithms) {
+    if (known == name) return value;
+  }
+  throw std::invalid_argument("no oneDNN algorithm is named " + name);
+}
+
+// For the primitives that read each element just before they write the one at its position.
+Ref<Primitive> InPlace(Ref<Primitive> plan) {
+  plan->runs_in_place = true;
+  return plan;
+}
+
+memory::dims WindowDims(const Dims& values, int64_t offset = 0) {
+  memory::dims dims;
+  for (int64_t value : values) {
+    if (std::abs(value) > kMaxWindowAttribute) {
+      throw Unsupported("a window's size, stride, dilation or padding is " + ToString(values) +
+                        ", over " + std::to_string(kMaxWindowAttribute));
+    }
+    dims.push_back(value + offset);
+  }
+  return dims;
+}
+
+// oneDNN counts the gaps between taps.
+memory::dims Gaps(const Window& window) { return WindowDims(window.dilation, -1); }
+
+std::vector<int> LayerInputs(bool has_bias) {
+  if (has_bias) return {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS};
+  return {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS};
+}
+
+memory::desc Bias(bool has_bias, const Spec& out) {
+  return has_bias ? Describe({{out.shape[1]}, out.dtype, {}, {}}) : memory::desc();
+}
+
+std::vector<int> MultipleInputs(size_t count) {
+  // Further ids would be taken for other kinds of argument.
+  if (count > DNNL_ARG_MULTIPLE_DST - DNNL_ARG_MULTIPLE_SRC) {
+    throw Unsupported(std::to_string(count) + " inputs are more than oneDNN takes");
+  }
+  std::vector<int> inputs(count);
+  std::iota(inputs.begin(), inputs.end(), DNNL_ARG_MULTIPLE_SRC);
+  return inputs;
+}
+
+template <class Kind>
+Ref<Primitive> Convolve(algorithm direct, const Spec& data, const Dims& weights, bool has_bias,
+                        const Spec& out, const Window& window) {
+  return Create<Kind>(LayerInputs(has_bias), kInference, direct, Describe(data),
+                      DescribeAnyLayout(weights), Bias(has_bias, out), Describe(out),
+                      WindowDims(window.stride), Gaps(window), WindowDims(window.pad_before),
+                      WindowDims(window.pad_after));
+}
+
+}  // namespace
+
+Ref<Primitive> Convolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
+                           const Window& window) {
+  return Convolve<dnnl::convolution_forward>(algorithm::convolution_direct, data, weights, has_bias,
+                                             out, window);
+}
+
+Ref<Primitive> Deconvolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
+                             const Window& window) {
+  return Convolve<dnnl::deconvolution_forward>(algorithm::deconvolution_direct, data, weights,
+                                               has_bias, out, window);
+}
+
+Ref<Primitive> InnerProduct(const Spec& data, const Dims& weights, bool has_bias, const Spec& out) {
+  return Create<dnnl::inner_product_forward>(LayerInputs(has_bias), kInference, Describe(data),
+                                             DescribeAnyLayout(weights), Bias(has_bias, out),
+                                             Describe(out));
+}
+
+Ref<Primitive> Matmul(const Spec& lhs, const Spec& rhs, const Spec& out) {
+  return Create<dnnl::matmul>(LayerInputs(false), Describe(lhs), Describe(rhs), Describe(out));
+}
+
+Ref<Primitive> Pooling(const std::string& algorithm, const Spec& data, const Spec& out,
+                       const Dims& kernel, const Window& window) {
+  return Create<dnnl::pooling_forward>({DNNL_ARG_SRC}, kInference, Algorithm(algorithm),
+                                       Describe(data), Describe(out), WindowDims(window.stride),
+                                       WindowDims(kernel), Gaps(window),
+                                       WindowDims(window.pad_before), WindowDims(window.pad_after));
+}
+
+Ref<Primitive> BatchNorm(const Spec& data, bool has_gamma, float epsilon) {
+  std::vector<int> inputs = {DNNL_ARG_SRC, DNNL_ARG_SHIFT, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE};
+  normalization_flags flags =
+      normalization_flags::use_global_stats | normalization_flags::use_shift;
+  if (has_gamma) {
+    inputs.insert(inputs.begin() + 1, DNNL_ARG_SCALE);
+    flags |= normalization_flags::use_scale;
+  }
+  const memory::desc both = Describe(data);
+  return Create<dnnl::batch_normalization_forward>(inputs, kInference, both, both, epsilon, flags);
+}
+
+Ref<Primitive> LayerNorm(const Spec& data, float epsilon) {
+  const memory::desc both = Describe(data);
+  return Create<dnnl::layer_normalization_forward>(
+      {DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT}, kInference, both, both, epsilon,
+      normalization_flags::use_scale | normalization_flags::use_shift);
+}
+
+Ref<Primitive> Lrn(const Spec& data, int64_t size, float alpha, float beta, float k) {
+  const memory::desc both = Describe(data);
+  return Create<dnnl::lrn_forward>({DNNL_ARG_SRC}, kInference, algorithm::lrn_across_channels, both,
+                                   both, WindowDims({size})[0], alpha, beta, k);
+}
+
+Ref<Primitive> Eltwise(const std::string& algorithm, const Spec& data, float alpha, float beta) {
+  const memory::desc both = Describe(data);
+  return InPlace(Create<dnnl::eltwise_forward>({DNNL_ARG_SRC}, kInference, Algorithm(algorithm),
+                                               both, both, alpha, beta));
+}
+
+Ref<Primitive> Softmax(const std::string& algorithm, const Spec& data, int axis) {
+  const memory::desc both = Describe(data);
+  return Create<dnnl::softmax_forward>({DNNL_ARG_SRC}, kInference, Algorithm(algorithm), both, both,
+                                       axis);
+}
+
+Ref<Primitive> Binary(const std::string& algorithm, const Spec& lhs, const Spec& rhs,
+                      const Spec& out) {
+  return InPlace(Create<dnnl::binary>({DNNL_ARG_SRC_0, DNNL_ARG_SRC_1}, Algorithm(algorithm),
+                                      Describe(lhs), Describe(rhs), Describe(out)));
+}
+
+Ref<Primitive> Sum(const Spec& each, int count) {
+  const memory::desc all = Describe(each);
+  return Create<dnnl::sum>(MultipleInputs(count), all, std::vector<float>(count, 1.0f),
+                           std::vector<memory::desc>(count, all));
+}
+
+Ref<Primitive> Concat(const std::vector<Spec>& parts, int axis, const Spec& out) {
+  std::vector<memory::desc> sources;
+  for (const Spec& part : parts) sources.push_back(Describe(part));
+  return Create<dnnl::concat>(MultipleInputs(parts.size()), Describe(out), axis, sources);
+}
+
+Ref<Primitive> Reorder(const Spec& from, const Spec& to) {
+  return Create<dnnl::reorder>({DNNL_ARG_SRC}, Describe(from), Engine(), Describe(to));
+}
+
+}  // namespace mxlite::onednn

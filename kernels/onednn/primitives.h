@@ -1,0 +1,78 @@
+// oneDNN's forward primitives as plans. Including this does not include oneDNN.
+//
+// A Spec here is the caller's view of an array, in oneDNN's order of axes; it need not be the
+// array's own. Inputs are passed to a plan in the order of the factory's parameters.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "mxlite/layout.h"
+#include "mxlite/plan.h"
+
+namespace mxlite::onednn {
+
+// Thrown for a valid call that oneDNN cannot serve. The message is the reason.
+class Unsupported : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Packing;
+
+class Primitive : public Plan {
+ public:
+  // How to bring `weights` into the layout that this convolution or inner product chose.
+  virtual Packing PackWeights(const Spec& weights) const = 0;
+
+  std::string implementation;  // Such as "brgconv:avx2" or "ref:any".
+};
+
+struct Packing {
+  Ref<Plan> plan;
+  int64_t bytes;
+  Dims format;  // Equal for equal packed layouts.
+};
+
+// How a kernel slides over each spatial axis.
+struct Window {
+  Dims stride;
+  Dims dilation;  // 1 for adjacent taps.
+  Dims pad_before;
+  Dims pad_after;
+};
+
+// These three read packed weights. `weights` is (groups, out, in, ...), or that without the groups.
+Ref<Primitive> Convolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
+                           const Window& window);
+Ref<Primitive> Deconvolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
+                             const Window& window);
+Ref<Primitive> InnerProduct(const Spec& data, const Dims& weights, bool has_bias, const Spec& out);
+
+Ref<Primitive> Matmul(const Spec& lhs, const Spec& rhs, const Spec& out);
+Ref<Primitive> Pooling(const std::string& algorithm, const Spec& data, const Spec& out,
+                       const Dims& kernel, const Window& window);
+
+// Reads data, gamma if `has_gamma`, beta, mean and variance.
+Ref<Primitive> BatchNorm(const Spec& data, bool has_gamma, float epsilon);
+// Reads data, gamma and beta, and normalises the last axis.
+Ref<Primitive> LayerNorm(const Spec& data, float epsilon);
+// Across channels. oneDNN divides `alpha` by `size`.
+Ref<Primitive> Lrn(const Spec& data, int64_t size, float alpha, float beta, float k);
+
+Ref<Primitive> Eltwise(const std::string& algorithm, const Spec& data, float alpha, float beta);
+Ref<Primitive> Softmax(const std::string& algorithm, const Spec& data, int axis);
+Ref<Primitive> Binary(const std::string& algorithm, const Spec& lhs, const Spec& rhs,
+                      const Spec& out);
+Ref<Primitive> Sum(const Spec& each, int count);
+Ref<Primitive> Concat(const std::vector<Spec>& parts, int axis, const Spec& out);
+Ref<Primitive> Reorder(const Spec& from, const Spec& to);
+
+// Of the library that is loaded, as "3.2.0".
+std::string Version();
+
+// How many descriptors have been made or queried, and primitives created. A replay adds none.
+int64_t DescriptorQueries();
+
+}  // namespace mxlite::onednn

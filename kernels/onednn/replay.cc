@@ -1,0 +1,229 @@
+// Turns specs into oneDNN's descriptors, and replays a primitive on new buffers.
+#include "onednn/replay.h"
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+
+#include "mxlite/error.h"
+#include "onednn/repairs.h"
+
+namespace mxlite::onednn {
+namespace {
+
+using dnnl::memory;
+
+// oneDNN's kernels keep extents and offsets in an int, mostly unchecked.
+constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
+
+// The traffic of about 20 microseconds' work. A contraction uses each byte many times.
+constexpr int64_t kLongStreamBytes = 512 << 10;
+constexpr int64_t kLongContractionBytes = 64 << 10;
+
+int64_t descriptor_queries = 0;  // Plans are built under the GIL.
+
+memory::data_type DataType(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat32:
+      return memory::data_type::f32;
+    case DType::kFloat16:
+      return memory::data_type::f16;
+    case DType::kInt32:
+      return memory::data_type::s32;
+    case DType::kInt8:
+      return memory::data_type::s8;
+    case DType::kUInt8:
+      return memory::data_type::u8;
+    default:
+      throw Unsupported(std::string("oneDNN has no ") + NameOf(dtype));
+  }
+}
+
+memory::dims CheckedDims(const Dims& shape) {
+  ++descriptor_queries;
+  if (shape.empty() || shape.size() > DNNL_MAX_NDIMS) {
+    throw Unsupported("shape " + ToString(shape) + " is not of rank 1 to 12");
+  }
+  if (Product(shape) > kMaxElements) {
+    throw Unsupported("shape " + ToString(shape) + " has 2^31 elements or more");
+  }
+  return {shape.begin(), shape.end()};
+}
+
+memory::format_tag BlockedTag(const Layout& layout) {
+  using enum memory::format_tag;
+  const std::vector<Tile>& tiles = layout.tiles();
+  const int rank = static_cast<int>(layout.shape().size());
+  bool blocks_channels = rank >= 3 && rank <= 5 && std::ssize(tiles) == rank + 1;
+  for (int i = 0; blocks_channels && i < rank; ++i) blocks_channels = tiles[i].axis == i;
+  if (blocks_channels && tiles.back() == Tile{1, 8}) {
+    return std::array{nCw8c, nChw8c, nCdhw8c}[rank - 3];
+  }
+  if (blocks_channels && tiles.back() == Tile{1, 16}) {
+    return std::array{nCw16c, nChw16c, nCdhw16c}[rank - 3];
+  }
+  throw Unsupported("oneDNN has no layout " + layout.name());
+}
+
+// For a spec that splits no axis in blocks.
+memory::dims Strides(const Spec& spec) {
+  if (!spec.layout) {
+    const Dims strides = spec.strides.empty() ? ContiguousStrides(spec.shape) : spec.strides;
+    int64_t span = 0;
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      span += strides[axis] * (spec.shape[axis] - 1);
+      if (strides[axis] <= 0 || span >= kMaxElements) {
+        throw Unsupported("strides " + ToString(strides) + " are not all positive and under 2^31");
+      }
+    }
+    return {strides.begin(), strides.end()};
+  }
+  const Dims physical = ContiguousStrides(spec.layout->physical_shape());
+  memory::dims strides(spec.shape.size());
+  for (size_t i = 0; i < physical.size(); ++i) strides[spec.layout->tiles()[i].axis] = physical[i];
+  return strides;
+}
+
+void Check(dnnl_status_t status) {
+  if (status == dnnl_success) return;
+  if (status == dnnl_out_of_memory) throw Error(ErrorKind::kMemory, "oneDNN is out of memory");
+  throw std::runtime_error("oneDNN failed with status " + std::to_string(status));
+}
+
+// The memory objects of one run. Each holds a data pointer, so threads cannot share them.
+class Bindings {
+ public:
+  ~Bindings() {
+    for (const dnnl_exec_arg_t& argument : arguments_) dnnl_memory_destroy(argument.memory);
+  }
+
+  void Bind(int id, const memory::desc& descriptor, const void* data) {
+    dnnl_exec_arg_t& argument = arguments_.emplace_back(dnnl_exec_arg_t{id, nullptr});
+    Check(dnnl_memory_create(&argument.memory, descriptor.get(), Engine().get(),
+                             const_cast<void*>(data)));
+  }
+
+  void Execute(const dnnl::primitive& primitive) const {
+    // With OpenMP a stream is synchronous, so there is nothing to wait for.
+    thread_local const dnnl::stream stream(Engine());
+    Check(dnnl_primitive_execute(primitive.get(), stream.get(), static_cast<int>(arguments_.size()),
+                                 arguments_.data()));
+  }
+
+ private:
+  SmallVector<dnnl_exec_arg_t, 8> arguments_;
+};
+
+class ReplayPlan final : public Primitive {
+ public:
+  ReplayPlan(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs)
+      : primitive_(descriptor.get()),
+        output_(Query(descriptor, DNNL_ARG_DST)),
+        scratch_(Query(descriptor, DNNL_ARG_SCRATCHPAD)) {
+    int64_t traffic = output_.bytes;
+    for (int id : inputs) traffic += inputs_.emplace_back(Query(descriptor, id)).bytes;
+    const bool contracts = std::ranges::count(inputs, DNNL_ARG_WEIGHTS) > 0;
+    releases_gil = traffic >= (contracts ? kLongContractionBytes : kLongStreamBytes);
+    scratch_bytes = scratch_.bytes;
+    implementation = descriptor.impl_info_str();
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    Bindings bindings;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      bindings.Bind(inputs_[i].id, inputs_[i].descriptor, inputs[i]);
+    }
+    bindings.Bind(output_.id, output_.descriptor, outputs[0]);
+    if (scratch_bytes > 0) bindings.Bind(scratch_.id, scratch_.descriptor, context.scratch);
+    bindings.Execute(primitive_);
+  }
+
+  Packing PackWeights(const Spec& weights) const override {
+    const auto packed = std::ranges::find(inputs_, DNNL_ARG_WEIGHTS, &Argument::id);
+    if (packed == inputs_.end()) throw std::logic_error(implementation + " has no weights");
+    const memory::desc& descriptor = packed->descriptor;
+    const Ref<Plan> reorder =
+        Create<dnnl::reorder>({DNNL_ARG_SRC}, Describe(weights), Engine(), descriptor);
+    Dims format;
+    for (const memory::dims& part : {descriptor.get_padded_dims(), descriptor.get_strides(),
+                                     descriptor.get_inner_blks(), descriptor.get_inner_idxs()}) {
+      format.append(part.begin(), part.end());
+    }
+    return {FlushSubnormals(reorder, packed->bytes / SizeOf(DType::kFloat32)), packed->bytes,
+            format};
+  }
+
+ private:
+  struct Argument {
+    int id;
+    memory::desc descriptor;
+    int64_t bytes;
+  };
+
+  static Argument Query(const dnnl::primitive_desc_base& primitive, int id) {
+    ++descriptor_queries;
+    const memory::desc descriptor = primitive.query_md(dnnl::query::exec_arg_md, id);
+    return {id, descriptor, static_cast<int64_t>(descriptor.get_size())};
+  }
+
+  dnnl::primitive primitive_;
+  std::vector<Argument> inputs_;
+  Argument output_;
+  Argument scratch_;
+};
+
+}  // namespace
+
+const dnnl::engine& Engine() {
+  // Never destroyed, as daemon threads may still be running kernels at exit.
+  static const dnnl::engine* const engine = [] {
+    // The plan cache owns every primitive. oneDNN's would keep the evicted ones alive.
+    dnnl::set_primitive_cache_capacity(0);
+    return new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  }();
+  return *engine;
+}
+
+dnnl::primitive_attr Attributes() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  return attributes;
+}
+
+memory::desc Describe(const Spec& spec) {
+  const memory::dims dims = CheckedDims(spec.shape);
+  const memory::data_type type = DataType(spec.dtype);
+  const bool is_blocked = spec.layout && spec.layout->tiles().size() > dims.size();
+  const memory::desc descriptor =
+      is_blocked ? memory::desc(dims, type, BlockedTag(*spec.layout), /*allow_empty=*/true)
+                 : memory::desc(dims, type, Strides(spec), /*allow_empty=*/true);
+  if (!descriptor.get(/*allow_empty=*/true) || descriptor.is_zero()) {
+    throw Unsupported("oneDNN cannot describe strides " + ToString(spec.strides));
+  }
+  if (spec.layout && (spec.layout->shape() != spec.shape ||
+                      static_cast<int64_t>(descriptor.get_size()) != spec.bytes())) {
+    throw Unsupported("layout " + spec.layout->name() + " is not oneDNN's for shape " +
+                      ToString(spec.shape));
+  }
+  return descriptor;
+}
+
+memory::desc DescribeAnyLayout(const Dims& shape) {
+  return {CheckedDims(shape), memory::data_type::f32, memory::format_tag::any};
+}
+
+Ref<Primitive> Replay(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs) {
+  ++descriptor_queries;
+  return Make<ReplayPlan>(descriptor, inputs);
+}
+
+std::string Version() {
+  const dnnl::version_t& version = *dnnl::version();
+  return std::to_string(version.major) + "." + std::to_string(version.minor) + "." +
+         std::to_string(version.patch);
+}
+
+int64_t DescriptorQueries() { return descriptor_queries; }
+
+}  // namespace mxlite::onednn

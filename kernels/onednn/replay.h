@@ -1,0 +1,34 @@
+// The one plan that runs every oneDNN primitive, and the descriptors that it is made from.
+#pragma once
+
+#include <oneapi/dnnl/dnnl.hpp>
+#include <vector>
+
+#include "onednn/primitives.h"
+
+namespace mxlite::onednn {
+
+const dnnl::engine& Engine();
+
+// Every primitive's: scratch memory comes from the executor, and float32 stays float32.
+dnnl::primitive_attr Attributes();
+
+// Throws Unsupported for a dtype, layout or size that oneDNN does not have.
+dnnl::memory::desc Describe(const Spec& spec);
+
+// Float32, in whichever layout the primitive prefers.
+dnnl::memory::desc DescribeAnyLayout(const Dims& shape);
+
+// `inputs` holds a DNNL_ARG_* for each of the plan's inputs.
+Ref<Primitive> Replay(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs);
+
+// A plan for the primitive `Kind`. `parameters` lie between the engine and the attributes in the
+// constructor of its descriptor.
+template <class Kind, class... Parameters>
+Ref<Primitive> Create(const std::vector<int>& inputs, const Parameters&... parameters) try {
+  return Replay(typename Kind::primitive_desc(Engine(), parameters..., Attributes()), inputs);
+} catch (const dnnl::error& error) {
+  throw Unsupported(std::string("oneDNN ") + error.what());
+}
+
+}  // namespace mxlite::onednn

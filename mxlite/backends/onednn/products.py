@@ -1,0 +1,55 @@
+"""Fully connected layers and matrix products."""
+
+import math
+
+from mxlite._core import onednn
+from mxlite.backends.onednn.builder import FLOAT32, first_supported, layer_plan, onednn_kernel, optimized
+from mxlite.backends.onednn.views import swapped
+from mxlite.dispatch import Call, Plan, Shape, Spec, Storage
+from mxlite.ops.products import BatchDot, Dot, FullyConnected, MatMul
+
+
+@onednn_kernel(FullyConnected)
+def inner_product(op: FullyConnected, call: Call) -> Plan:
+    data, _, *bias = call.inputs
+    _, rows, features, hidden = op.dimensions(data)
+
+    def build(source: Spec) -> Plan:
+        # Opaque data keeps its axes, and packing puts the weights in the same order.
+        view = source if source.layout else Spec((rows, features), FLOAT32)
+        weights = Spec((hidden, *view.shape[1:]), FLOAT32)
+        primitive = onednn.inner_product(view, weights.shape, bool(bias), Spec((rows, hidden), FLOAT32))
+        return layer_plan(primitive, call, source, weights, call.outputs[0].dense())
+
+    return first_supported(build, [data, data.dense()] if data.layout and op.flatten else [data.dense()])
+
+
+@onednn_kernel(Dot, BatchDot, storage=Storage.DENSE)
+def dot(op: Dot | BatchDot, call: Call) -> Plan:
+    batch, m, k, n = op.dimensions(*call.inputs)
+
+    def stack(rows: int, columns: int, is_transposed: bool) -> Spec:
+        if is_transposed and min(rows, columns) > 1:
+            return swapped(Spec((batch, columns, rows), FLOAT32), 1, 2)
+        return Spec((batch, rows, columns), FLOAT32)
+
+    return _product(stack(m, k, op.transpose_a), stack(k, n, op.transpose_b))
+
+
+@onednn_kernel(MatMul, storage=Storage.DENSE)
+def matmul(op: MatMul, call: Call) -> Plan:
+    lhs, rhs = (operand.shape for operand in call.inputs)
+    rhs = rhs if len(rhs) > 1 else (*rhs, 1)
+    if len(rhs) == 2:  # One matrix serves the whole stack, whose rows then make a single product.
+        lhs = math.prod(lhs[:-1]), lhs[-1]
+
+    def stack(shape: Shape) -> Spec:
+        return Spec((1,) * (max(len(lhs), len(rhs)) - len(shape)) + shape, FLOAT32)
+
+    return _product(stack(lhs), stack(rhs))
+
+
+def _product(lhs: Spec, rhs: Spec) -> Plan:
+    out = Spec((*map(max, lhs.shape[:-2], rhs.shape[:-2]), lhs.shape[-2], rhs.shape[-1]), FLOAT32)
+    primitive = optimized(onednn.matmul(lhs, rhs, out))
+    return Plan(primitive, primitive.implementation)

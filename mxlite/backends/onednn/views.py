@@ -1,0 +1,59 @@
+"""Describing an array's memory to oneDNN in the few plain axes that its fast kernels cover."""
+
+import math
+
+from mxlite.backends.onednn.builder import UnsupportedError
+from mxlite.dispatch import Call, Shape, Spec
+from mxlite.dispatch.spec import contiguous_strides
+
+
+def tiles(spec: Spec) -> list[tuple[int, int]]:
+    """Return the logical axis and the extent of each axis of the buffer, outermost first."""
+    return list(enumerate(spec.shape)) if spec.layout is None else spec.layout.tiles
+
+
+def is_padded(spec: Spec) -> bool:
+    return spec.layout is not None and spec.layout.is_padded
+
+
+def is_blocked(spec: Spec) -> bool:
+    return len(tiles(spec)) > spec.ndim
+
+
+def flat(spec: Spec) -> Spec:
+    """View the whole buffer, padding included, as a vector."""
+    return Spec((math.prod(extent for _, extent in tiles(spec)),), spec.dtype)
+
+
+def around(spec: Spec, axis: int) -> Spec:
+    """View the buffer in three axes: all before the outermost tile of `axis`, that tile, and all after it."""
+    axes, extents = zip(*tiles(spec), strict=True)
+    at = axes.index(axis % spec.ndim)
+    return Spec((math.prod(extents[:at]), extents[at], math.prod(extents[at + 1 :])), spec.dtype)
+
+
+def rows_along(spec: Spec, axis: int) -> Spec:
+    """View the buffer as a matrix whose rows run along `axis`."""
+    rows, length, stride = around(spec, axis).shape
+    if stride != 1:
+        raise UnsupportedError(f"axis {axis} of {spec} is not contiguous, so oneDNN has only its slow reference")
+    return Spec((rows, length), spec.dtype)
+
+
+def swapped(spec: Spec, first: int, second: int) -> Spec:
+    """View a dense array with two axes exchanged."""
+
+    def exchange(values: Shape) -> Shape:
+        result = list(values)
+        result[first], result[second] = values[second], values[first]
+        return tuple(result)
+
+    return Spec(exchange(spec.shape), spec.dtype, strides=exchange(contiguous_strides(spec.shape)))
+
+
+def common_layout(call: Call, operands: list[Spec]) -> str:
+    """Name the layout in which to combine `operands`: one of theirs, and the destination's or else opaque."""
+    names = [operand.layout_name for operand in operands]
+    if call.has_destination and call.outputs[0].layout_name in names:
+        return call.outputs[0].layout_name
+    return next((name for name in names if name != "dense"), "dense")

@@ -1,0 +1,71 @@
+"""Convolution, deconvolution and pooling.
+
+Their results are channels-last. ResNet-50's convolutions take 106.5 ms so and 108.6 ms in nChw8c
+(batch 1, one thread, Zen 3), and channels-last has no padding and suits every CPU and backend.
+"""
+
+import math
+
+from mxlite._core import onednn
+from mxlite.backends.onednn.builder import UnsupportedError, first_supported, layer_plan, onednn_kernel, optimized
+from mxlite.backends.onednn.views import swapped
+from mxlite.dispatch import Call, Input, Plan, Spec
+from mxlite.ops.convolution import Convolution, Deconvolution
+from mxlite.ops.pooling import Pooling
+from mxlite.ops.window import Window
+
+# oneDNN's generated code reaches within one image by signed 32-bit byte offsets.
+_MAX_IMAGE_BYTES = 2**31 - 1
+# oneDNN sums a window term by term in float32, so the error grows with its size.
+_MAX_AVERAGED = 2**12
+
+
+@onednn_kernel(Convolution, Deconvolution)
+def convolution(op: Convolution | Deconvolution, call: Call) -> Plan:
+    data, weight, *bias = call.inputs
+    data, out = data.in_layout("nhwc"), call.outputs[0].in_layout("nhwc")
+    groups = (op.num_group,) if op.num_group > 1 else ()
+    weights = Spec((*groups, weight.shape[0] // op.num_group, *weight.shape[1:]), weight.dtype)
+    create = onednn.convolution
+    if isinstance(op, Deconvolution):
+        # oneDNN puts the output channels first in both directions.
+        create, weights = onednn.deconvolution, swapped(weights, len(groups), len(groups) + 1)
+    primitive = create(data, weights.shape, bool(bias), out, _slide(op.window(data), data, out))
+    return layer_plan(primitive, call, data, weights, out)
+
+
+@onednn_kernel(Pooling)
+def pooling(op: Pooling, call: Call) -> Plan:
+    (data,) = call.inputs
+    window = op.window(data)
+    algorithm = _pooling_algorithm(op, window)
+
+    def build(source: Spec) -> Plan:
+        out = call.outputs[0].in_layout(source.layout_name)
+        primitive = optimized(onednn.pooling(algorithm, source, out, window.kernel, _slide(window, source, out)))
+        return Plan(primitive, primitive.implementation, [Input(0, source)], [out])
+
+    return first_supported(build, [data, data.in_layout("nhwc")] if data.layout else [data.in_layout("nhwc")])
+
+
+def _pooling_algorithm(op: Pooling, window: Window) -> str:
+    if op.pool_type not in ("max", "avg"):
+        raise UnsupportedError(f"pool_type is {op.pool_type!r}; oneDNN has only 'max' and 'avg'")
+    if any(pad >= extent for pad, extent in zip(window.after, window.kernel, strict=True)):
+        raise UnsupportedError(f"padding {window.after} can hold a whole window of {window.kernel}")
+    if op.pool_type == "max":
+        return "pooling_max"
+    if math.prod(window.kernel) > _MAX_AVERAGED:
+        raise UnsupportedError(f"oneDNN's average of a window as large as {window.kernel} loses digits")
+    if not (op.counts_padding and any(window.before)):
+        return "pooling_avg_exclude_padding"
+    if window.after != window.before:
+        raise UnsupportedError(f"oneDNN's average cannot count padding {window.before} and leave out the overhang")
+    return "pooling_avg_include_padding"
+
+
+def _slide(window: Window, *images: Spec) -> onednn.Window:
+    for image in images:
+        if math.prod(image.shape[1:]) * image.dtype.itemsize > _MAX_IMAGE_BYTES:
+            raise UnsupportedError(f"one sample of {image} takes 2 GiB or more")
+    return onednn.Window(window.stride, window.dilation, window.before, window.after)
