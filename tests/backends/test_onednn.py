@@ -105,7 +105,7 @@ def test_a_conversion_is_one_reorder_or_a_plain_copy(draw, convert, layout):
     np.testing.assert_array_equal(result.asnumpy(), values)
 
 
-@pytest.mark.parametrize(("source", "destination"), itertools.permutations(OPAQUE_LAYOUTS, 2))
+@pytest.mark.parametrize(("source", "destination"), list(itertools.permutations(OPAQUE_LAYOUTS, 2)))
 def test_copyto_reorders_straight_between_opaque_layouts(draw, source, destination):
     values = draw(*SHAPE)
     x, out = in_layout(values, source), in_layout(draw(*SHAPE), destination)

@@ -3,11 +3,11 @@
 import numpy as np
 
 import mxlite as mx
-from mxlite import nd
-from mxlite.dispatch import Spec, find_operator, function, invoke
+from mxlite import _core, nd
+from mxlite.dispatch import Operator, Plan, Spec, Storage, find_operator, function, invoke, kernel
 from mxlite.dispatch.spec import LAYOUT_NAMES, LAYOUT_RANKS
 
-BACKENDS = ["onednn", "loops", "numpy"] if mx._core.onednn.available else ["loops", "numpy"]
+BACKENDS = [name for name in mx.available_backends() if name != "auto"]  # That one has no kernels of its own.
 
 # Shares of the largest finite magnitude in the result. Other dtypes are exact.
 TOLERANCES = {"float16": 4e-3, "float32": 1e-5, "float64": 1e-12}
@@ -36,7 +36,9 @@ def assert_close(actual, expected, tolerance=None):
         return
     bound = tolerance * float(np.abs(expected, dtype=np.float64).max(initial=0, where=np.isfinite(expected)))
     # assert_allclose costs more than most kernels, so it only words the failure.
-    if not np.isclose(actual.astype(np.float64), expected, rtol=0, atol=bound, equal_nan=True).all():
+    with np.errstate(all="ignore"):
+        agrees = (np.abs(actual - expected, dtype=np.float64) <= bound) | (actual == expected)
+    if not (agrees.all() or (agrees | np.isnan(actual) & np.isnan(expected)).all()):
         np.testing.assert_allclose(actual.astype(np.float64), expected, rtol=0, atol=bound)
 
 
@@ -63,7 +65,7 @@ def check(case, backend):
     has_layouts = any(array.ndim in LAYOUT_RANKS for array in values + expected)
     in_place = [i for i, value in enumerate(values) if [_form(value)] == list(map(_form, expected))]
     for mix in LAYOUT_MIXES if has_layouts else LAYOUT_MIXES[:1]:
-        for request in ["new", "write", "add", "null", *in_place[:3]]:
+        for request in ["new", "write", "view", "add", "null", *in_place[:3]]:
             for draw in draws:
                 try:
                     _check_call(case, backend, mix, request, *draw)
@@ -72,11 +74,17 @@ def check(case, backend):
 
 
 def _check_call(case, backend, mix, request, values, expected, before):
-    """`request` is a write request, "new" for no destination, or the position of the input to overwrite."""
+    """Make one call, and check all that it touched.
+
+    `request` is a write request, or the position of the input to overwrite, or "new" for no destination,
+    or "view" for one that cannot take on the kernel's layout.
+    """
     definition = find_operator(case.name)
     inputs = [in_layout(value, mix[i % len(mix)]) for i, value in enumerate(values)]
     if request == "new":
         out = []
+    elif request == "view":
+        out = [in_layout(value[np.newaxis], "dense")[0] for value in before]
     elif isinstance(request, int):
         out = [inputs[request]]
     else:
@@ -107,8 +115,27 @@ def _check_call(case, backend, mix, request, values, expected, before):
         assert position == request or array.asnumpy().tobytes() == value.tobytes(), f"input {position} changed"
 
 
+class _CountNonzero(Operator):
+    """Count the elements of an array's buffer, padding included, that are not zero. It is in no registry."""
+
+    name, inputs, aliases = "count_nonzero", ("data",), ()
+
+    def infer(self, data):
+        return Spec((1,), np.dtype(np.int64))
+
+
+@kernel(_CountNonzero, backend="numpy", storage=Storage.DENSE | Storage.OPAQUE)
+def _count_nonzero(op, call):
+    def run(arguments, inputs, outputs):
+        outputs[0][0] = np.count_nonzero(inputs[0])
+
+    return Plan(_core.python_plan(run, call.inputs, call.outputs, 0), "count")
+
+
 def _check_padding(array, values):
     """Kernels rely on zeros in the padding of a blocked layout."""
+    if array.is_opaque:
+        assert function(_CountNonzero)(array).asscalar() == np.count_nonzero(values), "the padding is not zero"
 
 
 def _form(array):

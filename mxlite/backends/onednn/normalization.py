@@ -2,7 +2,7 @@
 
 from mxlite._core import onednn
 from mxlite.backends.onednn.builder import UnsupportedError, dense_inputs, first_supported, onednn_kernel, optimized
-from mxlite.backends.onednn.views import around, is_blocked, rows_along
+from mxlite.backends.onednn.views import around, is_blocked, opaque_forms, rows_along
 from mxlite.dispatch import Call, Input, Plan, Spec
 from mxlite.ops.normalization import LRN, BatchNorm, LayerNorm
 
@@ -40,7 +40,8 @@ def lrn(op: LRN, call: Call) -> Plan:
         primitive = optimized(onednn.lrn(source, op.nsize, op.alpha, op.beta, op.knorm))
         return Plan(primitive, primitive.implementation, [Input(0, source)], [source])
 
-    return first_supported(build, [data, data.in_layout("nhwc")])
+    # The kernel for dense data keeps a running sum, which one huge value or NaN spoils for all later channels.
+    return first_supported(build, opaque_forms(data))
 
 
 def _refuse_statistics(op: BatchNorm | LayerNorm) -> None:

@@ -51,6 +51,11 @@ def swapped(spec: Spec, first: int, second: int) -> Spec:
     return Spec(exchange(spec.shape), spec.dtype, strides=exchange(contiguous_strides(spec.shape)))
 
 
+def opaque_forms(image: Spec) -> list[Spec]:
+    """Return the forms in which to offer an image to a kernel: its own if that is opaque, then channels-last."""
+    return [image, image.in_layout("nhwc")] if image.layout else [image.in_layout("nhwc")]
+
+
 def common_layout(call: Call, operands: list[Spec]) -> str:
     """Name the layout in which to combine `operands`: one of theirs, and the destination's or else opaque."""
     names = [operand.layout_name for operand in operands]

@@ -8,7 +8,7 @@ import math
 
 from mxlite._core import onednn
 from mxlite.backends.onednn.builder import UnsupportedError, first_supported, layer_plan, onednn_kernel, optimized
-from mxlite.backends.onednn.views import swapped
+from mxlite.backends.onednn.views import opaque_forms, swapped
 from mxlite.dispatch import Call, Input, Plan, Spec
 from mxlite.ops.convolution import Convolution, Deconvolution
 from mxlite.ops.pooling import Pooling
@@ -45,7 +45,7 @@ def pooling(op: Pooling, call: Call) -> Plan:
         primitive = optimized(onednn.pooling(algorithm, source, out, window.kernel, _slide(window, source, out)))
         return Plan(primitive, primitive.implementation, [Input(0, source)], [out])
 
-    return first_supported(build, [data, data.in_layout("nhwc")] if data.layout else [data.in_layout("nhwc")])
+    return first_supported(build, opaque_forms(data))
 
 
 def _pooling_algorithm(op: Pooling, window: Window) -> str:
