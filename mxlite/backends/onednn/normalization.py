@@ -1,8 +1,10 @@
 """BatchNorm, LayerNorm and LRN."""
 
+import numpy as np
+
 from mxlite._core import onednn
 from mxlite.backends.onednn.builder import UnsupportedError, dense_inputs, first_supported, onednn_kernel, optimized
-from mxlite.backends.onednn.views import around, is_blocked, opaque_forms, rows_along
+from mxlite.backends.onednn.views import around, is_blocked, is_padded, opaque_forms, rows_along
 from mxlite.dispatch import Call, Input, Plan, Spec
 from mxlite.ops.normalization import LRN, BatchNorm, LayerNorm
 
@@ -12,6 +14,8 @@ def batch_norm(op: BatchNorm, call: Call) -> Plan:
     _refuse_statistics(op)
     data = call.inputs[0]
     axis = op.parameter_axis(data)
+    if is_padded(data) and op.eps < np.finfo(data.dtype).tiny.item():
+        raise UnsupportedError(f"eps is {op.eps}, which would put NaN in the padding of {data}")
     if data.layout and axis == 1:
         view = data
     elif is_blocked(data):

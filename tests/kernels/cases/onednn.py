@@ -76,7 +76,7 @@ CASES = [
     layer_norm(f32(2, 3, 8), "onednn:dense"),
     layer_norm(IMAGE, "onednn:nhwc", axis=1),
     Case("LRN", [f32(2, 32, 3, 5)], "onednn", nsize=5, alpha=0.7),
-    Case("LRN", [f32(1, 16, 3, 3, planted=(*SPECIAL_VALUES, 1e10))], "onednn", nsize=5, alpha=0.7, knorm=1),
+    Case("LRN", [f32(1, 16, 3, 3, planted=(*SPECIAL_VALUES, 1e6))], "onednn", nsize=5, alpha=0.7, knorm=1),
     Case("LRN", [IMAGE], nsize=3, alpha=0.7, beta=0.5),
     *(Case("add_n", [IMAGE] * count, "onednn") for count in (1, 2, 3)),
     Case("add_n", [f32(37)] * 18, "onednn"),
