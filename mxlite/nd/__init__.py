@@ -1,8 +1,8 @@
 """Arrays and the operators on them, with the names and semantics of MXNet 1.9.1's `mx.nd`."""
 
-from typing import TYPE_CHECKING
+import typing as _typing
 
-from mxlite._core import Function, NDArray, waitall
+from mxlite._core import NDArray, waitall
 from mxlite.nd import _methods, _operators, random
 from mxlite.nd._creation import arange, array, empty, eye, from_numpy, full, linspace, ones, zeros
 from mxlite.nd._functions import (
@@ -70,6 +70,7 @@ _entry_points = _operators.entry_points()
 globals().update(_entry_points)
 __all__ += [name for name in _entry_points if not name.startswith("_")]
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
+    from mxlite._core import Function
 
     def __getattr__(name: str) -> Function: ...

@@ -12,7 +12,7 @@ from mxlite._core import NDArray
 from mxlite.context import Context, cpu
 from mxlite.dispatch.attributes import parse
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError
-from mxlite.nd import _indexing, pickling
+from mxlite.nd import _indexing, _pickling
 from mxlite.nd._creation import parse_dtype
 from mxlite.nd._operators import entry_point
 from mxlite.ops.reshape import ExpandDims, Flatten, Reshape, Reshaping, Squeeze
@@ -40,7 +40,7 @@ else:
 class _Methods(_Base):
     """Never instantiated: `extend_ndarray` copies its members to the core's type."""
 
-    __reduce__ = pickling.reduce
+    __reduce__ = _pickling.reduce
 
     # The core calls these for what it does not serve itself.
     _get_advanced = _indexing.get_advanced

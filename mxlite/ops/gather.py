@@ -7,7 +7,7 @@ import numpy as np
 from mxlite.dispatch import Argument, DType, Operator, Shape, Spec, operator
 from mxlite.errors import InvalidIndexError, InvalidValueError
 from mxlite.ops.arithmetic import Array
-from mxlite.ops.checks import check_at_least, check_axis, check_rank
+from mxlite.ops.checks import check_at_least, check_axis
 from mxlite.ops.creation import FLOAT32
 from mxlite.ops.layer import Layer
 from mxlite.ops.scalars import as_dtype, as_indices
@@ -102,22 +102,6 @@ class Pick(Operator):
         kept, dropped = self._shapes(data)
         chosen = np.take_along_axis(data, positions(index, data.shape[self.axis], self.mode).reshape(kept), self.axis)
         return chosen if self.keepdims else chosen.reshape(dropped)
-
-
-@operator("gather_nd", inputs=["data", "indices"])
-class GatherND(Operator):
-    """Return `data[indices[0], indices[1], ...]`. Negative indices count from the end; one outside is an error."""
-
-    def infer(self, data: Spec, indices: Spec) -> Spec:
-        check_rank(indices, 2, name="indices")
-        if not 1 <= indices.shape[0] <= data.ndim:
-            raise InvalidValueError(
-                f"indices has shape {indices.shape}, expected 1 to {data.ndim} rows, one for each axis of data to index"
-            )
-        return Spec(indices.shape[1:] + data.shape[indices.shape[0] :], data.dtype)
-
-    def reference(self, data: Array, indices: Array) -> Array:
-        return data[tuple(positions(row, extent, "raise") for row, extent in zip(indices, data.shape, strict=False))]
 
 
 @operator("one_hot", inputs=["indices"])

@@ -30,4 +30,6 @@ def as_indices(values: Array) -> Array:
     """Return int64 positions. Floating-point ones are truncated, NaN is 0, and huge ones stay huge."""
     if values.dtype.kind == "f":
         values = np.nan_to_num(values.astype(np.float64)).clip(-(2.0**62), 2.0**62)
+    elif values.dtype == np.uint64:  # Only a NumPy key can be, and it must not wrap round to a negative index.
+        values = np.minimum(values, 2**62)
     return values.astype(np.int64, copy=False)

@@ -1,0 +1,10 @@
+import pytest
+
+import mxlite as mx
+
+
+@pytest.fixture(autouse=True)
+def references_only():
+    """These tests check the references, which tests/kernels then holds every kernel to."""
+    with mx.backend("numpy"):
+        yield
