@@ -79,9 +79,7 @@ def check_holds_indices(dtype: DType, count: int) -> None:
 
 
 def numbered(arrays: Sequence[Spec]) -> dict[str, Spec]:
-    """Name the inputs of a variadic operator, which needs at least one."""
-    if not arrays:
-        raise InvalidTypeError("got no arrays, expected at least one")
+    """Name the inputs of a variadic operator."""
     return {f"input {position}": array for position, array in enumerate(arrays)}
 
 

@@ -131,7 +131,7 @@ class L2Normalization(Operator):
 
     def infer(self, data: Spec) -> Spec:
         check_floating(data)
-        check_rank(data, 3 if self.mode == "spatial" else 2)
+        check_rank(data, {"instance": 1, "channel": 2, "spatial": 3}[self.mode])
         return data
 
     def reference(self, data: Array) -> Array:

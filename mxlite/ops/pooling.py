@@ -21,7 +21,7 @@ class Pooling(Operator):
     `global_pool` takes the whole image as one window, whatever the other attributes.
 
     The maximum skips padding and NaN, and is the dtype's lowest finite value where nothing is left.
-    The average counts padding unless `count_include_pad` is False, but never the overhang.
+    The average counts padding unless `count_include_pad` is False, but never the overhang; of nothing it is 0.
     'lp' is sum(x ** p_value) ** (1 / p_value), with no magnitudes taken.
     """
 
@@ -89,7 +89,7 @@ class Pooling(Operator):
             margin = window.before[axis] if self.counts_padding else 0
             first = np.arange(positions) * window.stride[axis] - window.before[axis]
             first, end = np.clip([first, first + window.kernel[axis]], -margin, extent + margin)
-            counts.append(end - first)
+            counts.append(np.maximum(end - first, 1))
         return functools.reduce(np.multiply.outer, counts)
 
 

@@ -96,7 +96,7 @@ VIEWS = {
     "row": lambda x: x[1],
     "rows": lambda x: x[:1],
     "reshape": lambda x: x.reshape(-1),
-    "reshape codes": lambda x: x.reshape(shape=(-3, -2), reverse=True),
+    "reshape codes": lambda x: x.reshape(shape=(-2, -3), reverse=True),
     "detach": lambda x: x.detach(),
     "flatten": lambda x: x.flatten(inplace=True),
     "expand_dims": lambda x: x.expand_dims(0, inplace=True),

@@ -77,7 +77,7 @@ TYPE_ERRORS = [
     (nd.softmax, [INTS], {}, "data has dtype int32, expected float16"),
     (nd.softmax, [M], {"use_length": True}, "no length was given"),
     (nd.argmax, [nd.ones(200, dtype="int8")], {}, "indices run to 199, but int8 is exact only to 127"),
-    (nd.add_n, [], {}, "no arrays"),
+    (nd.add_n, [], {}, "at least one input"),
     (nd.sum, [M], {"axes": 0}, "Did you mean 'axis'?"),
     (nd.Convolution, [IMAGE, W], CONV | {"no_bias": False}, "bias is missing"),
     (nd.Convolution, [IMAGE, W, nd.ones(4)], CONV, "bias was given but would be unused"),

@@ -76,6 +76,11 @@ def test_pooling(attributes, expected, rank):
     assert_close(result, np.float64(expected).reshape(shape))
 
 
+def test_the_average_of_a_window_without_data_is_zero():
+    result = call(nd.Pooling, np.float32([[[5]]]), kernel=1, pad=1, pool_type="avg", count_include_pad=False)
+    assert result.tolist() == [[[0, 5, 0]]]
+
+
 def test_max_pooling_skips_nan():
     x = np.float32([[[np.nan, -1, -2, np.nan, np.nan, np.nan]]])
     assert call(nd.Pooling, x, kernel=2, stride=2).tolist() == [[[-1, -2, np.finfo(np.float32).min]]]
