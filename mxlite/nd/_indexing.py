@@ -13,6 +13,7 @@ from mxlite.dispatch import Shape
 from mxlite.errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from mxlite.nd._creation import real_values
 from mxlite.nd._operators import entry_point
+from mxlite.ops.checks import MAX_RANK
 from mxlite.ops.gather import positions
 from mxlite.ops.scalars import as_dtype
 
@@ -112,6 +113,8 @@ def _select(key: object, shape: Shape) -> _Selection:
         basic += [part] if part is None or isinstance(part, slice) else [slice(None)] * count
         axis += count
 
+    if (rank := len(basic) + max((found.ndim - 1 for found in indices.values()), default=0)) > MAX_RANK:
+        raise InvalidIndexError(f"the key makes {rank} axes, expected at most {MAX_RANK}")
     try:
         indices = dict(zip(indices, np.broadcast_arrays(*indices.values()), strict=True))
     except ValueError:

@@ -7,6 +7,7 @@ import numpy as np
 
 # A NumPy array, or the scalar that NumPy returns for one without axes. NumPy's own annotations lose
 # the array type in most arithmetic, so naming it would take a cast on nearly every line of a reference.
+# It has a Spec's shape, ndim, size and dtype, so references pass it to the shape rules that `infer` uses.
 Array: TypeAlias = Any
 
 

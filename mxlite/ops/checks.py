@@ -7,6 +7,8 @@ import numpy as np
 from mxlite.dispatch import DType, Shape, Spec
 from mxlite.errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 
+MAX_RANK = 32  # As kMaxRank in shape.h.
+
 
 def check_axis(axis: int, ndim: int, name: str = "axis") -> int:
     """Return `axis` counted from the front."""

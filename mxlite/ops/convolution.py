@@ -25,13 +25,10 @@ class _Filter(Layer):
     pad: tuple[int, ...] = ()
 
     def _window(self) -> Window:
-        check_at_least(1, kernel=self.kernel)
-        pad = per_axis("pad", self.pad, self.kernel, 0)
-        stride, dilate = (
-            per_axis("stride", self.stride, self.kernel, 1),
-            per_axis("dilate", self.dilate, self.kernel, 1),
-        )
-        return Window(self.kernel, stride, dilate, pad, pad)
+        kernel = per_axis("kernel", self.kernel, self.kernel, 1)
+        stride, dilation = per_axis("stride", self.stride, kernel, 1), per_axis("dilate", self.dilate, kernel, 1)
+        pad = per_axis("pad", self.pad, kernel, 0)
+        return Window(kernel, stride, dilation, pad, pad)
 
 
 @operator("Convolution", inputs=["data", "weight", "bias?"])

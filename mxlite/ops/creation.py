@@ -91,6 +91,8 @@ class Arange(Operator):
         if self.infer_range:
             raise InvalidValueError("infer_range is True, expected False: there is no graph to infer the range from")
         check_at_least(1, repeat=self.repeat)
+        if self.dtype == np.int64 and (bound := max(abs(self.start), abs(self.stop or 0))) >= 2**53:
+            raise InvalidValueError(f"the range reaches {bound}, but counts exactly only below 2**53; add an offset")
         return Spec((self._first_and_count()[1] * self.repeat,), self.dtype)
 
     def reference(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from mxlite.dispatch import Operator, Spec, operator
 from mxlite.errors import InvalidValueError
 from mxlite.ops.arithmetic import Array
-from mxlite.ops.checks import check_at_least, check_floating, check_rank
+from mxlite.ops.checks import check_floating, check_rank
 from mxlite.ops.window import Window, check_image, per_axis
 
 
@@ -45,10 +45,9 @@ class Pooling(Operator):
         ones, zeros = (1,) * len(extents), (0,) * len(extents)
         if self.global_pool:
             return Window(extents, ones, ones, zeros, zeros)
-        stride, pad = per_axis("stride", self.stride, self.kernel, 1), per_axis("pad", self.pad, self.kernel, 0)
-        return Window(
-            self.kernel, stride, ones, pad, tuple(map(self._padding_after, extents, self.kernel, stride, pad))
-        )
+        kernel = per_axis("kernel", self.kernel, self.kernel, 1)
+        stride, pad = per_axis("stride", self.stride, kernel, 1), per_axis("pad", self.pad, kernel, 0)
+        return Window(kernel, stride, ones, pad, tuple(map(self._padding_after, extents, kernel, stride, pad)))
 
     def _padding_after(self, extent: int, kernel: int, stride: int, pad: int) -> int:
         if self.pooling_convention == "same":
@@ -67,7 +66,6 @@ class Pooling(Operator):
         if self.pooling_convention == "same" and any(self.pad) and not self.global_pool:
             raise InvalidValueError(f"pad is {self.pad}, expected none with pooling_convention 'same'")
         window = self.window(data)
-        check_at_least(1, kernel=window.kernel)
         return Spec(data.shape[:2] + window.positions(data.shape[2:]), data.dtype)
 
     def reference(self, data: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from mxlite.dispatch import Operator, Shape, Spec, operator
 from mxlite.errors import InvalidIndexError, InvalidValueError
 from mxlite.ops.arithmetic import Array
-from mxlite.ops.checks import check_at_least, check_axes, check_axis
+from mxlite.ops.checks import MAX_RANK, check_at_least, check_axes, check_axis
 
 
 class Rearrange(Operator):
@@ -150,8 +150,8 @@ class BroadcastTo(Rearrange):
 
     def reference(self, data: Array) -> Array:
         check_at_least(0, shape=self.shape)
-        if len(self.shape) < data.ndim:
-            raise InvalidValueError(f"shape is {self.shape}, expected at least the rank of data {data.shape}")
+        if not data.ndim <= len(self.shape) <= MAX_RANK:
+            raise InvalidValueError(f"shape is {self.shape}, expected {data.ndim} to {MAX_RANK} axes for {data.shape}")
         data = data[(None,) * (len(self.shape) - data.ndim)]
         return _broadcast(data, {axis: extent for axis, extent in enumerate(self.shape) if extent})
 

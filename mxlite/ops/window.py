@@ -9,9 +9,10 @@ import numpy as np
 from mxlite.dispatch import Shape, Spec
 from mxlite.errors import InvalidValueError
 from mxlite.ops.arithmetic import Array
-from mxlite.ops.checks import check_at_least
 
 _CHANNELS_FIRST = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
+# Far beyond any real window, and small enough that kernels may multiply three entries in 64 bits.
+_LARGEST_ENTRY = 2**20
 
 
 class Window(NamedTuple):
@@ -80,5 +81,6 @@ def per_axis(name: str, values: Shape, kernel: Shape, default: int) -> Shape:
     """Return an attribute that has an entry for each axis of `kernel`. Its default is its least value."""
     if values and len(values) != len(kernel):
         raise InvalidValueError(f"{name} is {values}, expected {len(kernel)} entries, as kernel {kernel} has")
-    check_at_least(default, **{name: values})
+    if not all(default <= value <= _LARGEST_ENTRY for value in values):
+        raise InvalidValueError(f"{name} is {values}, expected entries from {default} to {_LARGEST_ENTRY}")
     return values or (default,) * len(kernel)

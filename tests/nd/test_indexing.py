@@ -125,6 +125,7 @@ def test_gathering_shows_in_a_profile():
         (IndexError, "out of range", [2**70]),
         (IndexError, "NaN", [math.nan]),
         (IndexError, "indexes 3 axes", ([0], 0, 0)),
+        (IndexError, "makes 72 axes", (*[None] * 70, [0])),
         (IndexError, "2 ellipses", (..., [0], ...)),
         (IndexError, "do not broadcast", ([0, 1], [0, 1, 2])),
         (IndexError, "a mask has shape", [True]),

@@ -63,7 +63,9 @@ VALUE_ERRORS = [
     (nd.Pooling, [IMAGE], {"kernel": (6, 1)}, "at most the padded image, (5, 5)"),
     (nd.Pooling, [IMAGE], {"kernel": (2, 2), "pool_type": "lp"}, "p_value is None"),
     (nd.Pooling, [IMAGE], {"kernel": (2, 2), "layout": "NHWC"}, "layout is 'NHWC'"),
+    (nd.Pooling, [T], {"kernel": 2**61, "pad": 2**60}, "expected entries from 1 to 1048576"),
     (nd._arange, [], {"start": 3, "step": 0}, "step is 0"),
+    (nd._arange, [], {"start": 2**62 + 1, "stop": 2**62 + 4, "dtype": "int64"}, "counts exactly only below"),
     (nd._zeros, [], {"shape": (2, -2)}, "shape is (2, -2)"),
     (nd.exp, [M], {}, "out has shape (1, 3), expected the result's (2, 3)"),
     # These depend on values, so they come from the run.
