@@ -47,8 +47,17 @@ template <class Integer, class Real>
 MXLITE_INLINE Integer Truncate(Real value) {
   using Wide = std::conditional_t<sizeof(Integer) == 8, int64_t, int32_t>;
   constexpr Real kLimit = sizeof(Wide) == 8 ? 0x1p63 : 0x1p31;
-  const Real bounded = value > -kLimit ? value : -kLimit;
-  return static_cast<Integer>(static_cast<Wide>(bounded < kLimit ? bounded : -kLimit));
+#if defined(__AVX2__) && !defined(__AVX512DQ__)
+  // There is no vector form, and the scalar instruction needs no check.
+  if constexpr (sizeof(Wide) == 8) return _mm_cvttsd_si64(_mm_set_sd(value));
+#endif
+  // Masking, where GCC would move a choice past the conversion and make it on every narrower width.
+  using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+  const Bits fits =
+      -Bits{(sizeof(Real) == 4 ? __builtin_fabsf(value) : __builtin_fabs(value)) < kLimit};
+  const Bits bits =
+      (__builtin_bit_cast(Bits, value) & fits) | (__builtin_bit_cast(Bits, -kLimit) & ~fits);
+  return static_cast<Integer>(static_cast<Wide>(__builtin_bit_cast(Real, bits)));
 }
 
 template <class To, class From>
@@ -56,7 +65,8 @@ MXLITE_INLINE To Convert(From value) {
   if constexpr (std::is_same_v<From, Half>) {
     return Convert<To>(Widen(value));
   } else if constexpr (std::is_same_v<From, Bool>) {
-    return Convert<To>(static_cast<uint8_t>(value != Bool{}));
+    // This is `value != 0`, in a form that GCC does not turn into a branch.
+    return Convert<To>((static_cast<uint8_t>(value) + 255) >> 8);
   } else if constexpr (std::is_same_v<To, Bool>) {
     return static_cast<Bool>(value != 0);
   } else if constexpr (std::is_same_v<To, Half>) {

@@ -18,6 +18,9 @@ struct RowInputs {
 // Computes `count` contiguous elements. `out` may be one of the inputs.
 using RowLoop = void (*)(void* out, RowInputs inputs, int64_t count);
 
+// Copies work in blocks of this size, so that a source's and a destination's share the L1 cache.
+inline constexpr int64_t kCopyBlockBytes = 16384;
+
 // Two axes of a copy, with strides in elements.
 struct Plane {
   int64_t rows, columns;

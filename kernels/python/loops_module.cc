@@ -61,6 +61,7 @@ void LimitIsa(const std::string& name) {
 
 void BindLoops(py::module_ module) {
   module.attr("TILE_BYTES") = loops::kTileBytes;
+  module.attr("COPY_BLOCK_BYTES") = loops::kCopyBlockBytes;
   module.def("active_isa", [] { return NameOf(loops::ActiveIsa()); });
   module.def("limit_isa", LimitIsa, py::arg("name"));
   module.def("has_function", [](const std::string& name, DType dtype) {

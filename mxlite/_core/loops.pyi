@@ -6,6 +6,7 @@ from mxlite.backends.loops.sweep import Pass
 from mxlite.dispatch.spec import DType
 
 TILE_BYTES: int
+COPY_BLOCK_BYTES: int
 
 def active_isa() -> str: ...
 def limit_isa(name: str) -> None: ...

@@ -48,7 +48,7 @@ def threads(request, monkeypatch):
         monkeypatch.setattr(sweep, "WORK_PER_THREAD", 1)
     if request.param > 2:
         monkeypatch.setattr(_core.loops, "TILE_BYTES", 512)
-        monkeypatch.setattr(sweep, "COPY_BLOCK_BYTES", 512)
+        monkeypatch.setattr(_core.loops, "COPY_BLOCK_BYTES", 512)
         monkeypatch.setattr(sweep, "TRANSPOSED_RUN_BYTES", 32)
     before = mx.get_num_threads()
     mx.set_num_threads(request.param)
@@ -245,7 +245,7 @@ def test_any_transpose(threads, shape, dtype, data):
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
 def test_transposes_around_the_size_of_a_tile(dtype):
     for rows in [2, 3, 4, 7, 8, 9, 16, 17, 32, 33, 300]:
-        for columns in [2, 3, 5, 8, 16, 31, 130]:
+        for columns in [2, 3, 5, 8, 16, 31, 130, 1024]:
             assert_matches_reference("transpose", sample((rows, columns), dtype))
 
 

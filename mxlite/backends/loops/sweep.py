@@ -13,7 +13,6 @@ from mxlite.dispatch import DType, Shape, Spec
 WORK_PER_THREAD = 65536
 WORK_TO_RELEASE_GIL = 1 << 20
 LONG_ROW = 512
-COPY_BLOCK_BYTES = 16384
 TRANSPOSED_RUN_BYTES = 256
 
 
@@ -90,7 +89,7 @@ def _block(function: str, shape: Shape, output: Operand, inputs: Sequence[Operan
     """Choose a box that stays in the L1 cache, and uses whole cache lines of the output and of the inputs."""
     item_size = _item_size(output, inputs)
     is_plain_copy = function == "copy" and output.dtype == inputs[0].dtype
-    capacity = (COPY_BLOCK_BYTES if is_plain_copy else _core.loops.TILE_BYTES) // item_size
+    capacity = (_core.loops.COPY_BLOCK_BYTES if is_plain_copy else _core.loops.TILE_BYTES) // item_size
     block = [1] * len(shape)
 
     def grow(order: Iterable[int], limit: int) -> None:
