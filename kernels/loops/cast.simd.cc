@@ -49,7 +49,10 @@ MXLITE_INLINE Integer Truncate(Real value) {
   constexpr Real kLimit = sizeof(Wide) == 8 ? 0x1p63 : 0x1p31;
 #if defined(__AVX2__) && !defined(__AVX512DQ__)
   // There is no vector form, and the scalar instruction needs no check.
-  if constexpr (sizeof(Wide) == 8) return _mm_cvttsd_si64(_mm_set_sd(value));
+  if constexpr (sizeof(Wide) == 8) {
+    return sizeof(Real) == 4 ? _mm_cvttss_si64(_mm_set_ss(value))
+                             : _mm_cvttsd_si64(_mm_set_sd(value));
+  }
 #endif
   // Masking, where GCC would move a choice past the conversion and make it on every narrower width.
   using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;

@@ -118,11 +118,13 @@ class FlatSweep final : public Plan {
           is_array && input.source.position == static_cast<int>(index) && input.offset == 0;
       inputs_.push_back({Locator(input), is_uniform ? 0 : SizeOf(input.dtype)});
     }
+    // Each thread then lists the addresses of its rows there.
+    if (inputs_.size() > kMaxInputs) scratch_bytes = threads * inputs_.size() * sizeof(void*);
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
     if (threads_ > 1) return RunInParallel(inputs, outputs[0], context);
-    if (!takes_inputs_as_given_) return RunRange(inputs, outputs[0], context, 0, count_);
+    if (!takes_inputs_as_given_) return RunRange(inputs, outputs[0], context, 0, count_, 0);
     function_(outputs[0], {inputs.data(), static_cast<uint32_t>(inputs_.size()), uniform_}, count_);
   }
 
@@ -135,21 +137,24 @@ class FlatSweep final : public Plan {
   [[gnu::noinline]] void RunInParallel(Inputs inputs, void* out, const Context& context) const {
     // Threads then share no cache line, whatever the dtype.
     constexpr int64_t kUnit = 64;
-    ParallelRanges(DivideUp(count_, kUnit), threads_, [&](int64_t begin, int64_t end, int) {
-      RunRange(inputs, out, context, begin * kUnit, std::min(end * kUnit, count_));
+    ParallelRanges(DivideUp(count_, kUnit), threads_, [&](int64_t begin, int64_t end, int thread) {
+      RunRange(inputs, out, context, begin * kUnit, std::min(end * kUnit, count_), thread);
     });
   }
 
   [[gnu::noinline]] void RunRange(Inputs inputs, void* out, const Context& context, int64_t begin,
-                                  int64_t end) const {
+                                  int64_t end, int thread) const {
+    const uint32_t size = inputs_.size();
     Locator::Slot slots[kMaxInputs];
-    SmallVector<const void*, 16> data;
-    for (const Input& input : inputs_) {
-      Locator::Slot& slot = slots[std::min(data.size(), kMaxInputs - 1)];
-      data.push_back(input.locate(inputs, context, slot) + begin * input.step);
+    const void* few[kMaxInputs];
+    const void** rows =
+        size > kMaxInputs ? reinterpret_cast<const void**>(context.scratch) + thread * size : few;
+    for (size_t i = 0; i < size; ++i) {
+      rows[i] = inputs_[i].locate(inputs, context, slots[std::min(i, kMaxInputs - 1)]) +
+                begin * inputs_[i].step;
     }
-    function_(static_cast<std::byte*>(out) + begin * item_size_,
-              {data.data(), static_cast<uint32_t>(data.size()), uniform_}, end - begin);
+    function_(static_cast<std::byte*>(out) + begin * item_size_, {rows, size, uniform_},
+              end - begin);
   }
 
   RowLoop function_;

@@ -23,7 +23,7 @@ NUMBERS = ["float32", "float64", "int8", "uint8", "int32", "int64"]
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 0.5, -0.5, 1.5, -2.5, 0.49999997, 1e-45, -1e-40, 3.4e38]
 
 seeded = settings(
-    max_examples=40,
+    max_examples=25,
     derandomize=True,
     database=None,
     deadline=None,

@@ -9,10 +9,15 @@ from mxlite import _core
 from mxlite.backends.loops.views import Source, View, array_view, constant, padding, place_values, runs, scalar_view
 from mxlite.dispatch import DType, Shape, Spec
 
-# Work is counted in the bytes that a plain copy would write in the same time.
-WORK_PER_THREAD = 65536
-WORK_TO_RELEASE_GIL = 1 << 20
+# Work is counted in the bytes that a plain copy would write in the same time. All figures are for float32 on Zen 3.
+# A second thread breaks even at 7 us: 64k elements of add, 10k of tanh, 20k of a transpose.
+WORK_PER_THREAD = 128 * 1024
+# An add of 128k elements takes 19 us.
+WORK_TO_RELEASE_GIL = 512 * 1024
+# From this length on, a broadcast row is not worth gathering. Adding a column to 2000 rows on one thread
+# takes 0.18 ns an element for gathered rows of 300, and 0.14 for rows of 512 taken one by one.
 LONG_ROW = 512
+# Blocks of 64x64 transpose 1000x1000 in 0.19 ns an element on one thread; none from 16x256 to 256x256 was clearly better.
 TRANSPOSED_RUN_BYTES = 256
 
 
@@ -66,9 +71,14 @@ def whole_passes(function: str, output: Spec, inputs: Sequence[View], position: 
 
 def native_plan(all_passes: Sequence[Pass], threads: int, cost: int = 1, in_place: bool = False) -> _core.NativePlan:
     """Prepare the passes. `cost` is their time for each element, in multiples of a plain copy's."""
-    work = cost * sum(math.prod(one.shape) * _item_size(one.output, one.inputs) for one in all_passes)
+    work = cost * sum(map(_work, all_passes))
     threads = max(1, min(threads, work // WORK_PER_THREAD))
     return _core.loops.sweep(all_passes, threads, runs_in_place=in_place, releases_gil=work >= WORK_TO_RELEASE_GIL)
+
+
+def _work(one: Pass) -> int:
+    is_scattered = any(operand.strides[-1] not in (0, 1) for operand in (one.output, *one.inputs))
+    return math.prod(one.shape) * _item_size(one.output, one.inputs) * (2 if is_scattered else 1)
 
 
 def _item_size(output: Operand, inputs: Sequence[Operand]) -> int:
