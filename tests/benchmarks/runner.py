@@ -1,0 +1,59 @@
+"""One runtime's process in the race. It answers each line on standard input with a line of JSON."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tests.benchmarks.networks import sample_inputs
+from tests.benchmarks.runtimes import RUNTIMES
+
+
+def peak_bytes():
+    # getrusage would count the parent's memory from before exec.
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
+def wait_until_idle():
+    """Return once the runtime's threads have stopped spinning, so that they take nothing from the next one's turn."""
+    for _ in range(500):
+        before = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - before < 0.001:
+            return
+    sys.exit("its threads are still busy 10 seconds after its turn")
+
+
+def answer(**message):
+    wait_until_idle()
+    print(json.dumps(message), flush=True)
+
+
+def take_turn(predict, inputs, seconds):
+    predict(*inputs)  # The last runtime's turn has emptied the caches.
+    times = []
+    while sum(times) < seconds:
+        start = time.perf_counter()
+        predict(*inputs)
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def main(action, runtime, network, size, folder, threads=None, output=None):
+    inputs = sample_inputs(network, int(size))
+    if action == "export":
+        RUNTIMES[runtime].export(network, inputs, Path(folder))
+        return
+    predict = RUNTIMES[runtime].load(network, Path(folder), int(threads))
+    predict(*inputs)
+    first_result = time.monotonic()
+    np.save(output, predict(*inputs))
+    answer(first_result=first_result)
+    for seconds in sys.stdin:
+        answer(times=take_turn(predict, inputs, float(seconds)), peak_bytes=peak_bytes())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

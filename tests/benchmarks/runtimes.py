@@ -1,0 +1,131 @@
+"""How each runtime saves a network and loads it again, at its best settings.
+
+Each imports its library only when it is used, so that a process holds, and pays for, one runtime.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.benchmarks.networks import random_weights
+
+# The engines would otherwise report their use over the network. OpenVINO does without a module that it cannot import.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None
+
+
+def save_weights(define_network, path):
+    draw = random_weights()
+    with path.open("wb") as file:
+
+        def draw_and_save(*distribution):
+            np.save(file, weight := draw(*distribution))
+            return weight
+
+        define_network(draw_and_save)
+
+
+def export_mxlite(name, inputs, folder):
+    from tests.benchmarks.nd_layers import nd_network
+
+    save_weights(lambda weights: nd_network(name, weights), folder / "weights")
+
+
+def load_mxlite(name, folder, threads):
+    import mxlite
+    from tests.benchmarks.nd_layers import nd_network
+
+    mxlite.set_num_threads(threads)
+    with (folder / "weights").open("rb") as file:
+        return nd_network(name, lambda *_: np.load(file))
+
+
+def export_torch(name, inputs, folder):
+    from tests.benchmarks.torch_layers import TorchNetwork
+
+    save_weights(lambda weights: TorchNetwork(name, weights), folder / "weights")
+
+
+def load_torch(name, folder, threads):
+    import torch
+
+    from tests.benchmarks.torch_layers import TorchNetwork
+
+    torch.set_num_threads(threads)
+    with (folder / "weights").open("rb") as file:
+        return TorchNetwork(name, lambda *_: np.load(file)).predict
+
+
+def export_onnx(name, inputs, path):
+    import torch
+
+    from tests.benchmarks.torch_layers import TorchNetwork
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Tracing fixes the shapes, which is what the engines like best.
+        network = TorchNetwork(name, random_weights())
+        torch.onnx.export(network, tuple(map(torch.from_numpy, inputs)), path, opset_version=17, dynamo=False)
+
+
+def export_onnxruntime(name, inputs, folder):
+    import onnxruntime
+
+    export_onnx(name, inputs, folder / "traced.onnx")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.optimized_model_filepath = str(folder / "model.onnx")
+    options.log_severity_level = 3  # It warns that the result suits only this CPU.
+    onnxruntime.InferenceSession(folder / "traced.onnx", options, providers=["CPUExecutionProvider"])
+    (folder / "traced.onnx").unlink()
+
+
+def load_onnxruntime(name, folder, threads):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # Done at export.
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+    names = [value.name for value in session.get_inputs()]
+    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+
+
+def export_openvino(name, inputs, folder):
+    import openvino
+
+    export_onnx(name, inputs, folder / "traced.onnx")
+    model = openvino.Core().read_model(folder / "traced.onnx")
+    openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
+    (folder / "traced.onnx").unlink()
+
+
+def load_openvino(name, folder, threads):
+    import openvino
+
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than the others do.
+        "CACHE_DIR": str(folder / f"compiled-{threads}"),
+    }
+    request = openvino.Core().compile_model(folder / "model.xml", "CPU", settings).create_infer_request()
+    return lambda *inputs: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
+
+
+class Runtime(NamedTuple):
+    export: Callable
+    load: Callable
+
+
+RUNTIMES = {
+    "mxlite": Runtime(export_mxlite, load_mxlite),
+    "torch": Runtime(export_torch, load_torch),
+    "onnxruntime": Runtime(export_onnxruntime, load_onnxruntime),
+    "openvino": Runtime(export_openvino, load_openvino),
+}
+ENGINES = ("onnxruntime", "openvino")
