@@ -143,7 +143,7 @@ MXLITE_INLINE Floats LoadEvery(const float* x, int64_t stride, int64_t count) {
     return Shuffle<EvenLane>(Load(x), Load(x + kLanes));
   } else {
     Floats values;
-    for (int lane = 0; lane < kLanes; ++lane) values[lane] = x[lane < count ? lane * stride : 0];
+    for (int lane = 0; lane < kLanes; ++lane) values[lane] = x[(lane < count ? lane : 0) * stride];
     return values;
   }
 }
@@ -160,6 +160,12 @@ int64_t SpareFloats(const Pooling& pooling) {
   return PaddedRowFloats(pooling.width) + pooling.width.outputs + kLanes;
 }
 
+template <class Op>
+[[gnu::noinline]] void FoldRows(const Box& box, const float* x, float* to, int64_t size) {
+  const Box rows{{box.counts[0], box.counts[1], 1}, {box.strides[0], box.strides[1], 0}};
+  FoldBox<Op>(rows, x, to, size, [](Floats total) { return total; });
+}
+
 // Folds the window's rows into one padded row, and then slides along that.
 template <class Op, int kStride>
 void PoolPlanes(const Pooling pooling, int64_t begin, int64_t end, const float* from, float* to,
@@ -171,22 +177,23 @@ void PoolPlanes(const Pooling pooling, int64_t begin, int64_t end, const float* 
   for (int64_t w = 0; w < outputs + kLanes; ++w) {
     divisors[w] = w < outputs ? WindowAt(width, w, pooling.pool).divisor : 1;
   }
+  const int64_t last = outputs > kLanes ? outputs - kLanes : 0;
   const float* share_end = to + end * outputs;
   ForEachRow(pooling, begin, end, from, to, [&](const float* x, float* y, Box box, int64_t rows) {
-    FoldBox<Op>(box, x, padded + width.padding, width.extent, [](Floats total) { return total; });
-    const auto slide = [&](int64_t w) {
+    FoldRows<Op>(box, x, padded + width.padding, width.extent);
+    for (int64_t done = 0; done < outputs; done += kLanes) {
+      // The last vector overlaps the one before it.
+      const int64_t w = done < last ? done : last;
       const float* window = padded + w * width.stride;
       Floats total = LoadEvery<kStride>(window, width.stride, outputs);
       for (int64_t k = 1; k < width.kernel; ++k) {
         total = Op::Combine(total, LoadEvery<kStride>(window + k, width.stride, outputs));
       }
-      return Op::Finish(total, Load(divisors + w) * static_cast<float>(rows));
-    };
-    // A short row may spill into those that this thread writes next.
-    if (y + kLanes > share_end) return StoreFirst(y, slide(0), outputs);
-    for (int64_t w = 0; w + kLanes < outputs; w += kLanes) Store(y + w, slide(w));
-    const int64_t last = outputs > kLanes ? outputs - kLanes : 0;
-    Store(y + last, slide(last));
+      total = Op::Finish(total, Load(divisors + w) * static_cast<float>(rows));
+      // A short row may spill into those that this thread writes next.
+      if (share_end - y < kLanes) return StoreFirst(y, total, outputs);
+      Store(y + w, total);
+    }
   });
 }
 
