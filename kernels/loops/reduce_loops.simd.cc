@@ -63,23 +63,27 @@ struct NanProduct : Product<T> {
   MXLITE_INLINE static auto Map(auto x) { return x == x ? x : 1; }
 };
 
+// `value`, but NaN where `x` is. A comparison's all-ones mask is a NaN, and cheaper than a blend.
+template <class V>
+MXLITE_INLINE V WithNanOf(V x, V value) {
+  if constexpr (std::is_arithmetic_v<V>) {
+    return x != x ? x : value;
+  } else {
+    return reinterpret_cast<V>(reinterpret_cast<decltype(x != x)>(value) | (x != x));
+  }
+}
+
 template <class T>
 struct Max : Basic<T> {
   static constexpr T kIdentity = kLowest<T>;
-  MXLITE_INLINE static auto Combine(auto a, auto b) {
-    const auto larger = b > a ? b : a;
-    return b != b ? b : larger;
-  }
+  MXLITE_INLINE static auto Combine(auto a, auto b) { return WithNanOf(b, b > a ? b : a); }
   MXLITE_INLINE static bool Beats(T a, T b) { return !(a <= b) & (b == b); }
 };
 
 template <class T>
 struct Min : Basic<T> {
   static constexpr T kIdentity = kHighest<T>;
-  MXLITE_INLINE static auto Combine(auto a, auto b) {
-    const auto smaller = b < a ? b : a;
-    return b != b ? b : smaller;
-  }
+  MXLITE_INLINE static auto Combine(auto a, auto b) { return WithNanOf(b, b < a ? b : a); }
   MXLITE_INLINE static bool Beats(T a, T b) { return !(a >= b) & (b == b); }
 };
 
@@ -275,17 +279,25 @@ MXLITE_INLINE int64_t ScanFor(const T* x, int64_t length, int64_t stride) {
   return found;
 }
 
-// The position of the first value that equals `wanted` or is NaN, in at least one vector of them.
+// The position of the first value that equals `wanted`, in at least one vector of them.
 template <class Op, class T = typename Op::Input>
 MXLITE_INLINE int64_t Locate(const T* x, int64_t length, T wanted) {
-  using Index = IndexFor<T>;
+  if (wanted != wanted) [[unlikely]]
+    return ScanFor<Op>(x, length, 1);
+  using Index = std::make_unsigned_t<IndexFor<T>>;
   constexpr int kWidth = Op::kWidth;
-  Lanes<Index, kWidth> lanes, found = kHighest<Index> + Lanes<Index, kWidth>{};
-  for (int lane = 0; lane < kWidth; ++lane) lanes[lane] = lane;
-  for (int64_t end = length; end > 0; end -= kWidth) {
-    const Index start = end > kWidth ? end - kWidth : 0;
-    const auto values = Read<Op>(x + start);
-    found = (values == wanted) | (values != values) ? lanes + start : found;
+  using Indices = Lanes<Index, kWidth>;
+  Indices positions;
+  for (int lane = 0; lane < kWidth; ++lane) positions[lane] = lane;
+  // Any other value gets the highest position.
+  const auto matches = [&](int64_t start, Indices at) {
+    return at | reinterpret_cast<Indices>(Read<Op>(x + start) != wanted);
+  };
+  const int64_t last = length - kWidth;
+  Indices found = matches(last, positions + static_cast<Index>(last));
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < last; i += kWidth, positions += kWidth) {
+    found = Min<Index>::Combine(found, matches(i, positions));
   }
   return CombineLanes<Min<Index>>(found);
 }
@@ -306,22 +318,37 @@ MXLITE_INLINE int64_t SearchRun(const T* x, int64_t length) {
   return found + Locate<Op>(x + found, block, winner);
 }
 
+// Many narrow rows are read several at a time, as one row that fills vectors.
 template <class Op, class T = typename Op::Input>
 void SearchTile(const T* x, int64_t rows, int64_t width, int64_t columns, int64_t first_row,
                 T* indices, T* winners) {
+  using Index = IndexFor<T>;
+  constexpr int kJoined = 32;
+  const bool is_narrow = columns == width && width * kJoined <= kTileColumns;
+  const int64_t joined = is_narrow && rows >= 4 * kJoined ? kJoined : 1;
   alignas(64) T best[kTileColumns];
-  alignas(64) IndexFor<T> found[kTileColumns];
-  for (int64_t j = 0; j < columns; ++j) best[j] = x[j], found[j] = first_row;
-  for (int64_t row = 1; row < rows; ++row) {
-    const IndexFor<T> index = first_row + row;
-    for (int64_t j = 0; j < columns; ++j) {
+  alignas(64) Index found[kTileColumns];
+  for (int64_t j = 0; j < joined * columns; ++j) best[j] = x[j], found[j] = 0;
+  for (int64_t row = joined; row < rows; row += joined) {
+    const int64_t span = Smaller(joined, rows - row) * columns;
+    for (int64_t j = 0; j < span; ++j) {
       const T value = x[row * width + j], rival = best[j];
-      const IndexFor<T> wins = -IndexFor<T>{Op::Beats(value, rival)};
-      found[j] = (index & wins) | (found[j] & ~wins);
+      const Index wins = -Index{Op::Beats(value, rival)};
+      found[j] = (static_cast<Index>(row) & wins) | (found[j] & ~wins);
       best[j] = Op::Combine(rival, value);
     }
   }
-  for (int64_t j = 0; j < columns; ++j) indices[j] = static_cast<T>(found[j]);
+  for (int64_t row = 1; row < joined; ++row) {
+    for (int64_t j = 0; j < columns; ++j) {
+      const T value = best[row * width + j];
+      const Index index = found[row * width + j] + row;
+      if (Op::Beats(value, best[j]) || (!Op::Beats(best[j], value) && index < found[j])) {
+        best[j] = value, found[j] = index;
+      }
+    }
+  }
+  for (int64_t j = 0; j < columns; ++j)
+    indices[j] = static_cast<T>(static_cast<Index>(first_row) + found[j]);
   if (winners) std::memcpy(winners, best, columns * sizeof(T));
 }
 
