@@ -1,0 +1,80 @@
+"""Telling whether one run is slower than another by more than their noise."""
+
+import statistics
+from typing import NamedTuple
+
+from mxlite.bench.results import PLAIN_NUMPY, Key, Run, Timing
+from mxlite.dispatch.text_table import format_seconds, format_table
+
+DEFAULT_THRESHOLD = 0.25
+
+
+class Comparison(NamedTuple):
+    """What became of mxlite's results. Plain NumPy's only measure the machine."""
+
+    old: Run
+    new: Run
+    drift: float  # Plain NumPy's new time over its old.
+    slower: list[Key]
+    faster: list[Key]
+    unchanged: list[Key]
+    unclear: list[Key]  # Changed, but the slower run's threads had to wait for a CPU.
+    only_old: list[Key]
+    only_new: list[Key]
+
+    def __str__(self) -> str:
+        parts = [
+            f"{title}:\n{format_table(rows, numeric)}"
+            for title, rows, numeric in (
+                ("The runs' machines differ", self._machine_changes(), ()),
+                ("Only in the old run", [["", key] for key in self.only_old], ()),
+                ("Only in the new run", [["", key] for key in self.only_new], ()),
+                ("Unclear, as the slower run had to wait for a CPU", list(map(self._change, self.unclear)), (2, 4, 5)),
+                ("Faster", list(map(self._change, self.faster)), (2, 4, 5)),
+                ("Slower", list(map(self._change, self.slower)), (2, 4, 5)),
+            )
+            if rows
+        ]
+        counts = ", ".join(
+            f"{len(getattr(self, name))} {name}" for name in ("slower", "faster", "unclear", "unchanged")
+        )
+        return "\n\n".join([*parts, f"{counts}. Plain NumPy took {self.drift:.2f} of its old time."])
+
+    def _machine_changes(self) -> list[list[object]]:
+        old, new = self.old.machine, self.new.machine
+        return [
+            ["", name, f"{old.get(name)} -> {new.get(name)}"] for name in old | new if old.get(name) != new.get(name)
+        ]
+
+    def _change(self, key: Key) -> list[object]:
+        (old_path, old), (new_path, new) = self.old.results[key], self.new.results[key]
+        times = format_seconds(old.median), "->", format_seconds(new.median), f"x{new.median / old.median:.2f}"
+        return ["", key, *times, f"{old_path} -> {new_path}" * (old_path[:3] != new_path[:3])]
+
+
+def _is_slower(timing: Timing, other: Timing, allowance: float) -> bool:
+    """Disturbances only add time, so ask whether even the fastest round loses to most rounds of the other run."""
+    return timing.fastest > other.upper_quartile * allowance
+
+
+def compare(old: Run, new: Run, threshold: float = DEFAULT_THRESHOLD) -> Comparison:
+    """Sort the results. `threshold` is the share of time by which a change must exceed the noise."""
+    pairs = {key: (old.results[key].timing, new.results[key].timing) for key in old.results if key in new.results}
+    controls = [after.median / before.median for key, (before, after) in pairs.items() if key.runner == PLAIN_NUMPY]
+    drift = statistics.median(controls) if controls else 1.0
+
+    def only_in(run: Run) -> list[Key]:
+        return [key for key in run.results if key not in pairs and key.runner != PLAIN_NUMPY]
+
+    comparison = Comparison(old, new, drift, [], [], [], [], only_in(old), only_in(new))
+    for key, (before, after) in pairs.items():
+        if key.runner == PLAIN_NUMPY:
+            continue
+        # Drift can excuse a change, but never makes one.
+        if _is_slower(after, before, (1 + threshold) * max(drift, 1)):
+            (comparison.unclear if after.is_disturbed else comparison.slower).append(key)
+        elif _is_slower(before, after, (1 + threshold) / min(drift, 1)):
+            (comparison.unclear if before.is_disturbed else comparison.faster).append(key)
+        else:
+            comparison.unchanged.append(key)
+    return comparison

@@ -1,0 +1,122 @@
+"""Benchmarking any operator at a user's shapes, dtype, layout and attributes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxlite import _core
+from mxlite.bench.cases import Statement, as_numpy, backend_case, in_layout, running_as
+from mxlite.bench.results import Key, Run
+from mxlite.bench.timing import Progress, control_cases, measure, new_run, no_progress
+from mxlite.dispatch import DType, Operator, Shape, Spec, function
+from mxlite.dispatch.attributes import plain
+from mxlite.errors import InvalidValueError, MXNetError
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.layer import Layer
+
+_INDEX_DTYPE: DType = np.dtype(np.int32)
+
+# Values come from the first of these on which the reference is finite: `log` needs the second, `arccosh` the third.
+_FLOAT_RANGES = ((-1.0, 1.0), (0.1, 0.9), (1.0, 2.0), (1.0, 1.0))
+
+
+def _index_limit(op: Any, name: str, first: Shape) -> int | None:
+    """Return how many positions an input may point to, or None if it holds no indices."""
+    match op.name, name:
+        case "Embedding", "data":
+            return int(op.input_dim)
+        case "one_hot", "indices":
+            return int(op.depth)
+        case _, "indices" | "index" | "length":
+            return first[op.axis % len(first)] if hasattr(op, "axis") else min(first)
+    return None
+
+
+def input_specs(op: Operator, shapes: Sequence[Shape], dtype: DType, layout: str) -> dict[str, Spec]:
+    """Name the inputs, and add those left out: a layer's parameters, or else more arrays of the last shape."""
+    names = [f"data{number}" for number in range(len(shapes))] if op.is_variadic() else op.input_names()
+    if op.inputs and not shapes:
+        raise InvalidValueError(f"give the shape of {op.input_names()[0]}, such as 32x64")
+    if len(shapes) > len(names):
+        raise InvalidValueError(f"too many shapes; its inputs are: {', '.join(names) or 'none'}")
+    given = dict(zip(names, shapes, strict=False))
+    parameters = op.parameters(Spec(shapes[0], dtype)) if isinstance(op, Layer) else {}
+    required = {name: shapes[-1] for name in names if name in op.inputs}
+    all_shapes = required | parameters | given
+
+    def spec(name: str) -> Spec:
+        shape = all_shapes[name]
+        result = Spec(shape, dtype if _index_limit(op, name, shapes[0]) is None else _INDEX_DTYPE)
+        _core.check_spec(result)
+        return result.in_layout(layout) if name not in parameters and len(shape) == len(shapes[0]) else result
+
+    return {name: spec(name) for name in names if name in all_shapes}
+
+
+def input_values(op: Operator, specs: Mapping[str, Spec], bounds: tuple[float, float]) -> dict[str, Array]:
+    generator = np.random.default_rng(0)
+
+    def values(name: str, spec: Spec) -> Array:
+        if (limit := _index_limit(op, name, next(iter(specs.values())).shape)) is not None:
+            return generator.integers(0, max(limit, 1), spec.shape)
+        if spec.dtype.kind == "b" or name == "condition":
+            return generator.integers(0, 2, spec.shape)
+        if spec.dtype.kind != "f":
+            return generator.integers(1, 10, spec.shape)
+        return generator.uniform(*((0.5, 1.5) if name.endswith("_var") else bounds), spec.shape)
+
+    return {name: values(name, spec).astype(spec.dtype) for name, spec in specs.items()}
+
+
+def _valid_call(op: Operator, specs: Mapping[str, Spec], attributes: Mapping[str, object]) -> tuple[Statement, Any]:
+    """Return a call on values that the operator is defined for, and the reference's result."""
+    source = f"z = _function({', '.join([*specs, *(f'{name}={name}' for name in attributes)])})"
+    for bounds in _FLOAT_RANGES:
+        values = input_values(op, specs, bounds)
+        arrays = {name: in_layout(values[name], spec.layout_name) for name, spec in specs.items()}
+        statement = Statement(source, {"_function": function(type(op)), **arrays, **attributes})
+        try:
+            with running_as("numpy"):
+                expected = statement.evaluate()
+        except InvalidValueError:
+            if bounds == _FLOAT_RANGES[-1]:
+                raise
+        else:
+            if all(np.isfinite(output).all() for output in as_numpy(expected)):
+                break
+    wait = "; z[0].wait_to_read()" if isinstance(expected, list) else "; z.wait_to_read()"
+    return statement._replace(source=source + wait), expected
+
+
+def run_operator(
+    definition: type[Operator],
+    shapes: Sequence[Shape],
+    attributes: Mapping[str, object],
+    dtype: DType,
+    layout: str,
+    backends: Sequence[str],
+    seconds: float,
+    progress: Progress = no_progress,
+) -> Run:
+    """Check and time one call, warm and cold, on each backend. Attributes may be text, as in a symbol file."""
+    if not definition.inputs and "dtype" in definition.attributes() and dtype != np.float32:
+        attributes = {"dtype": dtype, **attributes}
+    try:
+        op = definition(**attributes)
+        specs = input_specs(op, shapes, dtype, layout)
+    except MXNetError as error:
+        raise type(error)(f"{definition.name}: {error}") from None
+    parsed = {name: plain(value) for name, value in vars(op).items()}
+    arguments = [*map(str, specs.values()), *(f"{name}={value!r}" for name, value in parsed.items())]
+    name = f"{op.name}({', '.join(arguments)})"
+    size = max((spec.size for spec in specs.values()), default=0)
+
+    progress("checking results", 0)
+    statement, expected = _valid_call(op, specs, parsed)
+    warm = [
+        backend_case(Key("op", name, size, backend), statement, None if op.is_random else expected)
+        for backend in backends
+    ]
+    cases = [*control_cases(), *warm, *(case.cold() for case in warm)]
+    return new_run(measure(cases, seconds, "timing", progress).items())
