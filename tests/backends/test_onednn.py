@@ -169,7 +169,7 @@ def test_a_descriptor_is_never_made_from_another_shapes_layout():
         onednn.reorder(spec.in_layout("nhwc")._replace(shape=(2, 22, 6, 5)), spec)
 
 
-# The last two say whether the fast kernel takes the pair in its order, and reversed.
+# Two shapes, and whether only the second expands, which is what oneDNN's fast kernel needs.
 BROADCASTS = [
     ((8, 1, 6, 1), (7, 1, 5), False),
     ((5, 4), (1,), True),
@@ -303,6 +303,45 @@ def test_subnormal_weights_are_flushed_only_in_the_packed_copy():
     result = nd.FullyConnected(nd.full((1, 2), 1e30), w, num_hidden=2, no_bias=True)
     np.testing.assert_allclose(result.asnumpy(), [[0, 2e-8]], rtol=1e-6)
     np.testing.assert_array_equal(w.asnumpy(), weights)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "attributes", "reason"),
+    [
+        (nd.Cast, [(2,) * 13], {"dtype": "float32"}, "not of rank 1 to 12"),
+        (nd.add_n, [(3,)] * 1025, {}, "1025 inputs"),
+        (nd.Pooling, [(1, 3, 9)], {"kernel": 2, "stride": 2**40}, str(2**40)),
+        (nd.Pooling, [(1, 3, 9)], {"kernel": 2, "pad": 2}, "can hold a whole window"),
+        (nd.Pooling, [(1, 3, 9)], {"kernel": 900, "pad": 800}, "seconds to generate"),
+        (nd.Convolution, [(1, 3, 9), (2, 3, 3), (2,)], {"kernel": 3, "num_filter": 2, "pad": 9000}, "border of 9000"),
+        (nd.Deconvolution, [(1, 3, 9), (3, 2, 3)], {"kernel": 3, "num_filter": 2, "dilate": 9000}, "border of 18001"),
+    ],
+    ids=["rank", "inputs", "stride", "empty window", "pooling border", "convolution border", "deconvolution border"],
+)
+def test_what_is_beyond_onednn_is_declined_with_the_cause(draw, function, shapes, attributes, reason):
+    values = [draw(*shape) for shape in shapes]
+    with Watch() as watch:
+        result = function(*map(nd.array, values), **attributes)
+    assert reason in watch.events[0].reason
+    with mx.backend("numpy"):
+        assert_close(result.asnumpy(), function(*map(nd.array, values), **attributes).asnumpy())
+
+
+def test_a_descriptor_of_over_two_billion_elements_is_refused():
+    spec = Spec((2**16, 2**15), np.dtype("int8"))
+    with pytest.raises(onednn.UnsupportedError, match=r"2\^31 elements"):
+        onednn.reorder(spec, spec)
+
+
+@pytest.mark.parametrize("layout", LAYOUT_NAMES)
+@pytest.mark.parametrize("key", [np.s_[:, 3:9], np.s_[..., ::2], np.s_[:, ::-1], np.s_[:, 2:3, 1::2]], ids=str)
+def test_a_reorder_into_a_slice_leaves_the_rest_alone(draw, key, layout):
+    values = draw(*SHAPE)
+    x, part = nd.array(values), draw(*values[key].shape)
+    x[key] = in_layout(part, layout)
+    values[key] = part
+    np.testing.assert_array_equal(x.asnumpy(), values)
+    np.testing.assert_array_equal(x[key].asnumpy(), part)
 
 
 @pytest.mark.parametrize("value", [np.nan, -np.inf])

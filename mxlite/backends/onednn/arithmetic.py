@@ -29,7 +29,7 @@ def binary(op: Binary, call: Call) -> Plan:
     inputs = [Input(position, _in_order_of(out, operand)) for position, operand in enumerate(call.inputs)]
     if op.function in ("add", "multiply") and inputs[0].spec.size < inputs[1].spec.size:
         inputs.reverse()  # oneDNN's fast kernel broadcasts only its second operand.
-    shapes = [_aligned(spec.shape, out) for _, spec in inputs]
+    shapes = [spec.shape for _, spec in inputs]
     if is_padded(out) and (op.function == "divide" or shapes[0] != shapes[1]):
         raise UnsupportedError(f"to {op.function} these shapes would fill the padding of {out}")
     primitive = optimized(onednn.binary(_ALGORITHMS[op.function], *_merged(*shapes, out)))
@@ -58,6 +58,7 @@ def _merged(lhs: Shape, rhs: Shape, out: Spec) -> tuple[Spec, Spec, Spec]:
 
     oneDNN's fast kernel knows few patterns of broadcasting, and merging turns most shapes into one of them.
     """
+    lhs, rhs = _aligned(lhs, out), _aligned(rhs, out)
     axes = [
         ((lhs[axis] == out.shape[axis], rhs[axis] == out.shape[axis]), extent)
         for axis, extent in tiles(out)

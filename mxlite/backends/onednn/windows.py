@@ -18,6 +18,10 @@ from mxlite.ops.window import Window
 _MAX_IMAGE_BYTES = 2**31 - 1
 # oneDNN sums a window term by term in float32, so the error grows with its size.
 _MAX_AVERAGED = 2**12
+# oneDNN generates code for each position at the border, times each tap when pooling. That takes 1.3 s for a
+# convolution padded by 30000, and over 8 s for pooling 4000 taps padded by 3999 (16 channels, Zen 3).
+_MAX_BORDER = 2**12
+_MAX_BORDER_TAPS = 2**16
 
 
 @onednn_kernel(Convolution, Deconvolution)
@@ -26,11 +30,14 @@ def convolution(op: Convolution | Deconvolution, call: Call) -> Plan:
     data, out = data.in_layout("nhwc"), call.outputs[0].in_layout("nhwc")
     groups = (op.num_group,) if op.num_group > 1 else ()
     weights = Spec((*groups, weight.shape[0] // op.num_group, *weight.shape[1:]), weight.dtype)
-    create = onednn.convolution
+    window = op.window(data)
+    create, border = onednn.convolution, max(window.before)
     if isinstance(op, Deconvolution):
-        # oneDNN puts the output channels first in both directions.
-        create, weights = onednn.deconvolution, swapped(weights, len(groups), len(groups) + 1)
-    primitive = create(data, weights.shape, bool(bias), out, _slide(op.window(data), data, out))
+        create, border = onednn.deconvolution, max(window.span)
+        weights = swapped(weights, len(groups), len(groups) + 1)  # oneDNN puts output channels first here too.
+    if border > _MAX_BORDER:
+        raise UnsupportedError(f"oneDNN would take seconds to generate code for a border of {border}")
+    primitive = create(data, weights.shape, bool(bias), out, _slide(window, data, out))
     return layer_plan(primitive, call, data, weights, out)
 
 
@@ -53,6 +60,8 @@ def _pooling_algorithm(op: Pooling, window: Window) -> str:
         raise UnsupportedError(f"pool_type is {op.pool_type!r}; oneDNN has only 'max' and 'avg'")
     if any(pad >= extent for pad, extent in zip(window.after, window.kernel, strict=True)):
         raise UnsupportedError(f"padding {window.after} can hold a whole window of {window.kernel}")
+    if max(window.after) * max(window.kernel) > _MAX_BORDER_TAPS:
+        raise UnsupportedError(f"oneDNN would take seconds to generate code for {window.kernel} and {window.after}")
     if op.pool_type == "max":
         return "pooling_max"
     if math.prod(window.kernel) > _MAX_AVERAGED:

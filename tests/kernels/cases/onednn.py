@@ -93,6 +93,7 @@ CASES = [
             Case(name, [f32(2, 16, 3, 4), f32(16, 3, 4)], "onednn:dense"),
         )
     ),
+    Case("broadcast_sub", [f32(1, 1, 3, 2), f32(3, 2)], UNBLOCKED),
     Case("broadcast_mul", [f32(1, 22, 1, 1), IMAGE], UNBLOCKED),
     Case("Concat", [f32(2, 3, 4, 5), f32(2, 6, 4, 5), f32(2, 22, 4, 5)], "onednn"),
     Case("Concat", [f32(2, 16, 4), f32(2, 3, 4)], "onednn"),
