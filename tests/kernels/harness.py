@@ -1,5 +1,7 @@
 """Runs one case on one backend in every layout and under every request, against the float64 reference."""
 
+import itertools
+
 import numpy as np
 
 import mxlite as mx
@@ -64,13 +66,17 @@ def check(case, backend):
         draws.append((values, expected, before))
     has_layouts = any(array.ndim in LAYOUT_RANKS for array in values + expected)
     in_place = [i for i, value in enumerate(values) if [_form(value)] == list(map(_form, expected))]
-    for mix in LAYOUT_MIXES if has_layouts else LAYOUT_MIXES[:1]:
-        for request in ["new", "write", "view", "add", "null", *in_place[:3]]:
-            for draw in draws:
-                try:
-                    _check_call(case, backend, mix, request, *draw)
-                except AssertionError as error:
-                    raise AssertionError(f"layouts {mix}, request {request!r}: {error}") from error
+    mixes = LAYOUT_MIXES if has_layouts else LAYOUT_MIXES[:1]
+    requests = ["write", "new", "view", "add", *in_place[:3], "null"]
+    if backend in case.accepts:
+        calls = itertools.product(mixes, requests)
+    else:  # The kernel is a reference or has rows of its own, so each mix and each request need come only once.
+        calls = ((mixes[i % len(mixes)], requests[i % len(requests)]) for i in range(max(len(mixes), len(requests))))
+    for (mix, request), draw in itertools.product(calls, draws):
+        try:
+            _check_call(case, backend, mix, request, *draw)
+        except AssertionError as error:
+            raise AssertionError(f"layouts {mix}, request {request!r}: {error}") from error
 
 
 def _check_call(case, backend, mix, request, values, expected, before):

@@ -29,10 +29,10 @@ def binary(op: Binary, call: Call) -> Plan:
     inputs = [Input(position, _in_order_of(out, operand)) for position, operand in enumerate(call.inputs)]
     if op.function in ("add", "multiply") and inputs[0].spec.size < inputs[1].spec.size:
         inputs.reverse()  # oneDNN's fast kernel broadcasts only its second operand.
-    shapes = [spec.shape for _, spec in inputs]
-    if is_padded(out) and (op.function == "divide" or shapes[0] != shapes[1]):
+    lhs, rhs = (spec.shape for _, spec in inputs)
+    if is_padded(out) and (op.function == "divide" or lhs != rhs):
         raise UnsupportedError(f"to {op.function} these shapes would fill the padding of {out}")
-    primitive = optimized(onednn.binary(_ALGORITHMS[op.function], *_merged(*shapes, out)))
+    primitive = optimized(onednn.binary(_ALGORITHMS[op.function], *_merged(lhs, rhs, out)))
     return Plan(primitive, primitive.implementation, inputs, [out])
 
 

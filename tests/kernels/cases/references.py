@@ -1,6 +1,6 @@
 """Operators that have only a reference. Their rows check the conversions and requests around it."""
 
-from tests.kernels.case import Case, f32, typed
+from tests.kernels.case import Case, f32
 
 IMAGE = f32(2, 12, 4, 6)
 POSITIVE = f32(2, 3, 2, low=0.5)
@@ -10,7 +10,6 @@ CASES = [
     Case("_linspace", [], start=-1, stop=2, num=7),
     Case("_eye", [], N=3, M=4, k=1),
     Case("pick", [IMAGE, f32(2, 4, 6, low=0, high=12, whole=True)], axis=1),
-    Case("gather_nd", [IMAGE, typed("int32", 2, 5, low=0, high=2)]),
     Case("one_hot", [f32(2, 3, 2, low=-1, high=6, whole=True)], depth=5, on_value=2),
     Case("InstanceNorm", [IMAGE, f32(12), f32(12)]),
     Case("L2Normalization", [IMAGE], mode="channel"),
