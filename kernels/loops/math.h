@@ -141,8 +141,9 @@ MXLITE_INLINE Floats Expm1(Floats x) {
 // log(x * 2^exponent) + correction, for positive normal x.
 MXLITE_INLINE Floats LogOfNormal(Floats x, Ints exponent, Floats correction) {
   // 1 + r lies between sqrt(1/2) and sqrt(2).
-  const Ints shift = (BitsOf(x) - BitsOf(Splat(0.70710678f))) >> 23;
-  const Floats r = FromBits(BitsOf(x) - (shift << 23)) - 1;
+  const Ints bits = BitsOf(Abs(x));  // A sign would overflow the subtraction.
+  const Ints shift = (bits - BitsOf(Splat(0.70710678f))) >> 23;
+  const Floats r = FromBits(bits - (shift << 23)) - 1;
   const Floats whole = __builtin_convertvector(exponent + shift, Floats);
   const Floats curve = Polynomial(r, -0.4999999f, 0.33333948f, -0.2500178f, 0.19962141f,
                                   -0.16570207f, 0.1491722f, -0.14308624f, 0.08737377f);
