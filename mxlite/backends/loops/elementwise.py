@@ -3,7 +3,7 @@
 import numpy as np
 
 from mxlite import _core
-from mxlite.backends.loops.sweep import native_plan, whole_passes
+from mxlite.backends.loops.sweep import Pass, native_plan, whole_passes
 from mxlite.backends.loops.views import (
     ANY_STORAGE,
     Source,
@@ -28,6 +28,9 @@ COSTS = {
     **dict.fromkeys(["softrelu", "erf", "gelu"], 10),
     "mod": 24,
 }
+# These map zeros to zero, so they may run over padding. A relu of 22 channels in nChw8c takes 1.4 times as long
+# when it steps round it (56x56, one thread, Zen 3).
+KEEP_ZERO = {"add", "subtract", "multiply", "maximum", "minimum", "relu", "relu_skipping_nan", "tanh", "gelu"}
 
 
 @kernel(Unary, backend="loops", storage=ANY_STORAGE)
@@ -88,10 +91,8 @@ def add_n(op: AddN, call: Call) -> Plan | Decline:
     if not _core.loops.has_function("add_n", out.dtype):
         return Decline(f"no loop for add_n of {out.dtype}")
     # All share one layout, and padding sums to zero, so the buffers are added whole.
-    memory = Spec(out.layout.physical_shape if out.layout else out.shape, out.dtype)
     positions = range(len(call.inputs))
-    work = whole_passes("add_n", memory, [array_view(position, memory) for position in positions])
-    native = native_plan(work, call.threads, cost=len(positions), in_place=True)
+    native = native_plan(_over_buffers("add_n", out, len(positions)), call.threads, cost=len(positions), in_place=True)
     return Plan(native, "add_n", [Input(position, out) for position in positions], [out])
 
 
@@ -123,8 +124,18 @@ def _map(call: Call, function: str, *operands: int | Source, shapes: dict[int, S
         spec = _readable(spec, shape, out, views)
         views.append(broadcast_view(len(inputs), spec._replace(shape=shape), out.ndim))
         inputs.append(Input(operand, spec))
-    native = native_plan(whole_passes(function, out, views), call.threads, COSTS.get(function, 1), in_place=True)
+    if function in KEEP_ZERO and out.layout and [spec for _, spec in inputs] == [out] * len(operands):
+        work = _over_buffers(function, out, len(operands))
+    else:
+        work = whole_passes(function, out, views)
+    native = native_plan(work, call.threads, COSTS.get(function, 1), in_place=True)
     return Plan(native, function, inputs, [out])
+
+
+def _over_buffers(function: str, spec: Spec, arity: int) -> list[Pass]:
+    """Return the one pass over inputs and an output that all have `spec`, padding included."""
+    memory = Spec(spec.layout.physical_shape if spec.layout else spec.shape, spec.dtype)
+    return whole_passes(function, memory, [array_view(position, memory) for position in range(arity)])
 
 
 def _readable(spec: Spec, shape: Shape, out: Spec, others: list[View]) -> Spec:
