@@ -49,16 +49,14 @@ MXLITE_INLINE void ForEachPlace(const Box& box, const float* x, const auto& visi
   }
 }
 
-// The vectors are `step` floats apart in `x`, and `to_step` apart in `to`.
 template <class Op, int kVectors>
-MXLITE_INLINE void FoldVectors(const Box& box, const float* x, float* to, const auto& finish,
-                               int64_t step = kLanes, int64_t to_step = kLanes) {
+MXLITE_INLINE void FoldVectors(const Box& box, const float* x, float* to, const auto& finish) {
   Floats totals[kVectors];
   for (Floats& total : totals) total = Splat(Op::kIdentity);
   ForEachPlace(box, x, [&](const float* place) {
-    for (int i = 0; i < kVectors; ++i) totals[i] = Op::Combine(totals[i], Load(place + i * step));
+    for (int i = 0; i < kVectors; ++i) totals[i] = Op::Combine(totals[i], Load(place + i * kLanes));
   });
-  for (int i = 0; i < kVectors; ++i) Store(to + i * to_step, finish(totals[i]));
+  for (int i = 0; i < kVectors; ++i) Store(to + i * kLanes, finish(totals[i]));
 }
 
 // Folds the `size` floats at each place of the box, lane by lane.
@@ -105,29 +103,14 @@ MXLITE_INLINE void ForEachRow(const Pooling& pooling, int64_t begin, int64_t end
 
 template <class Op>
 void PoolChannels(const Pooling pooling, int64_t begin, int64_t end, const float* from, float* to) {
-  // With few channels, as in a blocked layout, neighbouring windows are folded together.
-  constexpr int kTogether = 6;
-  const PoolAxis width = pooling.width;
-  const int64_t channels = pooling.channels, reach = (kTogether - 1) * width.stride + width.kernel;
-  const bool has_few_channels = channels % kLanes == 0 && channels < 8 * kLanes;
+  const int64_t channels = pooling.channels;
   ForEachRow(pooling, begin, end, from, to, [&](const float* x, float* y, Box box, int64_t rows) {
-    for (int64_t w = 0; w < width.outputs;) {
-      const Window columns = WindowAt(width, w, pooling.pool);
+    for (int64_t w = 0; w < pooling.width.outputs; ++w) {
+      const Window columns = WindowAt(pooling.width, w, pooling.pool);
       const Floats divisor = Splat(rows * columns.divisor);
-      const auto finish = [&](Floats total) { return Op::Finish(total, divisor); };
-      const float* corner = x + columns.first * channels;
       box.counts[2] = columns.count;
-      if (has_few_channels && columns.count == width.kernel &&
-          columns.first + reach <= width.extent) {
-        for (int64_t c = 0; c < channels; c += kLanes) {
-          FoldVectors<Op, kTogether>(box, corner + c, y + w * channels + c, finish,
-                                     width.stride * channels, channels);
-        }
-        w += kTogether;
-      } else {
-        FoldBox<Op>(box, corner, y + w * channels, channels, finish);
-        w += 1;
-      }
+      FoldBox<Op>(box, x + columns.first * channels, y + w * channels, channels,
+                  [&](Floats total) { return Op::Finish(total, divisor); });
     }
   });
 }

@@ -264,3 +264,11 @@ def test_take_refuses_an_index_on_any_run_and_writes_nothing():
     with mx.backend("loops"), pytest.raises(IndexError, match="index -8 is out of range for an axis of extent 7"):
         nd.take(*arrays([table, indices]), mode="raise", out=out)
     np.testing.assert_array_equal(out.asnumpy(), before)
+
+
+def test_pooling_that_onednn_refuses_still_runs_natively():
+    (data,) = arrays([normal(1, 16, 20, 20)], "nChw8c")
+    with mx.backend("auto"), mx.profile() as profile:
+        result = nd.Pooling(data, kernel=(2, 2), stride=(2, 2), pool_type="sum")
+    assert profile.events[-1].backend == "loops"
+    np.testing.assert_allclose(result.asnumpy(), data.asnumpy().reshape(1, 16, 10, 2, 10, 2).sum((3, 5)), atol=1e-6)

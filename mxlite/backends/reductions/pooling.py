@@ -8,7 +8,7 @@ import numpy as np
 from mxlite import _core
 from mxlite.backends.reductions.geometry import ANY_LAYOUT, physical_shape, places_of, resized, threads_for
 from mxlite.backends.reductions.stages import merge_axes, pairwise_stages
-from mxlite.dispatch import Call, Decline, Input, Plan, kernel
+from mxlite.dispatch import Call, Decline, Input, Plan, Spec, kernel
 from mxlite.ops.pooling import Pooling
 
 GRAIN = 32768
@@ -30,6 +30,15 @@ class PoolAxis(NamedTuple):
 
 @kernel(Pooling, backend="loops", storage=ANY_LAYOUT)
 def pooling(op: Pooling, call: Call) -> Plan | Decline:
+    """Step aside where oneDNN is faster. If it declines too, the next row of this file serves."""
+    data = call.inputs[0]
+    if call.wants_fastest and _core.onednn.available and not _is_global(op, data) and _has_short_runs(data):
+        return Decline(f"oneDNN is faster on {data}, whose innermost axis is short")
+    return any_pooling(op, call)
+
+
+@kernel(Pooling, backend="loops", storage=ANY_LAYOUT, priority=-1)
+def any_pooling(op: Pooling, call: Call) -> Plan | Decline:
     data = call.inputs[0]
     if data.dtype != np.float32:
         return Decline(f"there is no loop for {data.dtype}")
@@ -41,7 +50,7 @@ def pooling(op: Pooling, call: Call) -> Plan | Decline:
         return Decline(f"layout {data.layout_name} does not keep the spatial axes together")
     out = resized(data, call.outputs[0].shape)
 
-    if window.kernel == data.shape[2:] and not any(window.before + window.after):
+    if _is_global(op, data):
         fold = "nanmax" if op.pool_type == "max" else "sum"
         stages = pairwise_stages(merge_axes(data, spatial), call.threads)
         divisor = math.prod(window.kernel) if op.pool_type == "avg" else 1
@@ -59,3 +68,15 @@ def pooling(op: Pooling, call: Call) -> Plan | Decline:
     threads = threads_for(out.size * math.prod(window.kernel), GRAIN, call.threads)
     native = _core.reductions.pooling(pool, outer, channels, [PoolAxis()] * (3 - len(axes)) + axes, threads)
     return Plan(native, f"pooling:{op.pool_type}", [Input(0, data)], [out])
+
+
+def _is_global(op: Pooling, data: Spec) -> bool:
+    window = op.window(data)
+    return window.kernel == data.shape[2:] and not any(window.before + window.after)
+
+
+def _has_short_runs(data: Spec) -> bool:
+    # For 3x3 windows (one thread, Zen 3), oneDNN takes half our time on 8 to 48 innermost channels and 0.75 to 0.85
+    # on dense rows of 7 to 14. We win from 64 channels, from rows of 28, and on under about 3,000 elements.
+    innermost = physical_shape(data)[-1]
+    return data.size > 3000 and data.shape[1] >= 8 and innermost < (16 if data.layout is None else 64)
