@@ -13,7 +13,7 @@ namespace {
 
 // Resolving this many indices and copying a float for each takes about 20 microseconds, and so does
 // copying this many cache lines (one thread, Zen 3).
-constexpr int64_t kLongRun = 1 << 14;
+constexpr int64_t kLongRun = 1 << 13;
 
 // As mxlite.ops.scalars.as_indices: truncates, saturates at 2^62, and makes 0 of NaN.
 template <class Index>

@@ -6,8 +6,8 @@
 namespace mxlite::loops {
 namespace {
 
-// 3x3 windows over this many values take about 20 microseconds (one thread, Zen 3).
-constexpr int64_t kLongRun = 1 << 16;
+// Windows that hold this many values in all take 10 to 25 microseconds (one thread, Zen 3).
+constexpr int64_t kLongRun = 1 << 18;
 
 class PoolPlan final : public Plan {
  public:
@@ -17,8 +17,9 @@ class PoolPlan final : public Plan {
         threads_(ThreadsFor(rows_, 1, threads)),
         spare_floats_((loops_.spare_floats(pooling) + 15) / 16 * 16) {
     scratch_bytes = threads_ * spare_floats_ * sizeof(float);
-    const int64_t pixels = pooling.depth.extent * pooling.height.extent * pooling.width.extent;
-    releases_gil = pooling.outer * pixels * pooling.channels >= kLongRun;
+    const double window =
+        double(pooling.depth.kernel) * pooling.height.kernel * pooling.width.kernel;
+    releases_gil = rows_ * pooling.width.outputs * pooling.channels * window >= kLongRun;
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {

@@ -9,8 +9,11 @@
 namespace mxlite::loops {
 namespace {
 
-// A sum of this many float32 values takes about 20 microseconds (one thread, Zen 3).
-constexpr int64_t kLongRun = 1 << 18;
+// This many float32 values take from 8 microseconds, for a sum of long rows, to 130 for a product
+// or a search of short rows (one thread, Zen 3).
+constexpr int64_t kLongRun = 1 << 17;
+
+bool IsLong(const Stage& stage) { return stage.outer * stage.length >= kLongRun; }
 
 int64_t ResultsOf(const Stage& stage) { return stage.outer * stage.parts * stage.width; }
 
@@ -50,7 +53,7 @@ class FoldPlan final : public Plan {
       fold = FoldOfTotals(fold);
       dtype = total;
     }
-    releases_gil = stages[0].outer * stages[0].length >= kLongRun;
+    releases_gil = IsLong(stages[0]);
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
@@ -91,7 +94,7 @@ class FoldPlan final : public Plan {
   template <class Total, class Result>
   void Finish(const void* totals, void* results, auto finish) const {
     const Stage& last = steps_.back().stage;
-    const int threads = ThreadsFor(ResultsOf(last), kLongRun / 16, last.threads);
+    const int threads = ThreadsFor(ResultsOf(last), kLongRun / 8, last.threads);
     ParallelRanges(ResultsOf(last), threads, [=](int64_t begin, int64_t end, int) {
       for (int64_t i = begin; i < end; ++i) {
         static_cast<Result*>(results)[i] = finish(static_cast<const Total*>(totals)[i]);
@@ -111,7 +114,7 @@ class SearchPlan final : public Plan {
   SearchPlan(SearchLoops loops, DType dtype, const Stage& stage)
       : loops_(loops), item_size_(SizeOf(dtype)), stage_(stage) {
     if (stage.parts > 1) scratch_bytes = 2 * WholeLines(ResultsOf(stage) * item_size_);
-    releases_gil = stage.outer * stage.length >= kLongRun / 4;
+    releases_gil = IsLong(stage);
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {

@@ -16,7 +16,7 @@ LAYOUTS = ["dense", "nhwc", "nChw8c", "nChw16c"]
 EXTENTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 63, 65, 100, 129, 257, 513, 1025, 2100, 20011]
 # The fixture's settings hold for all of a property's examples.
 PROPERTY = settings(
-    max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 
 

@@ -7,6 +7,7 @@ from mxlite.ops.gather import Embedding, Take
 
 INDEX_DTYPES = ("float32", "float64", "int32", "int64")
 
+# In slices plus whole cache lines, at 1.7 to 2.6 ns each.
 GRAIN = 2048
 
 

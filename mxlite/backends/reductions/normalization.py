@@ -19,12 +19,14 @@ from mxlite.dispatch import Call, Decline, Input, Packed, Plan, Spec, kernel
 from mxlite.ops.normalization import BatchNorm, LayerNorm
 from mxlite.ops.softmax import Softmax
 
-SOFTMAX_GRAIN = 4096
-LAYER_NORM_GRAIN = 8192
-BATCH_NORM_GRAIN = 16384
+# In elements, at 0.52, 0.2 and 0.12 ns each.
+SOFTMAX_GRAIN = 8192
+LAYER_NORM_GRAIN = 16384
+BATCH_NORM_GRAIN = 32768
 
+# In floats. A channel that fills a vector needs one value of each coefficient; shorter ones need a pattern.
 WIDEST_VECTOR = 16
-SHORTEST_PERIOD = 64
+SHORTEST_PERIOD = 4 * WIDEST_VECTOR
 
 
 class ChannelRuns(NamedTuple):

@@ -11,7 +11,8 @@ from mxlite.backends.reductions.stages import merge_axes, pairwise_stages
 from mxlite.dispatch import Call, Decline, Input, Plan, Spec, kernel
 from mxlite.ops.pooling import Pooling
 
-GRAIN = 32768
+# In elements of all windows together, at 0.04 ns each for nhwc and 0.1 ns for dense data.
+GRAIN = 65536
 
 
 class PoolAxis(NamedTuple):

@@ -8,8 +8,11 @@ from typing import NamedTuple
 from mxlite.backends.reductions.geometry import AroundAxis, around, threads_for, tiles
 from mxlite.dispatch import Spec
 
-GRAIN = 32768
+# In elements, at 0.06 ns for a sum in cache. Finishing a matrix, such as one short row, takes 1.5 ns or more.
+GRAIN = 65536
+WORK_PER_MATRIX = 24
 
+# Narrower rows are joined, up to the second width. Summing 300,000 rows of 3 then takes 0.1 ns an element.
 NARROW_ROW = 64
 JOINED_ROW = 512
 
@@ -47,7 +50,7 @@ def stage_for(matrices: AroundAxis, limit: int, *, splits_rows: bool = True, joi
     """Share one stage among up to `limit` threads, reading `joined` rows as one."""
     outer, extent, inner = matrices
     rows, width = extent // joined, inner * joined
-    threads = threads_for(math.prod(matrices), GRAIN, limit)
+    threads = threads_for(outer * (extent * inner + WORK_PER_MATRIX), GRAIN, limit)
     pieces = 1 if outer >= 8 * threads else threads // math.gcd(outer, threads)
     # Runs of rows are contiguous, but leave partial results, which cost too much beside a few long rows.
     if splits_rows and (rows >= 32 * pieces or width <= JOINED_ROW):
