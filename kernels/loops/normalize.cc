@@ -12,6 +12,9 @@ namespace {
 // A softmax of this many values takes about 20 microseconds (one thread, Zen 3).
 constexpr int64_t kLongRun = 1 << 15;
 constexpr int64_t kFloatsInCacheLine = 16;
+// Threads that write short parts of the same rows slow each other: with 256 to 512 columns each,
+// two took 1.1 to 1.5 times as long as one over a softmax (Zen 3).
+constexpr int64_t kFewestColumns = 1024;
 
 // `loop(lines, inputs)` normalises one thread's share.
 template <class Loop>
@@ -21,7 +24,8 @@ class LinesPlan final : public Plan {
     // Lines that lie side by side are shared out in whole vectors.
     unit_ = shape.inner >= kFloatsInCacheLine ? kFloatsInCacheLine : 1;
     units_ = (shape.outer * shape.inner + unit_ - 1) / unit_;
-    threads_ = ThreadsFor(units_, 1, threads);
+    threads_ =
+        ThreadsFor(shape.outer * shape.inner, std::min(shape.inner, kFewestColumns), threads);
     if (shape.inner > 1) scratch_bytes = threads_ * SpareFloats() * sizeof(float);
     runs_in_place = true;
     releases_gil = shape.outer * shape.extent * shape.inner >= kLongRun;

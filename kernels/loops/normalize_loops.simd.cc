@@ -10,8 +10,9 @@
 namespace mxlite::loops {
 namespace {
 
-// The most lines that `Columns` takes.
-constexpr int kTileColumns = 256;
+// The most lines that `Columns` takes. A softmax of 1000x1000 takes a quarter less time than with
+// 256 (one thread, Zen 3).
+constexpr int kTileColumns = 1024;
 constexpr int kTileVectors = kTileColumns / kLanes;
 // Along a row, sums move from float32 to float64 after this many elements.
 constexpr int64_t kBlock = 64 * kLanes;
