@@ -19,6 +19,7 @@ SECTIONS = (*_FIXED, "sweep")
 
 # Larger workloads are made and timed one at a time, so that their arrays are not all in memory at once.
 LARGEST_SHARED_SIZE = 10**6
+_SHARE_OF_A_LARGER_WORKLOAD = 0.1  # Of the time that all the others get together.
 
 
 def _alternation_cases(workload: Workload) -> list[Case]:
@@ -44,7 +45,7 @@ def run_suite(
     max_size: int = LARGEST_SHARED_SIZE,
     progress: Progress = no_progress,
 ) -> Run:
-    """Check and time the `sections`. Sweep sizes above LARGEST_SHARED_SIZE take what they need beyond `seconds`."""
+    """Check and time the `sections`. Sweep sizes above LARGEST_SHARED_SIZE add to the `seconds` that it takes."""
     swept = [workload for size in workloads.sweep_sizes(max_size) for workload in workloads.sweep(size)]
     chosen = [
         (section, workload) for section in SECTIONS if section in sections for workload in _FIXED.get(section, swept)
@@ -58,5 +59,5 @@ def run_suite(
     for section, workload in chosen[len(shared) :]:
         label = f"timing {workload.name} of {workload.size:,}"
         progress(label, 0)
-        results |= measure(_cases(section, workload, backends), 0, label, progress)
+        results |= measure(_cases(section, workload, backends), seconds * _SHARE_OF_A_LARGER_WORKLOAD, label, progress)
     return new_run(results.items())

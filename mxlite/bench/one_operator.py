@@ -17,7 +17,8 @@ from mxlite.ops.layer import Layer
 
 _INDEX_DTYPE: DType = np.dtype(np.int32)
 
-# Values come from the first of these on which the reference is finite: `log` needs the second, `arccosh` the third.
+# Values come from the first of these on which the reference is finite: `log` needs the second, `arccosh` the third,
+# and inputs that must be in order, such as a distribution's bounds, the last.
 _FLOAT_RANGES = ((-1.0, 1.0), (0.1, 0.9), (1.0, 2.0), (1.0, 1.0))
 
 
@@ -63,7 +64,7 @@ def input_values(op: Operator, specs: Mapping[str, Spec], bounds: tuple[float, f
         if spec.dtype.kind == "b" or name == "condition":
             return generator.integers(0, 2, spec.shape)
         if spec.dtype.kind != "f":
-            return generator.integers(1, 10, spec.shape)
+            return generator.integers(1, 10 if bounds[0] < bounds[1] else 2, spec.shape)
         return generator.uniform(*((0.5, 1.5) if name.endswith("_var") else bounds), spec.shape)
 
     return {name: values(name, spec).astype(spec.dtype) for name, spec in specs.items()}

@@ -51,6 +51,10 @@ def _time(result: Result) -> str:
     return f"{format_seconds(result.timing.median)} {spread:>5}"
 
 
+def _ratio_text(value: float) -> str:
+    return f"{value:4.{2 if value < 9.995 else 1 if value < 99.95 else 0}f}"
+
+
 def _table(title: str, rows: Sequence[Sequence[object]], numeric: range | None = None) -> str:
     table = format_table(rows, range(1, len(rows[0])) if numeric is None else numeric)
     return f"{title}\n{textwrap.indent(table, '  ')}"
@@ -60,12 +64,12 @@ def _beside_numpy(title: str, rows: Mapping[str, Row], summarise: bool = False) 
     backends = backends_of(next(iter(rows.values())))
     lines = [["", PLAIN_NUMPY, *backends]]
     for name, row in rows.items():
-        cells = (f"{_time(row[backend])} {ratio(row, backend):5.2f}" for backend in backends)
+        cells = (f"{_time(row[backend])} {_ratio_text(ratio(row, backend))}" for backend in backends)
         lines.append([name, _time(row[PLAIN_NUMPY]), *cells])
     if summarise:
         ratios = [[ratio(row, backend) for row in rows.values()] for backend in backends]
-        lines.append(["geometric mean", "", *(f"{statistics.geometric_mean(column):.2f}" for column in ratios)])
-        lines.append(["worst", "", *(f"{max(column):.2f}" for column in ratios)])
+        lines.append(["geometric mean", "", *(_ratio_text(statistics.geometric_mean(column)) for column in ratios)])
+        lines.append(["worst", "", *(_ratio_text(max(column)) for column in ratios)])
     return _table(title, lines)
 
 
@@ -82,7 +86,7 @@ def _alternation(run: Run) -> Iterator[str]:
     lines = []
     for (name, _), row in run.section("alternation").items():
         share = row[ALTERNATING].timing.median / (row[PLAIN_NUMPY].timing.median + row["auto"].timing.median)
-        lines.append([name, *(_time(row[runner]) for runner in (PLAIN_NUMPY, "auto", ALTERNATING)), f"{share:.2f}"])
+        lines.append([name, *(_time(row[runner]) for runner in (PLAIN_NUMPY, "auto", ALTERNATING)), _ratio_text(share)])
     if lines:
         header = ["", PLAIN_NUMPY, "auto", "one of each", "over their sum"]
         yield _table("Alternating our matrix product with NumPy's", [header, *lines])
@@ -124,6 +128,13 @@ def auto_behind(rows: Mapping[int, Row]) -> tuple[float, int] | None:
     return max(losses, default=None)
 
 
+def _loss_text(rows: Mapping[int, Row]) -> str:
+    if (worst := auto_behind(rows)) is None:
+        return "none"
+    loss, size = worst
+    return f"{loss:.0%} at {size:,}{' (busy)' * rows[size]['auto'].timing.is_disturbed}"
+
+
 def _sweep(run: Run, in_full: bool) -> Iterator[str]:
     if not (by_name := sweeps(run)):
         return
@@ -135,10 +146,7 @@ def _sweep(run: Run, in_full: bool) -> Iterator[str]:
             yield _beside_numpy(f"Sweep of {name}, by elements", {f"{size:,}": row for size, row in rows.items()})
         sizes = [ahead_of_numpy_from(rows, backend) for backend in backends]
         starts.append([name, *(f"{size:,}" if size else "-" for size in sizes)])
-        worst = "-"
-        if "auto" in backends:
-            loss = auto_behind(rows)
-            worst = f"{loss[0]:.0%} at {loss[1]:,}" if loss else "none"
+        worst = _loss_text(rows) if "auto" in backends else "-"
         leads.append([name, ", ".join(f"{winner} from {size:,}" for size, winner in winners(rows).items()), worst])
     yield _table(f"Sweep from 1 to {largest:,} elements: the size from which each stays ahead of plain NumPy", starts)
     if backends != ["auto"]:
@@ -150,7 +158,7 @@ def _operator(run: Run) -> Iterator[str]:
         cold = run.section("op", cold=True)[name, size]
         fastest = min(row, key=lambda backend: row[backend].timing.median)
         lines = [
-            [backend, _time(result), f"{ratio(row, backend, fastest):.2f}", _time(cold[backend]), result.taken]
+            [backend, _time(result), _ratio_text(ratio(row, backend, fastest)), _time(cold[backend]), result.taken]
             for backend, result in row.items()
         ]
         yield _table(name, [["backend", "warm", "over fastest", "cold", "kernel"], *lines], range(1, 4))

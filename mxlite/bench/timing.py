@@ -15,7 +15,7 @@ from mxlite.bench.workloads import TINY
 # Told what is under way, and the share of it that is done.
 Progress: TypeAlias = Callable[[str, float], None]
 
-MIN_ROUNDS = 5
+MIN_ROUNDS = 3
 _BATCH_SECONDS = 5e-4  # Far above the clock's resolution, yet mostly within one time slice of a busy machine.
 _NEEDS_NO_WARMING_SECONDS = 0.02
 _IDLE_POLL_SECONDS = 0.005
