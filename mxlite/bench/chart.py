@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mxlite.bench.files import check_writable, write_atomically
-from mxlite.bench.report import TITLES, Row, backends_of, headline, ratio, sweeps
+from mxlite.bench.report import TITLES, Row, backends_of, headline, ratio, sweeps, warnings
 from mxlite.bench.results import ALTERNATING, PLAIN_NUMPY, Result, Run
 from mxlite.dispatch.text_table import format_seconds
 from mxlite.errors import InvalidValueError, MXNetError
@@ -141,7 +141,7 @@ def save_chart(run: Run, path: Path) -> None:
     heights, bands = zip(*_bands(run), strict=True)
     with matplotlib.rc_context(_SETTINGS):
         figure = Figure(figsize=(12, sum(heights) + 0.7), layout="constrained")
-        figure.suptitle(f"{headline(run)}. Whiskers span the quartiles.")
+        figure.suptitle("\n".join([f"{headline(run)}. Whiskers span the quartiles.", *warnings(run)]))
         strips = figure.subfigures(len(bands), squeeze=False, height_ratios=heights)
         for (strip,), panels in zip(strips, bands, strict=True):
             for axes, draw in zip(strip.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):

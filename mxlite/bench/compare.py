@@ -6,6 +6,8 @@ from typing import NamedTuple
 from mxlite.bench.results import PLAIN_NUMPY, Key, Run, Timing
 from mxlite.dispatch.text_table import format_seconds, format_table
 
+# Between runs of the same code on a shared Zen 3 with 2 threads, a result's fastest round changed by up to 2 times,
+# while `_noise` was about 1.8.
 DEFAULT_THRESHOLD = 0.25
 
 
@@ -15,6 +17,7 @@ class Comparison(NamedTuple):
     old: Run
     new: Run
     drift: float  # Plain NumPy's new time over its old.
+    noise: float  # The factor by which a typical result varies within the noisier run.
     slower: list[Key]
     faster: list[Key]
     unchanged: list[Key]
@@ -38,7 +41,8 @@ class Comparison(NamedTuple):
         counts = ", ".join(
             f"{len(getattr(self, name))} {name}" for name in ("slower", "faster", "unclear", "unchanged")
         )
-        return "\n\n".join([*parts, f"{counts}. Plain NumPy took {self.drift:.2f} of its old time."])
+        conditions = f"Plain NumPy took {self.drift:.2f} of its old time, and the noise is {self.noise - 1:.0%}."
+        return "\n\n".join([*parts, f"{counts}. {conditions}"])
 
     def _machine_changes(self) -> list[list[object]]:
         old, new = self.old.machine, self.new.machine
@@ -52,9 +56,16 @@ class Comparison(NamedTuple):
         return ["", key, *times, f"{old_path} -> {new_path}" * (old_path[:3] != new_path[:3])]
 
 
-def _is_slower(timing: Timing, other: Timing, allowance: float) -> bool:
+def _noise(run: Run) -> float:
+    """Pool the noise of all results, as one alone can be steady by luck. Few rounds understate it."""
+    timings = [timing for _, timing in run.results.values() if not timing.is_disturbed]
+    factors = [(timing.upper_quartile / timing.fastest) ** (1 + 1 / timing.rounds) for timing in timings]
+    return float(statistics.median(factors or [1]))
+
+
+def _is_slower(timing: Timing, other: Timing, noise: float, allowance: float) -> bool:
     """Disturbances only add time, so ask whether even the fastest round loses to most rounds of the other run."""
-    return timing.fastest > other.upper_quartile * allowance
+    return timing.fastest > max(other.upper_quartile, other.fastest * noise) * allowance
 
 
 def compare(old: Run, new: Run, threshold: float = DEFAULT_THRESHOLD) -> Comparison:
@@ -62,18 +73,19 @@ def compare(old: Run, new: Run, threshold: float = DEFAULT_THRESHOLD) -> Compari
     pairs = {key: (old.results[key].timing, new.results[key].timing) for key in old.results if key in new.results}
     controls = [after.median / before.median for key, (before, after) in pairs.items() if key.runner == PLAIN_NUMPY]
     drift = statistics.median(controls) if controls else 1.0
+    noise = max(_noise(old), _noise(new))
 
     def only_in(run: Run) -> list[Key]:
         return [key for key in run.results if key not in pairs and key.runner != PLAIN_NUMPY]
 
-    comparison = Comparison(old, new, drift, [], [], [], [], only_in(old), only_in(new))
+    comparison = Comparison(old, new, drift, noise, [], [], [], [], only_in(old), only_in(new))
     for key, (before, after) in pairs.items():
         if key.runner == PLAIN_NUMPY:
             continue
         # Drift can excuse a change, but never makes one.
-        if _is_slower(after, before, (1 + threshold) * max(drift, 1)):
+        if _is_slower(after, before, noise, (1 + threshold) * max(drift, 1)):
             (comparison.unclear if after.is_disturbed else comparison.slower).append(key)
-        elif _is_slower(before, after, (1 + threshold) / min(drift, 1)):
+        elif _is_slower(before, after, noise, (1 + threshold) / min(drift, 1)):
             (comparison.unclear if before.is_disturbed else comparison.faster).append(key)
         else:
             comparison.unchanged.append(key)

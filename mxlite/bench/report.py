@@ -30,6 +30,12 @@ def headline(run: Run) -> str:
     return f"mxlite {machine['mxlite']}, NumPy {machine['numpy']}, {onednn}; {machine['cpu']}, {threads}"
 
 
+def warnings(run: Run) -> Iterator[str]:
+    if disturbed := sum(timing.is_disturbed for _, timing in run.results.values()):
+        share = f"{disturbed} of {len(run.results)} results"
+        yield f"The machine was busy: threads had to wait for a CPU in {share}, whose times may be far too high."
+
+
 def ratio(row: Row, runner: str, baseline: str = PLAIN_NUMPY) -> float:
     return row[runner].timing.median / row[baseline].timing.median
 
@@ -170,9 +176,4 @@ def _operator(run: Run) -> Iterator[str]:
 def format_run(run: Run, full_sweep: bool = False) -> str:
     legend = _LEGEND.partition("\n")[0] if run.section("op") else _LEGEND
     parts = [*_call_sections(run), *_alternation(run), *_sweep(run, full_sweep), *_operator(run)]
-    if disturbed := sum(timing.is_disturbed for _, timing in run.results.values()):
-        parts.append(
-            f"In {disturbed} of {len(run.results)} results ('busy'), threads had to wait for a CPU, "
-            "so those times may be far too high."
-        )
-    return "\n\n".join([f"{headline(run)}\n{legend}", *parts])
+    return "\n\n".join([f"{headline(run)}\n{legend}", *parts, *warnings(run)])

@@ -15,7 +15,7 @@ PLAIN_NUMPY = "plain NumPy"
 ALTERNATING = "alternating"
 
 _MOST_WAITING = 0.2
-_MOST_SECONDS = 1e9
+_LEAST_SECONDS, _MOST_SECONDS = 1e-15, 1e9
 
 
 class Key(NamedTuple):
@@ -139,6 +139,15 @@ def _field(entry: object, name: str, kind: type) -> Any:
 
 
 def _checked(timing: Timing) -> Timing:
-    if not 0 < timing.fastest <= timing.lower_quartile <= timing.median <= timing.upper_quartile < _MOST_SECONDS:
+    if (
+        not _LEAST_SECONDS
+        < timing.fastest
+        <= timing.lower_quartile
+        <= timing.median
+        <= timing.upper_quartile
+        < _MOST_SECONDS
+    ):
         raise InvalidValueError(f"its times are {timing[:4]}, expected positive numbers in rising order")
+    if timing.rounds < 1:
+        raise InvalidValueError(f"'rounds' is {timing.rounds}, expected at least 1")
     return timing

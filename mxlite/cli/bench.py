@@ -96,7 +96,7 @@ def register(commands: Commands) -> None:
         type=_number(1, 1e9),
         default=LARGEST_SHARED_SIZE,
         metavar="N",
-        help="elements at the end of the sweep (default: 1e6); 1e8 takes minutes and 4 GB",
+        help="elements at the end of the sweep (default: 1e6); 1e8 takes minutes and 5 GB",
     )
     _add_run_options(parser, seconds=15)
 
@@ -187,9 +187,9 @@ def _op(arguments: argparse.Namespace) -> int:
 def _compare(arguments: argparse.Namespace) -> int:
     """Compare two saved runs, and exit with 1 if the new one is slower.
 
-    A result is slower if even its fastest round loses to the old upper quartile by
-    more than the threshold, after allowing for any slowdown of plain NumPy. It is
-    only unclear if its threads had to wait for a CPU.
+    A result is slower if even its fastest round is beyond the noise of both runs by
+    more than the threshold, after allowing for any slowdown of plain NumPy. If its
+    threads had to wait for a CPU, it is listed as unclear instead.
     """
     comparison = compare(results.load(arguments.old), results.load(arguments.new), arguments.threshold / 100)
     print(comparison)

@@ -63,6 +63,15 @@ def test_noise_in_the_old_run_counts_too(cli):
     assert cli("bench compare", noisy, SAMPLE).status == 0
 
 
+def test_a_steady_result_shares_the_noise_of_its_run(cli):
+    def edit(run, control, ours):
+        scaled(ours, 2)
+        for other in (control, run["results"][2]):
+            scaled(other, 2, ["upper_quartile"])
+
+    assert cli("bench compare", SAMPLE, edited(edit)).status == 0
+
+
 def test_the_threshold_can_be_raised(cli):
     slower = edited(lambda run, control, ours: scaled(ours, 2))
     assert cli("bench compare --threshold 150", SAMPLE, slower).status == 0
@@ -87,6 +96,7 @@ def test_unmatched_rows_and_machines_are_reported(cli):
         (lambda run, control, ours: run["results"].append(ours), "result 4: it repeats"),
         (lambda run, control, ours: ours.update(median="1"), "result 2: 'median' is '1'"),
         (lambda run, control, ours: ours.update(median=float("nan")), "result 2: its times are"),
+        (lambda run, control, ours: ours.update(rounds=0), "result 2: 'rounds' is 0"),
         (lambda run, control, ours: scaled(ours, 0), "result 2: its times are"),
     ],
 )
