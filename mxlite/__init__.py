@@ -5,7 +5,17 @@ from mxlite import _loader  # noqa: F401
 # isort: split
 from mxlite import backends, nd, random  # noqa: F401
 from mxlite import nd as ndarray
-from mxlite.config import available_backends, backend, check_kernels, log_dispatch, on_fallback, set_backend
+from mxlite.config import (
+    available_backends,
+    backend,
+    check_kernels,
+    fusion,
+    log_dispatch,
+    on_fallback,
+    precision,
+    set_backend,
+    winograd,
+)
 from mxlite.context import Context, cpu, current_context, gpu
 from mxlite.dispatch.explain import explain
 from mxlite.dispatch.profile import profile, stats
@@ -26,15 +36,18 @@ __all__ = [
     "cpu",
     "current_context",
     "explain",
+    "fusion",
     "get_num_threads",
     "gpu",
     "log_dispatch",
     "nd",
     "ndarray",
     "on_fallback",
+    "precision",
     "profile",
     "random",
     "set_backend",
     "set_num_threads",
     "stats",
+    "winograd",
 ]

@@ -19,6 +19,9 @@ class Settings(NamedTuple):
     fallback: str
     log: bool
     check: bool
+    fusion: bool
+    winograd: bool
+    precision: str
 
 
 # Each setting's values, the default first. MXLITE_<NAME> sets it.
@@ -27,6 +30,9 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "fallback": ("allow", "warn", "raise"),
     "log": (False, True),
     "check": (False, True),
+    "fusion": (True, False),
+    "winograd": (True, False),
+    "precision": ("float32", "bfloat16"),
 }
 
 # MXNet's switches: the setting, and its values for off and for on. Ours win over them.
@@ -125,6 +131,21 @@ def log_dispatch(enabled: bool = True) -> contextlib.AbstractContextManager[None
 def check_kernels(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
     """Compare each kernel's result with the NumPy reference, and raise at the first that differs."""
     return _override("check", enabled)
+
+
+def fusion(enabled: bool) -> contextlib.AbstractContextManager[None]:
+    """Let large layers wait and absorb the calls that follow them, or run every call at once and alone."""
+    return _override("fusion", enabled)
+
+
+def winograd(enabled: bool) -> contextlib.AbstractContextManager[None]:
+    """Allow or forbid Winograd's method for 3x3 convolutions. It is faster, and rounds about ten times worse."""
+    return _override("winograd", enabled)
+
+
+def precision(name: str) -> contextlib.AbstractContextManager[None]:
+    """With 'bfloat16', layers multiply in that format where the CPU has it. Arrays and sums stay 'float32'."""
+    return _override("precision", name)
 
 
 def variable(name: str) -> str:

@@ -10,6 +10,12 @@
 
 namespace mxlite {
 
+// Work that will give a storage its values, and has not run yet.
+class Pending : public RefCounted {
+ public:
+  virtual ~Pending() = default;
+};
+
 // The values that an array shares with its views. The buffer and layout change together and only
 // by replacement, so a kernel that holds the old buffer is not disturbed.
 class Storage final : public RefCounted {
@@ -35,6 +41,8 @@ class Storage final : public RefCounted {
   bool pinned = false;                // It has had views, so it stays dense.
   bool read_only = false;
   std::unique_ptr<PackedWeights> packed;
+  Ref<Pending> pending;     // It must run before anyone reads or writes the values.
+  int pending_readers = 0;  // They must run before the values or the layout change.
 
  private:
   static inline uint64_t last_version = 0;

@@ -4,7 +4,9 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
+#include <memory>
 
 namespace mxlite {
 
@@ -29,6 +31,36 @@ void ParallelRanges(int64_t count, int threads, const Body& body) {
     const int64_t team = omp_get_num_threads(), thread = omp_get_thread_num();
     const int64_t begin = count * thread / team, end = count * (thread + 1) / team;
     if (begin < end) body(begin, end, static_cast<int>(thread));
+  }
+}
+
+// Calls `body(task, thread)` for each task in [0, count). A thread works through its own share in
+// order, and then helps with the others', so one that is slow or late holds nobody up for long.
+template <class Body>
+void ParallelTasks(int64_t count, int threads, const Body& body) {
+  if (threads <= 1) {
+    for (int64_t task = 0; task < count; ++task) body(task, 0);
+    return;
+  }
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+  const auto shares = std::make_unique<Share[]>(threads);
+  for (int share = 0; share < threads; ++share) {
+    shares[share].next.store(count * share / threads, std::memory_order_relaxed);
+    shares[share].end = count * (share + 1) / threads;
+  }
+#pragma omp parallel num_threads(threads)
+  {
+    const int thread = omp_get_thread_num();
+    for (int turn = 0; turn < threads; ++turn) {
+      Share& share = shares[(thread + turn) % threads];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+        if (task < share.end) body(task, thread);
+      }
+    }
   }
 }
 

@@ -34,12 +34,7 @@ class Ref {
   template <class Derived>
   Ref(const Ref<Derived>& other) : Ref(other.get()) {}
   ~Ref() {
-    if (!object_ || !object_->Release()) return;
-    if constexpr (requires { T::Recycle(object_); }) {
-      T::Recycle(object_);
-    } else {
-      delete object_;
-    }
+    if (object_ && object_->Release()) Destroy(object_);
   }
 
   Ref& operator=(Ref other) noexcept {
@@ -54,6 +49,15 @@ class Ref {
   bool operator==(const Ref&) const = default;
 
  private:
+  // Out of line, or every holder would carry a copy of the destructor.
+  [[gnu::noinline]] static void Destroy(T* object) {
+    if constexpr (requires { T::Recycle(object); }) {
+      T::Recycle(object);
+    } else {
+      delete object;
+    }
+  }
+
   T* object_ = nullptr;
 };
 

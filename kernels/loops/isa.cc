@@ -27,6 +27,14 @@ Isa ActiveIsa() { return active; }
 
 void LimitIsa(Isa limit) { active = std::min(Detect(), limit); }
 
+bool HasBfloat16() {
+#if defined(__x86_64__)
+  return active == Isa::kAvx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 const char* NameOf(Isa isa) {
   constexpr const char* kNames[] = {"portable", "avx2", "avx512"};
   return kNames[static_cast<int>(isa)];

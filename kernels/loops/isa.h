@@ -15,6 +15,8 @@ Isa ActiveIsa();
 // Affects plans that are built from now on.
 void LimitIsa(Isa limit);
 const char* NameOf(Isa isa);
+// Whether the active instruction set can multiply bfloat16 on this CPU.
+bool HasBfloat16();
 
 // A *.simd.cc file defines `template <> const Table& TableFor<Table, kIsa>()`.
 template <class Table, Isa isa>

@@ -1,33 +1,19 @@
 // Finds a call's route in the cache, asks Python on a miss, and runs it.
 #include "python/dispatcher.h"
 
-#include <chrono>
-
 #include "mxlite/parallel.h"
 #include "mxlite/stats.h"
 #include "python/attribute_key.h"
+#include "python/deferral.h"
 #include "python/ndarray.h"
 
 namespace mxlite::python {
 namespace {
 
-// A route, with Python's account of how it was chosen.
-struct DescribedRoute final : Route {
-  using Route::Route;
-
-  py::object description;
-  bool is_logged = false;
-};
-
-// Never destroyed: its routes hold Python objects.
-PlanCache& cache = *new PlanCache;
-
 // mxlite.config packs its settings into a word. A context overrides some bits of the default:
 // the variable holds their mask in its upper half and their values in its lower.
 uint32_t default_modes = 0;
 PyObject* mode_overrides;
-
-int active_profiles = 0;
 
 uint32_t Modes() {
   PyObject* overrides;
@@ -81,36 +67,28 @@ void MakeKey(const Invocation& invocation, Circumstances circumstances, PlanKey&
 }
 
 // The route fits the arrays as they are on return, and until any Python runs.
-Ref<Route> FindRoute(const Invocation& invocation, Arguments& arguments) {
+Ref<Route> FindRoute(const Invocation& invocation, Arguments& arguments, bool is_counted) {
   const Circumstances circumstances;
-  for (bool missed = false;; missed = true) {
+  for (;; is_counted = true) {
     PlanKey key;
     arguments.clear();
     MakeKey(invocation, circumstances, key, arguments);
-    if (Ref<Route> route = cache.Find(key)) {
-      stats.plan_hits += !missed;
+    if (Ref<Route> route = plan_cache.Find(key)) {
+      stats.plan_hits += !is_counted;
       return route;
     }
     ++stats.plan_misses;
     // Other threads run meanwhile and may convert an input, so the loop looks again.
-    cache.Insert(key, Resolve(invocation, circumstances));
+    plan_cache.Insert(key, Resolve(invocation, circumstances));
   }
 }
 
-double Now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-// Python hears of a run afterwards, since any Python before it could outdate the route.
 void Run(const Route& route, InputArrays inputs, const Scalar* arguments, OutputArrays outputs) {
-  const auto& described = static_cast<const DescribedRoute&>(route);
-  if (active_profiles == 0 && !described.is_logged) [[likely]] {
+  if (Described(route).IsObserved()) [[unlikely]] {
+    Report(Described(route), ExecuteTimed(route, inputs, arguments, outputs));
+  } else {
     Execute(route, inputs, arguments, outputs);
-    return;
   }
-  const double start = Now();
-  const int repacks = Execute(route, inputs, arguments, outputs);
-  hooks.observe(described.description, start, Now() - start, repacks);
 }
 
 py::object RunIntoNewArrays(const Route& route, InputArrays inputs, const Scalar* arguments) {
@@ -146,7 +124,14 @@ void Invocation::Set(const char* name, PyObject* value) {
 py::object Dispatch(const Invocation& invocation) try {
   for (const Array* destination : invocation.destinations) CheckWritable(*destination);
   Arguments arguments;
-  const Ref<Route> route = FindRoute(invocation, arguments);
+  Ref<Route> route = FindRoute(invocation, arguments, false);
+  while (InvolvesDeferral(Described(*route), invocation)) [[unlikely]] {
+    py::object result;
+    const Arrangement arrangement = Arrange(invocation, Described(*route), arguments, result);
+    if (arrangement == Arrangement::kDeferred) return result;
+    if (arrangement == Arrangement::kRunNow) break;
+    route = FindRoute(invocation, arguments, true);
+  }
   if (invocation.destinations.empty()) {
     return RunIntoNewArrays(*route, invocation.inputs, arguments.data());
   }
@@ -168,7 +153,7 @@ py::tuple Describe(const Invocation& invocation) {
   PlanKey key;
   Arguments arguments;
   MakeKey(invocation, circumstances, key, arguments);
-  Ref<Route> route = cache.Find(key);
+  Ref<Route> route = plan_cache.Find(key);
   if (!route) route = Resolve(invocation, circumstances);
   py::list packed;
   for (const Step& step : route->steps) {
@@ -176,33 +161,16 @@ py::tuple Describe(const Invocation& invocation) {
   }
   py::list shared;
   for (const Array* input : invocation.inputs) shared.append(input->storage->is_shared());
-  return py::make_tuple(static_cast<DescribedRoute&>(*route).description, packed, shared);
+  return py::make_tuple(Described(*route).description, packed, shared);
 }
 
 void BindDispatcher(py::module_ module) {
-  py::class_<Step>(module, "Step")
-      .def(py::init([](Ref<Plan> plan, std::vector<int> reads, std::vector<int> writes) {
-        return Step{plan, nullptr, 0, reads, writes};
-      }))
-      .def_static("packing", [](Ref<DescribedRoute> route, int64_t kind, std::vector<int> reads,
-                                int write) { return Step{nullptr, route, kind, reads, {write}}; });
-  py::class_<DescribedRoute, Ref<DescribedRoute>>(module, "Route")
-      .def(py::init<const std::vector<Spec>&, int, int, std::vector<Step>>())
-      .def_readwrite("reorders", &Route::reorders)
-      .def_readwrite("fallbacks", &Route::fallbacks)
-      .def_readwrite("description", &DescribedRoute::description)
-      .def_readwrite("is_logged", &DescribedRoute::is_logged);
-
-  module.def("clear_plans", [] { cache.Clear(); });
-  module.def("plan_count", [] { return cache.size(); });
-  module.def("waitall", [] {});
   module.def("modes", Modes);
   module.def("set_default_modes", [](uint32_t mask, uint32_t modes) {
     default_modes = (default_modes & ~mask) | modes;
   });
   mode_overrides = Checked(PyContextVar_New("mxlite_modes", nullptr)).release().ptr();
   module.attr("mode_overrides") = py::handle(mode_overrides);
-  module.def("count_profiles", [](int change) { active_profiles += change; });
 }
 
 }  // namespace mxlite::python

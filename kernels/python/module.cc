@@ -2,6 +2,7 @@
 #include "mxlite/parallel.h"
 #include "mxlite/stats.h"
 #include "python/backends.h"
+#include "python/deferral.h"
 #include "python/dispatcher.h"
 #include "python/ndarray.h"
 #include "python/numpy.h"
@@ -53,8 +54,9 @@ py::dict Counters() {
 // The hooks are kept for ever, since arrays can be used until the interpreter's last moment.
 void SetHooks(const py::kwargs& given) {
   const auto keep = [&](const char* name) { return py::object(given[name]).release(); };
-  hooks = {keep("spec"),    keep("plain"),         keep("parse"),  keep("parse_argument"),
-           keep("resolve"), keep("find_function"), keep("observe")};
+  hooks = {keep("spec"),           keep("plain"),       keep("parse"),
+           keep("parse_argument"), keep("resolve"),     keep("fuse"),
+           keep("find_function"),  keep("find_caller"), keep("observe")};
 }
 
 void Bind(py::module_ module) {
@@ -77,9 +79,12 @@ void Bind(py::module_ module) {
   module.def("set_thread_count", SetThreadCount);
   BindNumPy(module);
   BindNDArray(module);
+  BindRoutes(module);
   BindDispatcher(module);
+  BindDeferral(module);
   BindFunction(module);
   BindLoops(module.def_submodule("loops"));
+  BindGemm(module.def_submodule("gemm"));
   BindReductions(module.def_submodule("reductions"));
   BindOnednn(module.def_submodule("onednn"));
 }

@@ -1,7 +1,7 @@
 // The NDArray type: its lifetime, attributes and method table.
 #include "python/ndarray.h"
 
-#include "python/dispatcher.h"
+#include "python/deferral.h"
 #include "python/numpy.h"
 
 namespace mxlite::python {
@@ -49,7 +49,10 @@ py::object ElementType(const Array& array) { return ScalarType(array.dtype); }
 py::bool_ IsOpaque(const Array& array) { return static_cast<bool>(array.storage->layout); }
 py::bool_ IsWritable(const Array& array) { return !array.storage->read_only; }
 py::object SpecOf(const Array& array) { return FromSpec(array.spec()); }
-py::none WaitToRead(const Array&) { return {}; }
+py::none WaitToRead(const Array& array) {
+  BeforeRead(*array.storage, "it was waited for");
+  return {};
+}
 py::str LayoutName(const Array& array) {
   return array.storage->layout ? array.storage->layout->name() : "dense";
 }
@@ -115,6 +118,8 @@ void MakeDense(const Array& array) {
     const Spec spec{array.shape, array.dtype, nullptr, {}};
     Array dense = ArrayOn(Buffer::Allocate(spec.bytes()), spec);
     host::Copy(array, dense);
+    // Pending readers have routes for the old layout.
+    BeforeWrite(storage, "one of its inputs was made dense");
     if (!storage.layout || storage.version != version) continue;
     storage.buffer = dense.storage->buffer;
     storage.layout = nullptr;

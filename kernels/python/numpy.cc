@@ -5,7 +5,7 @@
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
 
-#include "mxlite/executor.h"
+#include "python/deferral.h"
 #include "python/ndarray.h"
 
 namespace mxlite::python {
@@ -152,6 +152,7 @@ bool IsRealNumber(PyObject* object) {
 }
 
 py::object CopyToNumPy(const Array& array) {
+  BeforeRead(*array.storage, "it was read");
   const Spec spec{array.shape, array.dtype, nullptr, {}};
   py::object copy = NewArray(spec, nullptr, 0);
   if (array.storage->layout || !array.strides.empty()) {
@@ -168,7 +169,10 @@ py::object CopyToNumPy(const Array& array) {
 }
 
 py::object ExportToNumPy(const Array& array) {
-  MakeDense(array);
+  do {
+    BeforeWrite(*array.storage, "NumPy was given a view");
+    MakeDense(array);
+  } while (array.storage->pending || array.storage->pending_readers);
   const auto end_export = [](void* held) {
     const std::unique_ptr<Ref<Storage>> storage(static_cast<Ref<Storage>*>(held));
     --(*storage)->exports;

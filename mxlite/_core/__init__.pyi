@@ -1,10 +1,12 @@
 # Types of the extension module that kernels/python defines.
+import enum
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from numpy.typing import NDArray as NumPyArray
 
+from mxlite._core import gemm as gemm
 from mxlite._core import loops as loops
 from mxlite._core import onednn as onednn
 from mxlite._core import reductions as reductions
@@ -29,11 +31,20 @@ class Step:
     @staticmethod
     def packing(route: Route, kind: int, reads: Sequence[int], write: int) -> Step: ...
 
+class Role(enum.Enum):
+    IMMEDIATE = 0
+    FOLLOWER = 1
+    PRODUCER = 2
+    VIEW = 3
+
 class Route:
     def __init__(self, slots: Sequence[Spec], input_count: int, output_count: int, steps: Sequence[Step]) -> None: ...
     reorders: int
     fallbacks: int
     is_logged: bool
+    role: Role
+    absorbed: int
+    refusal: str
     description: Description
 
 class Function:
@@ -67,7 +78,8 @@ class NDArray:
 def empty(spec: Spec) -> NDArray: ...
 def copy_of(values: NumPyArray[Any], dtype: DType) -> NDArray: ...
 def share(values: NumPyArray[Any]) -> NDArray: ...
-def waitall() -> None: ...
+def compute_pending(cause: str, raises: bool) -> None: ...
+def forget_other_threads() -> None: ...
 def clear_plans() -> None: ...
 def plan_count() -> int: ...
 def counters() -> dict[str, int]: ...

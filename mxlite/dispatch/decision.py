@@ -33,9 +33,8 @@ class Decision(NamedTuple):
         return f"backend {setting} has no kernel for {self.op.name}" if self.is_fallback else "the backend is numpy"
 
     def input_name(self, position: int) -> str:
-        if self.op.is_variadic():
-            return f"input {position}"
-        return [name for place, name in enumerate(self.op.input_names()) if place not in self.call.absent][position]
+        names = [name for place, name in enumerate(self.op.input_names()) if place not in self.call.absent]
+        return names[position] if position < len(names) and not self.op.is_variadic() else f"input {position}"
 
 
 def _shown_to(row: Row, call: Call) -> Call:

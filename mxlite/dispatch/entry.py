@@ -1,12 +1,13 @@
 """Where calls enter the dispatcher: operator functions, and the hooks that the core calls on a cache miss."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from mxlite import _core, config
 from mxlite.dispatch.attributes import Argument, parse, plain
+from mxlite.dispatch.caller import find_caller
+from mxlite.dispatch.fusion import fuse
 from mxlite.dispatch.operator import REQUIRED, Operator, find_operator
 from mxlite.dispatch.plan import Call
 from mxlite.dispatch.profile import observe
@@ -18,9 +19,13 @@ from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError
 _REQUESTS = ("write", "add", "null")
 
 
-@functools.cache
+_functions: dict[type[Operator], _core.Function] = {}
+
+
 def function(definition: type[Operator]) -> _core.Function:
     """Return the callable of an operator."""
+    if definition in _functions:
+        return _functions[definition]
     inputs = [(name.strip("?"), name.endswith("?")) for name in definition.inputs if not name.startswith("*")]
     attributes = [
         (name, (0 if attribute.default is REQUIRED else attribute.default) if attribute.is_argument else None)
@@ -34,7 +39,7 @@ def function(definition: type[Operator]) -> _core.Function:
         __doc__=definition.__doc__,
         _definition=definition,
     )
-    return result
+    return _functions.setdefault(definition, result)
 
 
 def invoke(function: _core.Function, /, *args: Any, req: str = "write", **kwargs: Any) -> Any:
@@ -110,6 +115,8 @@ _core.set_hooks(
     parse=_parse,
     parse_argument=_parse_argument,
     resolve=_resolve,
+    fuse=fuse,
+    find_caller=find_caller,
     find_function=lambda name: function(find_operator(name)),
     observe=observe,
 )

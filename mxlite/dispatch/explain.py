@@ -51,6 +51,8 @@ class Explanation(NamedTuple):
     reorders: int
     conversions: tuple[Conversion, ...]
     packings: tuple[Packing, ...]
+    is_deferred: bool  # Whether it waits, so that the calls after it can be fused with it.
+    note: str
 
     def __str__(self) -> str:
         table = format_table(
@@ -64,10 +66,13 @@ class Explanation(NamedTuple):
             *map(str, self.conversions),
             *(["the kernel reorders as it copies"] * (self.reorders > len(self.conversions))),
             *map(str, self.packings),
+            *(["it waits, so that the calls after it can be fused with it"] * self.is_deferred),
+            *filter(None, [self.note]),
         ]
         return "\n".join(lines)
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return str(self)
 
 
 def _candidates(description: Description) -> tuple[Candidate, ...]:
@@ -113,4 +118,6 @@ def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         description.reorders,
         description.conversions,
         packings,
+        description.role in (_core.Role.PRODUCER, _core.Role.VIEW) and not any(shared) and "out" not in kwargs,
+        decision.plan.note,
     )

@@ -39,6 +39,8 @@ class Operator:
     is_random: ClassVar[bool] = False
     # Whether `out=` dictates the dtype and layout. Other operators refuse another dtype, and may change the layout.
     casts_to_out: ClassVar[bool] = False
+    # Whether it only reshapes or transposes its first input, so that a kernel could read that in its place.
+    is_view: ClassVar[bool] = False
 
     infer: Callable[..., Any]
     reference: Callable[..., Any]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mxlite._core import NativePlan
 from mxlite.config import Settings
+from mxlite.dispatch.chain import Rule
 from mxlite.dispatch.spec import Spec
 
 
@@ -55,3 +56,5 @@ class Plan(NamedTuple):
     inputs: Sequence[Input | Packed] | None = None  # What `native` is passed; by default `Call.inputs`.
     outputs: Sequence[Spec] | None = None  # By default `Call.outputs`.
     reorders: int = 0  # Layout conversions that `native` itself makes.
+    fuses: Rule | None = None  # Plans the chains that this call is part of. With it, a large call waits for them.
+    note: str = ""  # What else `explain` should say of the choice.

@@ -6,12 +6,12 @@ import json
 import os
 import sys
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlite import _core
-from mxlite.dispatch.caller import find_caller
+from mxlite.dispatch.caller import Caller, find_caller
 from mxlite.dispatch.route import Description
 from mxlite.dispatch.spec import Spec
 from mxlite.dispatch.text_table import format_seconds, format_table
@@ -34,12 +34,18 @@ class Event(NamedTuple):
     filename: str
     lineno: int
     thread: int
+    fused: tuple[str, ...]  # Every call of the chain, if the kernel ran several. `op` is the one that began it.
+    ended: str  # Why a call that waited for others to join it was run; empty if it did not wait.
+
+    @property
+    def title(self) -> str:
+        return " + ".join(self.fused) or self.op
 
     def __str__(self) -> str:
         counts = (("reorder", self.reorders), ("repack", self.repacks))
         return "".join(
             [
-                f"{self.op}({', '.join(map(str, self.inputs))}) -> {', '.join(map(str, self.outputs))}",
+                f"{self.title}({', '.join(map(str, self.inputs))}) -> {', '.join(map(str, self.outputs))}",
                 f" by {self.backend} {self.kernel} in {format_seconds(self.seconds)}",
                 *(f", {count} {noun}{'s' * (count > 1)}" for noun, count in counts if count),
                 f", at {self.filename}:{self.lineno}",
@@ -55,10 +61,10 @@ class Profile:
         self.events: list[Event] = []
 
     def summary(self) -> str:
-        """Return a table by operator and kernel, the costliest first, and the reasons for fallbacks."""
+        """Return a table by operator and kernel, the costliest first, and why calls fell back and chains ended."""
         groups: dict[tuple[str, str, str], list[Event]] = defaultdict(list)
         for event in self.events:
-            groups[event.op, event.backend, event.kernel].append(event)
+            groups[event.title, event.backend, event.kernel].append(event)
         total = _seconds(self.events)
 
         def row(labels: tuple[str, str, str], events: list[Event]) -> list[object]:
@@ -69,21 +75,21 @@ class Profile:
         header = ["operator", "backend", "kernel", "calls", "time", "share", "reorders", "repacks", "fallbacks"]
         ranked = sorted(groups.items(), key=lambda group: -_seconds(group[1]))
         rows = [header, *(row(*group) for group in ranked), row(("total", "", ""), self.events)]
-        fallbacks = dict.fromkeys(
-            f"  {event.op} at {event.filename}:{event.lineno}: {event.reason}"
+        fallbacks = [
+            f"{event.op} at {event.filename}:{event.lineno}: {event.reason}"
             for event in self.events
             if event.is_fallback
-        )
-        return "\n".join(
-            [format_table(rows, range(3, len(header))), *(["", "Fallbacks:", *fallbacks] * bool(fallbacks))]
-        )
+        ]
+        endings = [event.ended for event in self.events if event.ended]
+        sections = [_tally("Fallbacks", fallbacks), _tally("Chains ended because", endings)]
+        return "\n\n".join(filter(None, [format_table(rows, range(3, len(header))), *sections]))
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the events as a Chrome trace, which ui.perfetto.dev opens."""
         origin = min((event.start for event in self.events), default=0)
         slices = [
             {
-                "name": event.op,
+                "name": event.title,
                 "cat": event.backend,
                 "ph": "X",
                 "ts": (event.start - origin) * 1e6,
@@ -91,7 +97,7 @@ class Profile:
                 "pid": os.getpid(),
                 "tid": event.thread,
                 "args": {
-                    **{name: getattr(event, name) for name in ("kernel", "reason", "reorders", "repacks")},
+                    **{name: getattr(event, name) for name in ("kernel", "reason", "ended", "reorders", "repacks")},
                     "inputs": list(map(str, event.inputs)),
                     "outputs": list(map(str, event.outputs)),
                     "source": f"{event.filename}:{event.lineno}",
@@ -106,6 +112,11 @@ class Profile:
         return self.summary()
 
 
+def _tally(heading: str, lines: list[str]) -> str:
+    rows = [("", f"{count}x", line) for line, count in Counter(lines).most_common()]
+    return f"{heading}:\n{format_table(rows, [1])}" if rows else ""
+
+
 def _seconds(events: list[Event]) -> float:
     return sum(event.seconds for event in events)
 
@@ -118,22 +129,25 @@ _own_profiles: contextvars.ContextVar[tuple[Profile, ...]] = contextvars.Context
 def profile() -> Iterator[Profile]:
     """Record the calls of this thread or task, and of other threads that have no profile of their own."""
     recording = Profile()
-    _core.waitall()
+    _core.compute_pending("a profile began", False)
     token = _own_profiles.set((*_own_profiles.get(), recording))
     _open_profiles.append(recording)
     _core.count_profiles(+1)
     try:
         yield recording
-        _core.waitall()
+        _core.compute_pending("the profile ended", True)
     finally:
         _core.count_profiles(-1)
         _open_profiles.remove(recording)
         _own_profiles.reset(token)
 
 
-def observe(description: Description, start: float, seconds: float, repacks: int) -> None:
+def observe(
+    description: Description, start: float, seconds: float, repacks: int, caller: Caller | None, cause: str
+) -> None:
     """Take the core's word of a run, which it sends while a profile is open or the log is on."""
     decision = description.decision
+    calls = [call.op.name for call in description.chain.calls()]
     event = Event(
         decision.op.name,
         decision.row.backend,
@@ -146,8 +160,10 @@ def observe(description: Description, start: float, seconds: float, repacks: int
         description.reorders,
         repacks,
         decision.is_fallback,
-        *find_caller(),
+        *(caller or find_caller()),
         threading.get_native_id(),
+        tuple(calls) if len(calls) > 1 else (),
+        cause,
     )
     if decision.call.settings.log:
         print(f"mxlite: {event}", file=sys.stderr)
@@ -158,4 +174,5 @@ def observe(description: Description, start: float, seconds: float, repacks: int
 
 def stats() -> dict[str, int]:
     """Return the process's counters since import, and the present sizes of its caches."""
+    _core.compute_pending("the counters were read", False)
     return {**_core.counters(), "plans": _core.plan_count()}

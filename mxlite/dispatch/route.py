@@ -9,6 +9,7 @@ import numpy as np
 from mxlite import _core
 from mxlite.config import Settings
 from mxlite.dispatch import guards
+from mxlite.dispatch.chain import Node
 from mxlite.dispatch.decision import Decision, decide
 from mxlite.dispatch.operator import Operator, find_operator
 from mxlite.dispatch.plan import Call, Input, Packed
@@ -46,7 +47,12 @@ class Description(NamedTuple):
     conversions: tuple[Conversion, ...]
     packings: tuple[Packed, ...]
     reorders: int
+    chain: Node
+    role: _core.Role
 
+
+# In elements. Copying fewer costs less than keeping a recipe.
+_LEAST_DEFERRED_VIEW = 4096
 
 _MAX_PACKING_KINDS = 4096
 _packing_kinds: dict[Hashable, int] = {}
@@ -137,6 +143,15 @@ class Composer:
         route.reorders, route.fallbacks, route.is_logged = self.reorders, self.fallbacks, self.settings.log
         return route
 
+    def describe(self, decision: Decision, chain: Node, role: _core.Role) -> _core.Route:
+        """Finish the route of a call or of a chain, with its description."""
+        route = self.finish()
+        inputs = tuple(self.slots[: len(decision.call.inputs)])
+        outputs = tuple(self.slots[slot] for slot in self.outputs)
+        copies = tuple(self.conversions), tuple(self.packings), self.reorders
+        route.role, route.description = role, Description(decision, inputs, outputs, *copies, chain, role)
+        return route
+
     def _convert(self, slot: int, spec: Spec, subject: str) -> int:
         if self.slots[slot].same_memory(spec):
             return slot
@@ -179,8 +194,18 @@ def compose(op: Operator, call: Call, destinations: Sequence[Destination], adds:
     else:
         decision = decide(op, call)
         composer.deliver(decision, reads, composer.outputs, destinations)
-    route = composer.finish()
-    outputs = tuple(composer.slots[slot] for slot in composer.outputs)
-    conversions, packings = tuple(composer.conversions), tuple(composer.packings)
-    route.description = Description(decision, call.inputs, outputs, conversions, packings, composer.reorders)
-    return route
+    chain = Node.alone(op, call.inputs, composer.slots[composer.outputs[0]])
+    return composer.describe(decision, chain, _core.Role.IMMEDIATE if adds else _role(decision, chain))
+
+
+def _role(decision: Decision, alone: Node) -> _core.Role:
+    """Say whether a call may wait. A guard rail acts at the call, so what it watches does not."""
+    settings, size = decision.call.settings, sum(spec.size for spec in alone.inputs)
+    is_watched = settings.check or (decision.is_fallback and settings.fallback != "allow")
+    if not settings.fusion or is_watched or settings.backend == "numpy" or len(decision.call.outputs) > 1:
+        return _core.Role.IMMEDIATE
+    if decision.plan.fuses is not None and decision.plan.native.releases_gil:
+        return _core.Role.PRODUCER
+    if alone.is_view and size >= _LEAST_DEFERRED_VIEW and all(spec == spec.dense() for spec in alone.inputs):
+        return _core.Role.VIEW
+    return _core.Role.FOLLOWER

@@ -2,7 +2,8 @@
 
 import typing as _typing
 
-from mxlite._core import NDArray, waitall
+from mxlite._core import NDArray
+from mxlite.dispatch.fusion import waitall
 from mxlite.nd import _methods, _operators, random
 from mxlite.nd._creation import arange, array, empty, eye, from_numpy, full, linspace, ones, zeros
 from mxlite.nd._functions import (

@@ -103,11 +103,18 @@ class BatchDot(_Product):
 class MatMul(Operator):
     """Return `lhs @ rhs` by NumPy's rules: the leading axes broadcast. Two vectors give shape (1,)."""
 
+    @staticmethod
+    def batch_shape(lhs: Spec, rhs: Spec) -> Shape:
+        return broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
+
+    def dimensions(self, lhs: Spec, rhs: Spec) -> Dimensions:
+        m, n = math.prod(lhs.shape[-2:-1]), math.prod(rhs.shape[-2:][1:])
+        return Dimensions(math.prod(self.batch_shape(lhs, rhs)), m, lhs.shape[-1], n)
+
     def infer(self, lhs: Spec, rhs: Spec) -> Spec:
         _check_dtypes(lhs, rhs)
         _check_contraction(lhs, rhs, lhs.shape[-1], rhs.shape[-2:][0])
-        batch = broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
-        return Spec(batch + lhs.shape[-2:-1] + rhs.shape[-2:][1:] or (1,), lhs.dtype)
+        return Spec(self.batch_shape(lhs, rhs) + lhs.shape[-2:-1] + rhs.shape[-2:][1:] or (1,), lhs.dtype)
 
     def reference(self, lhs: Array, rhs: Array) -> Array:
         return widened(lhs) @ widened(rhs)

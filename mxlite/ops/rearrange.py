@@ -28,6 +28,8 @@ class Rearrange(Operator):
 class Transpose(Rearrange):
     """Copy `data` with its axes in the order `axes`, by default reversed."""
 
+    is_view = True
+
     axes: tuple[int, ...] | None = ()
 
     def reference(self, data: Array) -> Array:
@@ -39,6 +41,8 @@ class Transpose(Rearrange):
 @operator("SwapAxis", inputs=["data"], aliases=["swapaxes"])
 class SwapAxis(Rearrange):
     """Copy `data` with the axes `dim1` and `dim2` exchanged."""
+
+    is_view = True
 
     dim1: int = 0
     dim2: int = 0

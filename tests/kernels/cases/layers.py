@@ -3,7 +3,7 @@
 from tests.kernels.case import SPECIAL_VALUES, Case, f32, typed
 
 
-def convolution(data, filters, kernel, groups=1, bias=True, accepts="onednn", **attributes):
+def convolution(data, filters, kernel, groups=1, bias=True, accepts="onednn loops", **attributes):
     inputs = [data, data._replace(shape=(filters, data.shape[1] // groups, *kernel), planted=())]
     return _filter("Convolution", inputs, filters, kernel, groups, bias, accepts, attributes)
 
@@ -44,25 +44,25 @@ CASES = [
     deconvolution(f32(1, 3, 4, 4), 5, (3, 3), stride=(2, 2), target_shape=(8, 7)),
     deconvolution(f32(2, 5, 7), 3, (2,), stride=(3,), bias=True),
     deconvolution(f32(1, 4, 3, 2, 3), 6, (2, 3, 2), stride=(2, 1, 2), pad=(0, 1, 0)),
-    Case("FullyConnected", [f32(5, 33), f32(17, 33), f32(17)], "onednn", num_hidden=17),
-    Case("FullyConnected", [f32(1, 1), f32(1, 1)], "onednn", num_hidden=1, no_bias=True),
-    Case("FullyConnected", [f32(7), f32(3, 1), f32(3)], "onednn", num_hidden=3),
-    Case("FullyConnected", [f32(2, 22, 3, 2), f32(9, 132), f32(9)], "onednn", num_hidden=9),
-    Case("FullyConnected", [f32(2, 16, 1, 1), f32(9, 16), f32(9)], "onednn", num_hidden=9),
-    Case("FullyConnected", [f32(2, 3, 5), f32(6, 5), f32(6)], "onednn", num_hidden=6, flatten=False),
-    Case("dot", [f32(9, 17), f32(17, 5)], "onednn"),
-    Case("dot", [f32(6, 6), f32(6, 6)], "onednn", transpose_b=True),
-    Case("dot", [f32(17, 9), f32(5, 17)], "onednn", transpose_a=True, transpose_b=True),
-    Case("dot", [f32(7, 1), f32(1, 7)], "onednn", transpose_a=True, transpose_b=True),
-    Case("dot", [f32(19), f32(19)], "onednn"),
-    Case("dot", [f32(2, 3, 4), f32(4, 3, 2)], "onednn"),
-    Case("dot", [f32(9, 9, planted=SPECIAL_VALUES), f32(9, 5)], "onednn"),
+    Case("FullyConnected", [f32(5, 33), f32(17, 33), f32(17)], "onednn loops", num_hidden=17),
+    Case("FullyConnected", [f32(1, 1), f32(1, 1)], "onednn loops", num_hidden=1, no_bias=True),
+    Case("FullyConnected", [f32(7), f32(3, 1), f32(3)], "onednn loops", num_hidden=3),
+    Case("FullyConnected", [f32(2, 22, 3, 2), f32(9, 132), f32(9)], "onednn loops", num_hidden=9),
+    Case("FullyConnected", [f32(2, 16, 1, 1), f32(9, 16), f32(9)], "onednn loops", num_hidden=9),
+    Case("FullyConnected", [f32(2, 3, 5), f32(6, 5), f32(6)], "onednn loops", num_hidden=6, flatten=False),
+    Case("dot", [f32(9, 17), f32(17, 5)], "onednn loops"),
+    Case("dot", [f32(6, 6), f32(6, 6)], "onednn loops", transpose_b=True),
+    Case("dot", [f32(17, 9), f32(5, 17)], "onednn loops", transpose_a=True, transpose_b=True),
+    Case("dot", [f32(7, 1), f32(1, 7)], "onednn loops", transpose_a=True, transpose_b=True),
+    Case("dot", [f32(19), f32(19)], "onednn loops"),
+    Case("dot", [f32(2, 3, 4), f32(4, 3, 2)], "onednn loops"),
+    Case("dot", [f32(9, 9, planted=SPECIAL_VALUES), f32(9, 5)], "onednn loops"),
     Case("dot", [typed("int32", 3, 4), typed("int32", 4, 2)]),
-    Case("batch_dot", [f32(3, 4, 9), f32(3, 9, 5)], "onednn"),
-    Case("batch_dot", [f32(2, 3, 9, 4), f32(2, 3, 5, 9)], "onednn", transpose_a=True, transpose_b=True),
-    Case("batch_dot", [f32(3, 4, 1), f32(3, 1, 1)], "onednn", transpose_b=True),
-    Case("_matmul", [f32(2, 1, 4, 5), f32(3, 5, 6)], "onednn"),
-    Case("_matmul", [f32(2, 3, 5), f32(5, 6)], "onednn"),
-    Case("_matmul", [f32(5), f32(3, 5, 6)], "onednn"),
-    Case("_matmul", [f32(2, 3, 5), f32(5)], "onednn"),
+    Case("batch_dot", [f32(3, 4, 9), f32(3, 9, 5)], "onednn loops"),
+    Case("batch_dot", [f32(2, 3, 9, 4), f32(2, 3, 5, 9)], "onednn loops", transpose_a=True, transpose_b=True),
+    Case("batch_dot", [f32(3, 4, 1), f32(3, 1, 1)], "onednn loops", transpose_b=True),
+    Case("_matmul", [f32(2, 1, 4, 5), f32(3, 5, 6)], "onednn loops"),
+    Case("_matmul", [f32(2, 3, 5), f32(5, 6)], "onednn loops"),
+    Case("_matmul", [f32(5), f32(3, 5, 6)], "onednn loops"),
+    Case("_matmul", [f32(2, 3, 5), f32(5)], "onednn loops"),
 ]

@@ -1,0 +1,124 @@
+// Attention in one pass: a few rows of scores are made, normalised and used while still in cache.
+#include "loops/gemm/plans.h"
+#include "loops/normalize_loops.h"
+#include "mxlite/parallel.h"
+
+namespace mxlite::loops {
+namespace {
+
+// The scores of a step take up to this many floats, or else one tile's rows.
+constexpr int64_t kStepFloats = 4 << 10;
+constexpr int64_t kMaxStepRows = 8 * kTileRows;
+constexpr int64_t kTasksPerThread = 4;
+// In multiply-adds: about 10 microseconds.
+constexpr int64_t kThreadGrain = 200'000;
+
+class AttentionPlan final : public Plan {
+ public:
+  AttentionPlan(const AttentionShape& shape, const EpilogueRecipe& scores, int threads)
+      : shape_(shape),
+        scores_(scores),
+        keys_(shape.keys.matrix),
+        values_(shape.values.matrix),
+        heads_(Count(shape.out.batch)),
+        queries_(shape.queries.matrix.rows),
+        length_(shape.keys.matrix.columns),
+        step_rows_(std::clamp<int64_t>(kStepFloats / length_ / kTileRows * kTileRows, kTileRows,
+                                       kMaxStepRows)) {
+    const int64_t work =
+        heads_ * std::max<int64_t>(queries_, kTileRows) * (keys_.size() + values_.size());
+    threads_ = ThreadsFor(work, kThreadGrain, threads);
+    // Each thread that shares a head packs its keys and values again.
+    const int64_t wanted = threads_ == 1 ? 1 : DivideUp(kTasksPerThread * threads_, heads_);
+    parts_ = std::min(wanted, DivideUp(queries_, step_rows_));
+    ScratchLayout own, all;
+    own.Reserve(keys_.size());
+    packed_values_ = own.Reserve(values_.size());
+    weights_ = own.Reserve(step_rows_ * length_);
+    own_size_ = own.size();
+    all.Reserve(threads_ * own_size_);
+    vectors_ = all.Reserve(scores.ScratchFloats(length_));
+    scratch_bytes = all.bytes();
+    releases_gil = work > 2 * kThreadGrain;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    auto* scratch = reinterpret_cast<float*>(context.scratch);
+    const Epilogue epilogue =
+        scores_.Prepare(length_, inputs, context.arguments, scratch + vectors_);
+    const float* mask = scores_.Residual(inputs);
+    std::vector<int64_t> packed_head(threads_, -1);
+    ParallelTasks(heads_ * parts_, threads_, [&](int64_t task, int thread) {
+      float* own = scratch + thread * own_size_;
+      const int64_t head = task / parts_, part = task % parts_;
+      const auto at = [&](const void* data, const Stack& stack, int64_t row) {
+        return static_cast<const float*>(data) + Offset(stack, head, row);
+      };
+      if (std::exchange(packed_head[thread], head) != head) {
+        keys_.PackAll(own, at(inputs[1], shape_.keys, 0));
+        values_.PackAll(own + packed_values_, at(inputs[2], shape_.values, 0));
+      }
+      float* weights = own + weights_;
+      const int64_t end = queries_ * (part + 1) / parts_;
+      for (int64_t row = queries_ * part / parts_, count; row < end; row += count) {
+        count = DivideUp(end - row, DivideUp(end - row, step_rows_));
+        Multiply(at(inputs[0], shape_.queries, row), shape_.queries.matrix.row_stride, count, own,
+                 keys_.matrix(), weights, length_, &epilogue,
+                 mask ? at(mask, shape_.mask, row) : nullptr);
+        normalize_.softmax({length_, 1, 0, count, weights, weights, nullptr},
+                           shape_.temperature_scale);
+        // Far smaller weights than the largest are common, and may be subnormal.
+        const SubnormalsAsZero mode;
+        Multiply(weights, length_, count, own + packed_values_, values_.matrix(),
+                 static_cast<float*>(outputs[0]) + Offset(shape_.out, head, row),
+                 shape_.out.matrix.row_stride, nullptr, nullptr);
+      }
+    });
+  }
+
+ private:
+  static int64_t Offset(const Stack& stack, int64_t head, int64_t row) {
+    return OffsetOf(stack.batch, head) + row * stack.matrix.row_stride;
+  }
+
+  void Multiply(const float* left, int64_t left_stride, int64_t count, const float* panels,
+                const Matrix& right, float* out, int64_t out_stride, const Epilogue* epilogue,
+                const float* mask) const {
+    const float* rows[kMaxStepRows];
+    for (int64_t row = 0; row < count; ++row) rows[row] = left + row * left_stride;
+    const Segment segment{0, right.rows};
+    tiles_.multiply({
+        .rows = rows,
+        .row_count = count,
+        .segments = &segment,
+        .segment_count = 1,
+        .depth = right.rows,
+        .panels = panels,
+        .panel_depth = right.rows,
+        .columns = right.columns,
+        .out = out,
+        .out_stride = out_stride,
+        .epilogue = epilogue,
+        .residual = mask,
+        .residual_stride = shape_.mask.matrix.row_stride,
+    });
+  }
+
+  const TileLoops& tiles_ = ActiveTable<TileLoops>();
+  const NormalizeLoops& normalize_ = ActiveTable<NormalizeLoops>();
+  AttentionShape shape_;
+  EpilogueRecipe scores_;
+  Packer keys_, values_;
+  int64_t heads_, queries_, length_, step_rows_, parts_;
+  int threads_;
+  // Each thread's scratch holds the packed keys, the packed values, and a step's scores.
+  int64_t packed_values_, weights_, own_size_, vectors_;
+};
+
+}  // namespace
+
+Ref<Plan> Attention(const AttentionShape& shape, const EpilogueRecipe& scores, int threads) {
+  return Make<AttentionPlan>(shape, scores, threads);
+}
+
+}  // namespace mxlite::loops

@@ -1,0 +1,34 @@
+// The base of the plans that pack a convolution's weights.
+#pragma once
+
+#include "loops/gemm/plans.h"
+
+namespace mxlite::loops {
+
+// Reads the dense weights a panel of filters at a time, in parallel, and leaves it to a subclass to
+// write that panel's share of the packed form.
+class FilterPacking : public Plan {
+ public:
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const final;
+
+ protected:
+  FilterPacking(const ConvolutionShape& shape, int threads);
+
+  // One group's filters from `first_filter` on, as floats in the order channel, tap, filter.
+  struct Panel {
+    const float* values;
+    int64_t group, first_filter, width;
+  };
+
+  virtual void Write(const Panel& panel, float* packed) const = 0;
+
+  const TileLoops& loops_ = ActiveTable<TileLoops>();
+  const int64_t channels_, taps_;  // In each filter.
+  const Packer packer_;
+
+ private:
+  int64_t groups_;
+  int threads_;
+};
+
+}  // namespace mxlite::loops

@@ -1,0 +1,62 @@
+// The plans of this folder, all for float32. Each takes the inputs of its epilogue after its own.
+#pragma once
+
+#include <array>
+
+#include "loops/gemm/epilogue.h"
+#include "loops/gemm/packing.h"
+#include "mxlite/plan.h"
+
+namespace mxlite::loops {
+
+// A convolution of channels-last images. With fewer spatial axes the first have an extent of 1, and
+// a fully connected layer is one of 1x1 filters over a row of samples.
+struct ConvolutionShape {
+  using Axes = std::array<int64_t, 3>;
+
+  int64_t taps() const { return kernel[0] * kernel[1] * kernel[2]; }
+  int64_t pixels() const { return batch * output[0] * output[1] * output[2]; }
+
+  int64_t batch, channels, filters, groups;
+  Axes input, output, kernel, stride, dilation, padding;
+};
+
+// A layer's plan, and the plan that packs its dense weights into `packed_bytes`.
+struct LayerPlans {
+  Ref<Plan> run;
+  Ref<Plan> pack;
+  int64_t packed_bytes;
+};
+
+// The inputs are the image and the packed weights. bfloat16 needs even channels in each group.
+LayerPlans DirectConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
+                             bool bfloat16, int threads);
+// For one filter to each channel. The inputs are the image and the packed weights.
+LayerPlans DepthwiseConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
+                                int threads);
+// For ungrouped 2-D 3x3 filters without stride or dilation, and at least 16 channels and filters.
+// `tile` is 2 or 4. The inputs are the image, the packed weights and the dense weights.
+LayerPlans WinogradConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
+                               int tile, int threads);
+
+// A batch of matrices.
+struct Stack {
+  Pieces batch;
+  Matrix matrix;
+};
+
+// The rows of `left` and `out` are contiguous. `right_index` numbers the matrix of `right` that
+// each product uses, as that operand may be broadcast.
+Ref<Plan> MatrixProduct(const Stack& left, const Stack& right, const Pieces& right_index,
+                        const Stack& out, const EpilogueRecipe& epilogue, int threads);
+
+// out = softmax(temperature_scale * scores(queries * keys)) * values, from those three inputs. The
+// residual of `scores` is the mask. The rows of `queries`, `mask` and `out` are contiguous.
+struct AttentionShape {
+  Stack queries, keys, values, mask, out;
+  float temperature_scale;
+};
+
+Ref<Plan> Attention(const AttentionShape& shape, const EpilogueRecipe& scores, int threads);
+
+}  // namespace mxlite::loops

@@ -1,0 +1,149 @@
+// Blocking for the caches. The sizes suit 32 kB at the first level and 512 kB at the second.
+#include "loops/gemm/product.h"
+
+#include "mxlite/parallel.h"
+
+namespace mxlite::loops {
+namespace {
+
+int64_t Tune(const char* name, int64_t fallback) {
+  const char* v = getenv(name);
+  return v ? atol(v) : fallback;
+}
+const int64_t kMaxChunkDepth = Tune("KC", 512);
+// A block's panels and those being fetched for the next block take half of the cache.
+const int64_t kBlockWords = Tune("BW", 32 << 10);
+constexpr int64_t kMaxBlockRows = 40 * kTileRows;
+// Enough that the last task leaves the other threads idle only briefly.
+const int64_t kTasksPerThread = Tune("TPT", 8);
+// In multiply-adds: about 10 microseconds.
+constexpr int64_t kThreadGrain = 400'000;
+
+// The least multiple of `unit` that covers `extent` in as few blocks as `most` would.
+int64_t EvenBlock(int64_t extent, int64_t most, int64_t unit) {
+  return RoundUp(DivideUp(extent, DivideUp(extent, most)), unit);
+}
+
+}  // namespace
+
+Product::Product(ProductShape shape, int threads)
+    : shape_(std::move(shape)), batch_(Count(shape_.out_batch)), rows_(Count(shape_.rows)) {
+  for (const Segment& segment : shape_.segments) depth_ += segment.length;
+  // With few rows the time goes on loading the panels, as if there were more.
+  const int64_t work =
+      batch_ * std::max<int64_t>(rows_, kTileRows) * depth_ * RoundUp(shape_.columns, loops_.lanes);
+  threads_ = ThreadsFor(work, kThreadGrain, threads);
+  SplitDepth();
+  SplitOutput();
+}
+
+bool Product::is_long() const {
+  return batch_ * rows_ * depth_ * shape_.columns > 2 * kThreadGrain;
+}
+
+void Product::SplitDepth() {
+  const int64_t most = EvenBlock(depth_, kMaxChunkDepth, 16);
+  int64_t done = 0;
+  for (Segment rest : shape_.segments) {
+    while (rest.length > 0) {
+      if (done % most == 0) chunks_.push_back({{}, done, 0});
+      const int64_t length = std::min(rest.length, most - done % most);
+      chunks_.back().segments.push_back({rest.offset, length});
+      chunks_.back().depth += length;
+      rest = {rest.offset + length, rest.length - length};
+      done += length;
+    }
+  }
+}
+
+void Product::SplitOutput() {
+  const int64_t panel = loops_.panel_columns, columns = shape_.columns;
+  const int64_t fitting = std::max(panel, kBlockWords / chunks_[0].depth / panel * panel);
+  // Panels that never change need no room for their successors.
+  const bool stays = columns * depth_ <= 2 * kBlockWords;
+  block_columns_ = EvenBlock(columns, stays ? columns : fitting, panel);
+  block_rows_ = EvenBlock(rows_, kMaxBlockRows, kTileRows);
+  while (true) {
+    row_blocks_ = DivideUp(rows_, block_rows_);
+    column_blocks_ = DivideUp(columns, block_columns_);
+    if (threads_ == 1 || batch_ * row_blocks_ * column_blocks_ >= kTasksPerThread * threads_) break;
+    // Cutting the longer side reads the smaller operand more often.
+    const bool can_cut_rows = block_rows_ > 2 * kTileRows;
+    if (block_columns_ > panel &&
+        (!can_cut_rows || (columns > rows_ && block_columns_ > 2 * panel))) {
+      block_columns_ = EvenBlock(columns, RoundUp(block_columns_ / 2, panel), panel);
+    } else if (can_cut_rows) {
+      block_rows_ = EvenBlock(rows_, RoundUp(block_rows_ / 2, kTileRows), kTileRows);
+    } else {
+      break;
+    }
+  }
+}
+
+// Consecutive tasks, which one thread runs, share their part of the larger operand.
+Product::Task Product::TaskAt(int64_t index) const {
+  int64_t batch = 0, row = 0, column = 0;
+  if (index != 0) {
+    batch = index / (row_blocks_ * column_blocks_);
+    index -= batch * row_blocks_ * column_blocks_;
+    const bool by_columns = shape_.columns > rows_;
+    row = (by_columns ? index % row_blocks_ : index / column_blocks_) * block_rows_;
+    column = (by_columns ? index / row_blocks_ : index % column_blocks_) * block_columns_;
+  }
+  const int64_t padded_columns = (shape_.columns + loops_.lanes - 1) & -loops_.lanes;
+  return {batch,
+          row,
+          std::min(block_rows_, rows_ - row),
+          column,
+          std::min(block_columns_, shape_.columns - column),
+          (OffsetOf(shape_.right_batch, batch) * padded_columns + column) * depth_};
+}
+
+void Product::PointAtRows(const float* left, const Task& task, const float** rows) const {
+  left += OffsetOf(shape_.left_batch, task.batch);
+  const auto [extent, stride] = shape_.rows.back();
+  for (int64_t row = 0, at = task.row ? task.row % extent : 0; row < task.row_count; at = 0) {
+    const float* pointer = left + OffsetOf(shape_.rows, task.row + row);
+    for (; at < extent && row < task.row_count; ++at, pointer += stride) rows[row++] = pointer;
+  }
+}
+
+void Product::Run(const float* left, const float* packed, float* out, const Epilogue* epilogue,
+                  const float* residual) const {
+  const int64_t task_count = batch_ * row_blocks_ * column_blocks_;
+  ParallelTasks(task_count, threads_, [&](int64_t index, int) {
+    const SubnormalsAsZero mode(shape_.is_layer);
+    const Task task = TaskAt(index);
+    const int64_t next = index + 1 < task_count ? TaskAt(index + 1).packed : task.packed;
+    const float* rows[kMaxBlockRows];
+    PointAtRows(left, task, rows);
+    const int64_t origin =
+        OffsetOf(shape_.out_batch, task.batch) + task.row * shape_.out_stride + task.column;
+    for (const Chunk& chunk : chunks_) {
+      const bool is_last = &chunk == &chunks_.back();
+      const Block block{
+          .rows = rows,
+          .row_count = task.row_count,
+          .segments = chunk.segments.data(),
+          .segment_count = std::ssize(chunk.segments),
+          .depth = chunk.depth,
+          .panels = packed + task.packed,
+          .panel_depth = depth_,
+          .first_panel_row = chunk.start,
+          .columns = task.column_count,
+          .prefetch_distance = is_last ? next - task.packed - chunk.start * loops_.panel_columns
+                                       : chunk.depth * loops_.panel_columns,
+          .out = out + origin,
+          .out_stride = shape_.out_stride,
+          .accumulates = chunk.start != 0,
+          .epilogue = is_last ? epilogue : nullptr,
+          .first_channel = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0),
+          .residual = is_last && residual ? residual + origin : nullptr,
+          .residual_stride = shape_.out_stride,
+      };
+      (shape_.is_bfloat16 ? loops_.multiply_bfloat16 : loops_.multiply)(block);
+    }
+  });
+}
+
+}  // namespace mxlite::loops

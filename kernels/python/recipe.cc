@@ -1,0 +1,148 @@
+// Running a recipe exactly once, whichever threads ask. The GIL guards all state but `Signal`'s.
+#include "python/recipe.h"
+
+#include <condition_variable>
+#include <mutex>
+
+namespace mxlite::python {
+namespace {
+
+// Every live recipe, oldest first. Never destroyed, since arrays may outlive static objects.
+std::list<Recipe*>& recipes = *new std::list<Recipe*>;
+
+// Tells waiting threads that some recipe has finished.
+struct Signal {
+  std::mutex mutex;
+  std::condition_variable finished;
+  uint64_t count = 0;  // Changes under both the GIL and the mutex.
+};
+
+Signal* signal = new Signal;
+
+}  // namespace
+
+Recipe::Recipe(Storage& result, Ref<DescribedRoute> route, Ref<DescribedRoute> chain,
+               uint64_t repeated, std::vector<Array> inputs, const Arguments& arguments)
+    : result_(&result),
+      route_(std::move(route)),
+      chain_(std::move(chain)),
+      repeated_(repeated),
+      arguments_(arguments),
+      listing_(recipes.insert(recipes.end(), this)) {
+  SetInputs(std::move(inputs));
+}
+
+Recipe::~Recipe() {
+  recipes.erase(listing_);
+  SetInputs({});
+}
+
+Ref<Storage> Recipe::ReaderOf(const Storage& storage) {
+  const auto reads = [&](const Array& input) { return input.storage.get() == &storage; };
+  return (*std::find_if(
+              recipes.rbegin(), recipes.rend(),
+              [&](const Recipe* recipe) { return std::ranges::any_of(recipe->inputs_, reads); }))
+      ->result_;
+}
+
+std::vector<Ref<Storage>> Recipe::Running() {
+  std::vector<Ref<Storage>> results;
+  for (const Recipe* recipe : recipes) {
+    if (recipe->state_ == State::kRunning) results.emplace_back(recipe->result_);
+  }
+  return results;
+}
+
+void Recipe::ForgetOtherThreads() {
+  signal = new Signal;
+  for (Recipe* recipe : recipes) {
+    if (recipe->state_ == State::kRunning) recipe->state_ = State::kWaiting;
+  }
+}
+
+void Recipe::MoveTo(Storage& result) {
+  result.pending = std::move(result_->pending);
+  result_ = &result;
+}
+
+void Recipe::SetInputs(std::vector<Array> inputs) {
+  for (const Array& input : inputs) ++input.storage->pending_readers;
+  for (const Array& input : inputs_) --input.storage->pending_readers;
+  inputs_.swap(inputs);
+}
+
+// Lists the chain's inputs and arguments in the order that mxlite.dispatch.fusion numbers them.
+// False if part of it has been computed, which then is cheaper to go on from.
+bool Recipe::GatherChain(std::vector<Array>& inputs, Arguments& arguments) const {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    if (chain_->absorbed == 0 || !(chain_->absorbed >> index & 1)) {
+      inputs.push_back(inputs_[index]);
+    } else if (!(repeated_ >> index & 1)) {
+      const Recipe* part = Of(*inputs_[index].storage);
+      if (!part || !part->is_waiting() || !part->GatherChain(inputs, arguments)) return false;
+    }
+  }
+  arguments.append(arguments_.begin(), arguments_.end());
+  return true;
+}
+
+void Recipe::AwaitOtherThread() {
+  if (runner_ == std::this_thread::get_id()) {
+    throw Error(ErrorKind::kValue, "an array was used in the middle of its own computation");
+  }
+  WithoutGil([own = signal, seen = signal->count] {
+    std::unique_lock lock(own->mutex);
+    own->finished.wait(lock, [&] { return own->count != seen; });
+  });
+}
+
+Timing Recipe::Execute(const char* cause) {
+  if (chain_ != route_ && !chain_->steps.empty()) {
+    std::vector<Array> inputs;
+    Arguments arguments;
+    if (GatherChain(inputs, arguments)) {
+      // From here on it is a single call, so a write to any of the chain's inputs waits for it.
+      route_ = chain_;
+      arguments_ = arguments;
+      SetInputs(std::move(inputs));
+    }
+  }
+  chain_ = route_;
+  SmallVector<const Array*, 16> inputs;
+  for (const Array& input : inputs_) {
+    if (Recipe* part = Of(*input.storage)) part->Compute(cause);
+    inputs.push_back(&input);
+  }
+  Array result;
+  result.storage = result_;
+  Array* output = &result;
+  return ExecuteTimed(*route_, inputs, arguments_.data(), {&output, 1});
+}
+
+void Recipe::Compute(const char* cause) {
+  const Ref<Recipe> self = this;
+  const Ref<Storage> result = result_;
+  while (state_ == State::kRunning) AwaitOtherThread();
+  if (state_ == State::kWaiting) {
+    state_ = State::kRunning;
+    runner_ = std::this_thread::get_id();
+    Timing timing{};
+    try {
+      timing = Execute(cause);
+      result->pending = nullptr;
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();
+    }
+    state_ = State::kDone;
+    {
+      const std::lock_guard lock(signal->mutex);
+      ++signal->count;
+    }
+    signal->finished.notify_all();
+    SetInputs({});
+    if (!failure_ && route_->IsObserved()) Report(*route_, timing, caller, cause);
+  }
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+}  // namespace mxlite::python

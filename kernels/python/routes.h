@@ -1,0 +1,61 @@
+// Routes as the binding keeps them: cached, described, and reported to profiles.
+#pragma once
+
+#include "mxlite/executor.h"
+#include "mxlite/plan_cache.h"
+#include "python/interpreter.h"
+
+namespace mxlite::python {
+
+// Never destroyed: its routes hold Python objects.
+inline PlanCache& plan_cache = *new PlanCache;
+inline int open_profiles = 0;
+
+// A route, with Python's account of how it was chosen.
+struct DescribedRoute final : Route {
+  using Route::Route;
+
+  // What becomes of the call when fusion is on.
+  enum class Role : uint8_t {
+    kImmediate,  // Fusion is off, or cannot involve it.
+    kFollower,   // It runs at once, unless a pending input can absorb it.
+    kProducer,   // It waits, to absorb what follows.
+    kView,       // It waits, since a kernel may read its input in place instead.
+  };
+
+  bool IsObserved() const { return open_profiles > 0 || is_logged; }
+
+  const uint64_t id = ++last_id;
+  py::object description;
+  bool is_logged = false;
+  Role role = Role::kImmediate;
+
+  // For the route of a chain: a bit for each input of its last call whose work it takes in, or why
+  // there is none. A chain that has no steps runs call by call, unless a later call completes it.
+  uint64_t absorbed = 0;
+  std::string refusal;
+
+ private:
+  static inline uint64_t last_id = 0;
+};
+
+inline DescribedRoute& Described(const Route& route) {
+  return static_cast<DescribedRoute&>(const_cast<Route&>(route));
+}
+
+struct Timing {
+  double start, seconds;
+  int repacks;
+};
+
+Timing ExecuteTimed(const Route& route, InputArrays inputs, const Scalar* arguments,
+                    OutputArrays outputs);
+
+// Python hears of a run afterwards, since any Python before it could outdate the route. Deferred
+// work also gives the place of its call, and the reason that it ran.
+void Report(const DescribedRoute& route, const Timing& timing, py::handle caller = Py_None,
+            const char* cause = "");
+
+void BindRoutes(py::module_ module);
+
+}  // namespace mxlite::python

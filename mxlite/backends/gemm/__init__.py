@@ -1,0 +1,5 @@
+"""Builders of the native products: layers, matrix products and attention. Importing this package registers them."""
+
+from mxlite.backends.gemm import layers, products
+
+__all__ = ["layers", "products"]

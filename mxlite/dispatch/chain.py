@@ -1,0 +1,54 @@
+"""A chain of pending calls, as the rules that fuse it see it."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from mxlite.dispatch.operator import Operator
+from mxlite.dispatch.spec import Spec
+
+if TYPE_CHECKING:
+    from mxlite.dispatch.plan import Call, Decline, Plan
+
+
+class Leaf(NamedTuple):
+    """An array that has its values. It is input number `position` of the chain."""
+
+    position: int
+    spec: Spec
+
+
+class Repeat(NamedTuple):
+    """The array that the call's other operand was made from, such as the first `y` of `y * sigmoid(y)`."""
+
+
+class Node(NamedTuple):
+    """A call, with the pending calls that it absorbed among its operands."""
+
+    op: Operator
+    operands: tuple["Node | Leaf | Repeat", ...]
+    inputs: tuple[Spec, ...]  # As this call saw them. A view may have reshaped an operand's own output.
+    output: Spec
+    first_argument: int = 0  # Where its run-time arguments start among the chain's.
+
+    @classmethod
+    def alone(cls, op: Operator, inputs: tuple[Spec, ...], output: Spec) -> "Node":
+        return cls(op, tuple(map(Leaf._make, enumerate(inputs))), inputs, output)
+
+    def calls(self) -> Iterator["Node"]:
+        """Yield every call, each after its operands."""
+        for operand in self.operands:
+            if isinstance(operand, Node):
+                yield from operand.calls()
+        yield self
+
+    @property
+    def is_view(self) -> bool:
+        return all(call.op.is_view and len(call.inputs) == 1 for call in self.calls())
+
+
+class Hold(NamedTuple):
+    """A rule's answer for a chain that it cannot run yet, but that later calls may complete."""
+
+
+# Gets the chain's last call, and a Call whose inputs are the chain's leaves.
+Rule: TypeAlias = Callable[[Node, "Call"], "Plan | Hold | Decline"]

@@ -1,0 +1,27 @@
+"""Running native kernels as another machine would."""
+
+import contextlib
+
+import mxlite as mx
+from mxlite import _core
+
+BEST_ISA = _core.loops.active_isa()
+_ALL_ISAS = ["portable", "avx2", "avx512"]
+ISAS = _ALL_ISAS[: _ALL_ISAS.index(BEST_ISA) + 1]
+
+
+@contextlib.contextmanager
+def machine(isa, threads):
+    """Hold the loops to an instruction set, and set the thread count."""
+    before = _core.loops.active_isa(), mx.get_num_threads()
+    _configure(isa, threads)
+    try:
+        yield
+    finally:
+        _configure(*before)
+
+
+def _configure(isa, threads):
+    _core.loops.limit_isa(isa)
+    mx.set_num_threads(threads)
+    _core.clear_plans()
