@@ -59,7 +59,7 @@ def _ask(row: Row, op: Operator, call: Call, shown: Call) -> Plan | Decline:
 
 
 def decide(op: Operator, call: Call) -> Decision:
-    declined = []
+    declined: list[tuple[Row, str]] = []
     for row in rows(type(op), call.settings.backend):
         shown = _shown_to(row, call)
         answer = _ask(row, op, call, shown)

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mxlite import _core
@@ -74,7 +74,7 @@ class Profile:
 
         header = ["operator", "backend", "kernel", "calls", "time", "share", "reorders", "repacks", "fallbacks"]
         ranked = sorted(groups.items(), key=lambda group: -_seconds(group[1]))
-        rows = [header, *(row(*group) for group in ranked), row(("total", "", ""), self.events)]
+        rows: list[Sequence[object]] = [header, *(row(*group) for group in ranked), row(("total", "", ""), self.events)]
         fallbacks = [
             f"{event.op} at {event.filename}:{event.lineno}: {event.reason}"
             for event in self.events

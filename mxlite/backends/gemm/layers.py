@@ -76,7 +76,8 @@ def _plan(method: Method, chain: Node, call: Call) -> Plan:
         epilogue.absorb(follower)
     native, pack, nbytes = method.make(epilogue.recipe)
     packed = Packed(pack, [dense_weight], nbytes, (method.name, getattr(layer.op, "num_group", 1), is_image))
-    inputs = [Input(data.position, image), packed, *[dense_weight] * method.reads_dense_weights, *epilogue.inputs]
+    inputs: list[Input | Packed] = [Input(data.position, image), packed]
+    inputs += [*[dense_weight] * method.reads_dense_weights, *epilogue.inputs]
     rule = declining(functools.partial(_plan, method))
     return Plan(native, method.name, inputs, [epilogue.output], fuses=rule, note=method.note)
 

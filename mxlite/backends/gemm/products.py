@@ -24,14 +24,14 @@ class Factor(NamedTuple):
 
     source: Input
     stack: Stack
-    index: Pieces
+    choice: Pieces
 
     def for_each_product(self) -> Stack:
         """Return the stack with a matrix, perhaps repeated, for every product."""
-        if all(stride for extent, stride in self.index if extent > 1):
+        if all(stride for extent, stride in self.choice if extent > 1):
             return self.stack
-        axes = iter(strides.split(self.stack.batch, tuple(extent for extent, stride in self.index if stride)))
-        pieces = (next(axes) if stride else [(extent, 0)] for extent, stride in self.index)
+        axes = iter(strides.split(self.stack.batch, tuple(extent for extent, stride in self.choice if stride)))
+        pieces = (next(axes) if stride else [(extent, 0)] for extent, stride in self.choice)
         return self.stack._replace(batch=list(itertools.chain.from_iterable(pieces)))
 
 
@@ -45,14 +45,14 @@ def _factor(product: Node, side: int) -> Factor:
     batch, m, k, n = _dimensions(product)
     rows, columns = (k, n) if side else (m, k)
     if isinstance(op, Dot | BatchDot):
-        index, is_transposed = [(batch, 1)], op.transpose_b if side else op.transpose_a
+        choice, is_transposed = [(batch, 1)], op.transpose_b if side else op.transpose_a
     else:
         batch_shape = MatMul.batch_shape(lhs, rhs)
-        index, is_transposed = strides.broadcast(product.inputs[side].shape[:-2], batch_shape), False
+        choice, is_transposed = strides.broadcast(product.inputs[side].shape[:-2], batch_shape), False
     count = product.inputs[side].size // (rows * columns)
     if is_transposed:
-        return Factor(source, strides.as_stack(pieces, count, columns, rows).transposed(), index)
-    return Factor(source, strides.as_stack(pieces, count, rows, columns), index)
+        return Factor(source, strides.as_stack(pieces, count, columns, rows).transposed(), choice)
+    return Factor(source, strides.as_stack(pieces, count, rows, columns), choice)
 
 
 def _dimensions(product: Node) -> tuple[int, int, int, int]:
@@ -94,7 +94,7 @@ def _multiply(product: Node, followers: list[Node], call: Call) -> Plan:
     for follower in followers[len(views) :]:
         epilogue.absorb(follower)
     out = _output(product, views)
-    native = _core.gemm.product(left.for_each_product(), right.stack, right.index, out, epilogue.recipe, call.threads)
+    native = _core.gemm.product(left.for_each_product(), right.stack, right.choice, out, epilogue.recipe, call.threads)
     name, inputs = f"product:{_core.loops.active_isa()}", [left.source, right.source, *epilogue.inputs]
     return Plan(native, name, inputs, [(followers or [product])[-1].output.dense()], fuses=_fuse)
 
