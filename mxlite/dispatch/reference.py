@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mxlite import _core
+from mxlite.dispatch.fork_gate import HoldingOffFork
 from mxlite.dispatch.operator import Operator
 from mxlite.dispatch.plan import Call
 from mxlite.dispatch.spec import Spec
@@ -55,7 +56,8 @@ def reference_plan(op: Operator, call: Call) -> _core.NativePlan:
         values: list[Values | None] = list(map(read_logical, inputs, call.inputs))
         for position in call.absent:
             values.insert(position, None)
-        results = current.reference(*values)
+        with HoldingOffFork():
+            results = current.reference(*values)
         return results if isinstance(results, list | tuple) else [results]
 
     @np.errstate(all="ignore")
