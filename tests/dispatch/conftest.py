@@ -1,0 +1,18 @@
+"""A table that each test may add rows to, under the default settings."""
+
+import pytest
+
+import mxlite as mx
+from mxlite import _core, config
+from mxlite.dispatch import table
+
+
+@pytest.fixture(autouse=True)
+def fresh_dispatcher(monkeypatch):
+    monkeypatch.setattr(table, "_rows", list(table._rows))
+    before = config.settings().backend
+    mx.set_backend("auto")
+    _core.clear_plans()
+    yield
+    mx.set_backend(before)
+    _core.clear_plans()

@@ -1,0 +1,125 @@
+"""Whole processes: fork, exit, and a second OpenMP runtime."""
+
+import textwrap
+
+import pytest
+
+from tests.processes import output_of
+
+WORK = """
+import os, subprocess, sys, threading
+from mxlite import nd
+from tests.hazards.oracle import array, assert_close, conv, nd_conv, nd_relu, relu, sample, weights
+
+x, w = sample(2, 32, 32, 32), weights(32, 32, 3, 3)
+data, weight, expected = array(x), array(w), relu(conv(x, w))
+
+def start():
+    return nd_relu(nd_conv(data, weight))
+
+def work(_=None):
+    assert_close(start(), expected)
+    assert (nd.ones((1000, 1000)) + 1).max().asscalar() == 2
+    return "right"
+"""
+
+
+@pytest.fixture
+def run(backend):
+    def run(code, before=""):
+        return output_of(before + WORK + textwrap.dedent(code), MXLITE_BACKEND=backend, OMP_NUM_THREADS="2").split()
+
+    return run
+
+
+def test_children_compute_after_parallel_work(run):
+    code = """
+        import multiprocessing
+
+        def fork(pending):
+            if (child := os.fork()) == 0:
+                assert_close(pending, expected)
+                print(work(), flush=True)
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+            assert_close(pending, expected)
+
+        work()
+        fork(start())
+        thread = threading.Thread(target=lambda: (work(), fork(start())))
+        thread.start()
+        thread.join()
+        work()
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(*pool.map(work, range(2)))
+            assert_close(pool.apply(start), expected)
+        subprocess.run([sys.executable, "-c", ""], preexec_fn=work, check=True)
+        print(work())
+    """
+    assert run(code) == ["right"] * 5
+
+
+def test_a_spawned_process_takes_and_returns_opaque_arrays(run):
+    code = """
+        import multiprocessing
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            assert_close(pool.apply(nd_conv, (start(), weight)), conv(expected, w))
+        print(work())
+    """
+    assert run(code) == ["right"]
+
+
+def test_fork_while_another_thread_is_in_a_kernel(run):
+    code = """
+        work()
+        running, done = threading.Event(), threading.Event()
+
+        def busy():
+            while not done.is_set():
+                start().wait_to_read()
+                running.set()
+
+        thread = threading.Thread(target=busy)
+        thread.start()
+        running.wait()
+        for _ in range(3):
+            if (child := os.fork()) == 0:
+                print(work(), flush=True)
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+        done.set()
+    """
+    assert run(code) == ["right"] * 3
+
+
+def test_exit_with_daemon_threads_in_kernels_and_a_result_unread(run):
+    code = """
+        running = threading.Barrier(3)
+
+        def busy():
+            start().wait_to_read()
+            running.wait()
+            while True:
+                start().wait_to_read()
+
+        for _ in range(2):
+            threading.Thread(target=busy, daemon=True).start()
+        running.wait()
+        print(work())
+        unread = start()
+    """
+    assert run(code) == ["right"]
+
+
+@pytest.mark.parametrize("first", ["sklearn.cluster", "mxlite"])
+def test_beside_scikit_learns_openmp(run, first):
+    code = """
+        from sklearn.cluster import KMeans
+        points = sample(2000, 2)
+        points[:1000] += 100
+        for _ in range(2):
+            labels = KMeans(2, n_init=1, random_state=0).fit_predict(points)
+            assert labels[:1000].sum() + 1000 - labels[1000:].sum() in (0, 2000)
+            print(work())
+    """
+    assert run(code, before=f"import {first}") == ["right"] * 2
