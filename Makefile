@@ -1,0 +1,62 @@
+# Each target sets up what it needs in .venv, and recompiles only the C++ that has changed.
+
+PYTHON ?= python3
+VENV ?= .venv
+PEERS ?= build/peers
+# Further arguments, as in: make test PYTEST_FLAGS="-k fork"; make bench RACE_FLAGS="--networks minilm"
+PYTEST_FLAGS ?=
+RACE_FLAGS ?=
+
+BIN := $(VENV)/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
+COMPILE := $(BIN)/python setup.py --quiet build_ext --inplace
+# These would hold NumPy's BLAS to other kernels than it picks for this CPU.
+UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+# The suites time PyTorch in the same process as mxlite.
+PEER_PACKAGES = $$(echo $(PEERS)/lib/python*/site-packages)
+
+.PHONY: demo test lint bench extension clean
+.NOTPARALLEL:
+
+demo: extension
+	$(BIN)/python docs/examples/demo.py
+
+test: extension $(VENV)/has-test
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	find include kernels -name '*.h' -o -name '*.cc' | xargs $(BIN)/clang-format --dry-run --Werror
+	$(BIN)/lint-imports --no-cache --no-logo
+
+bench: extension $(VENV)/has-test $(PEERS)/has-peers
+	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m pytest tests/benchmarks $(PYTEST_FLAGS)
+	$(UNTUNED) $(BIN)/python -m tests.benchmarks.race --peers-python $(PEERS)/bin/python $(RACE_FLAGS)
+
+extension: $(VENV)/has-mxlite
+	$(COMPILE)
+
+clean:
+	rm -rf .venv build dist *.egg-info mxlite/_libs mxlite/*.so .*_cache .benchmarks .hypothesis
+	find docs mxlite tests -name __pycache__ -prune -exec rm -r {} +
+
+# pip's isolated builds would find their headers in a new place each time, and recompile. So the build's
+# requirements are installed here, and the compiler runs before pip, which would hide its progress.
+$(VENV)/has-mxlite: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	sed -n '/^requires = \[/,/^]/s/^ *"\(.*\)",$$/\1/p' pyproject.toml > $(VENV)/build-requirements.txt
+	$(BIN)/python $(INSTALL) --requirement $(VENV)/build-requirements.txt
+	$(COMPILE)
+	$(BIN)/python $(INSTALL) --no-build-isolation --editable .
+	touch $@
+
+$(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-mxlite
+	$(BIN)/python $(INSTALL) --no-build-isolation --editable '.[$*]'
+	touch $@
+
+$(PEERS)/has-peers: tests/benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python $(INSTALL) --requirement $<
+	touch $@
