@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,7 @@ def take_turn(predict, inputs, seconds):
 def main(action, runtime, network, size, folder, threads=None, output=None):
     inputs = sample_inputs(network, int(size))
     if action == "export":
+        warnings.simplefilter("ignore")  # Tracing warns that it fixes the shapes, which the engines like best.
         RUNTIMES[runtime].export(network, inputs, Path(folder))
         return
     predict = RUNTIMES[runtime].load(network, Path(folder), int(threads))

@@ -5,7 +5,6 @@ Each imports its library only when it is used, so that a process holds, and pays
 
 import os
 import sys
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -60,21 +59,14 @@ def load_torch(name, folder, threads):
         return TorchNetwork(name, lambda *_: np.load(file)).predict
 
 
-def export_onnx(name, inputs, path):
-    import torch
-
-    from tests.benchmarks.torch_layers import TorchNetwork
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Tracing fixes the shapes, which is what the engines like best.
-        network = TorchNetwork(name, random_weights())
-        torch.onnx.export(network, tuple(map(torch.from_numpy, inputs)), path, opset_version=17, dynamo=False)
-
-
 def export_onnxruntime(name, inputs, folder):
     import onnxruntime
+    import torch
 
-    export_onnx(name, inputs, folder / "traced.onnx")
+    from tests.benchmarks.torch_layers import OnnxRuntimeLayers, TorchNetwork
+
+    network, example = TorchNetwork(name, random_weights(), OnnxRuntimeLayers), tuple(map(torch.from_numpy, inputs))
+    torch.onnx.export(network, example, folder / "traced.onnx", opset_version=17, dynamo=False)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.optimized_model_filepath = str(folder / "model.onnx")
@@ -96,11 +88,13 @@ def load_onnxruntime(name, folder, threads):
 
 def export_openvino(name, inputs, folder):
     import openvino
+    import torch
 
-    export_onnx(name, inputs, folder / "traced.onnx")
-    model = openvino.Core().read_model(folder / "traced.onnx")
+    from tests.benchmarks.torch_layers import TorchNetwork
+
+    network, example = TorchNetwork(name, random_weights()), tuple(map(torch.from_numpy, inputs))
+    model = openvino.convert_model(network, example_input=example, input=[array.shape for array in inputs])
     openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
-    (folder / "traced.onnx").unlink()
 
 
 def load_openvino(name, folder, threads):

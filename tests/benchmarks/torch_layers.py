@@ -51,10 +51,29 @@ class TorchLayers:
         return functional.scaled_dot_product_attention(*split, mask).transpose(1, 2).reshape(batch, length, width)
 
 
+class FusedAttention(torch.autograd.Function):
+    """Exports as ONNX Runtime's own operator, which its optimizers do not find in the exported steps."""
+
+    @staticmethod
+    def forward(context, *arguments):
+        return TorchLayers().attention(*arguments)
+
+    @staticmethod
+    def symbolic(graph, query, key, value, mask, heads):
+        absent = graph.op("prim::Constant").setType(torch.OptionalType.ofTensor())
+        operands = (query, key, value, absent, absent, mask)
+        return graph.op("com.microsoft::MultiHeadAttention", *operands, num_heads_i=heads).setType(query.type())
+
+
+class OnnxRuntimeLayers(TorchLayers):
+    def attention(self, query, key, value, mask, heads):
+        return FusedAttention.apply(query, key, value, mask.expand(-1, -1, query.shape[1], -1), heads)
+
+
 class TorchNetwork(torch.nn.Module):
-    def __init__(self, name, weights):
+    def __init__(self, name, weights, layers=TorchLayers):
         super().__init__()
-        self.layers = NETWORKS[name].define(Builder(TorchLayers(), weights))
+        self.layers = NETWORKS[name].define(Builder(layers(), weights))
         self.eval()
 
     def forward(self, *inputs):
