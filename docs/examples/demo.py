@@ -37,15 +37,14 @@ def show_kernels() -> None:
     network().wait_to_read()  # The first run builds plans and packs weights; later ones replay them.
     with mx.profile() as profile:
         network()
-    print("Which kernel ran each operator, and where the layout changed:\n")
-    row = "  {:<16}{:<9}{:<40}{}".format
+    print("Which kernel ran each operator, and where the layout changed (+ joins calls that were fused):\n")
+    row = "  {:<54}{:<9}{:<21}{}".format
     print(row("operator", "backend", "kernel", "layout"))
     for event in profile.events:
         before, after = event.inputs[0].layout_name, event.outputs[0].layout_name
         layout = before if before == after else f"{before} -> {after}"
-        print(
-            row(event.op, event.backend, event.kernel, layout + f" (reorders: {event.reorders})" * (event.reorders > 0))
-        )
+        reorders = f" (reorders: {event.reorders})" if event.reorders else ""
+        print(row(event.title, event.backend, event.kernel, layout + reorders))
 
 
 def compare_backends() -> None:
