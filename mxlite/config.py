@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -172,4 +173,16 @@ def _read_environment() -> None:
         _core.loops.limit_isa(limit)
 
 
-_read_environment()
+def _is_command_line() -> bool:
+    """Tell whether this import is that of `mxlite` or `python -m mxlite`, which has no other chance to catch it."""
+    program, arguments = (sys.argv or [""])[0], sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1]
+    return os.path.basename(arguments[-1] if program == "-m" else program) == "mxlite"
+
+
+try:
+    _read_environment()
+except InvalidValueError as error:
+    if not _is_command_line():
+        raise
+    print(f"mxlite: error: {error}", file=sys.stderr)
+    raise SystemExit(2) from None

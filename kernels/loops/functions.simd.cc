@@ -222,8 +222,24 @@ MXLITE_INLINE V RoundHalfDown(V x) {
   return nearest - x == 0.5f ? nearest - 1 : nearest;
 }
 
+template <class T>
+T Power(T base, T exponent) {
+  return MXLITE_LIBM(pow)(base, exponent);
+}
+
+// The exponent is a run-time argument, so its commonest values are picked out here.
+template <class T, class V = Vector<T>>
+void PowerRow(void* out, RowInputs inputs, int64_t count) {
+  const T exponent = inputs.uniform & 2 ? *static_cast<const T*>(inputs.data[1]) : 0;
+  const RowLoop loop = exponent == 2     ? Map<T>([](V x) { return x * x; })
+                       : exponent == 0.5 ? Map<T>([](V x) { return EachLane(MXLITE_LIBM(sqrt), x); })
+                                         : ScalarRow<T, Power<T>>;
+  loop(out, inputs, count);
+}
+
 template <class T, class V = Vector<T>>
 constexpr Entry kReal[] = {
+    {"power", PowerRow<T>},
     {"divide", Map<T>([](V a, V b) { return a / b; })},
     {"mod", ScalarRow<T, Remainder<T>>},
     {"abs", Map<T>([](V x) { return Magnitude(x); })},

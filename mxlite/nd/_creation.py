@@ -21,10 +21,15 @@ ShapeLike: TypeAlias = int | Sequence[int]
 _zeros, _ones, _full, _cast = map(entry_point, ["_zeros", "_ones", "_full", "Cast"])
 _arange, _linspace, _eye = map(entry_point, ["_arange", "_linspace", "_eye"])
 
+# Parsing takes several times as long as making a small array.
+_USUAL_DTYPES: dict[object, DType] = {None: FLOAT32}
+_USUAL_DTYPES |= {spelling: dtype for dtype in DTYPES for spelling in (dtype, dtype.name, dtype.type)}
+
 
 def parse_dtype(dtype: DTypeLike | None) -> DType:
     """Return one of the dtypes that arrays can have. None means float32."""
-    parsed: DType = FLOAT32 if dtype is None else parse("dtype", dtype, DType)
+    usual = _USUAL_DTYPES.get(dtype) if dtype is None or isinstance(dtype, str | type | np.dtype) else None
+    parsed: DType = parse("dtype", dtype, DType) if usual is None else usual
     return parsed
 
 
