@@ -26,7 +26,7 @@ COSTS = {
     **dict.fromkeys(["divide", "reciprocal", "sqrt", "rsqrt", "softsign"], 2),
     **dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "elu"], 6),
     **dict.fromkeys(["softrelu", "erf", "gelu"], 10),
-    "mod": 24,
+    **dict.fromkeys(["mod", "power"], 24),
 }
 # These map zeros to zero, so they may run over padding. A relu of 22 channels in nChw8c takes 1.4 times as long
 # when it steps round it (56x56, one thread, Zen 3).
