@@ -134,6 +134,7 @@ bool MakeWay(const Invocation& invocation, const DescribedRoute& chain) {
 void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& chain,
            const Arguments& arguments, Storage& result) {
   std::vector<Array> inputs;
+  inputs.reserve(invocation.inputs.size());
   py::object caller = py::none();
   for (const Array* given : invocation.inputs) {
     Array& input = inputs.emplace_back(*given);

@@ -99,6 +99,7 @@ void Recipe::AwaitOtherThread() {
 Timing Recipe::Execute(const char* cause) {
   if (chain_ != route_ && !chain_->steps.empty()) {
     std::vector<Array> inputs;
+    inputs.reserve(chain_->input_count);
     Arguments arguments;
     if (GatherChain(inputs, arguments)) {
       // From here on it is a single call, so a write to any of the chain's inputs waits for it.

@@ -4,6 +4,7 @@ Each runtime has its own process. They take turns, in float32, NumPy in and out,
 """
 
 import argparse
+import compileall
 import contextlib
 import hashlib
 import json
@@ -160,6 +161,7 @@ def parse_options():
 
 def main():
     options = parse_options()
+    compileall.compile_dir(ROOT / "mxlite", quiet=1)  # As pip has done for the peers.
     results = {}
     for network in options.networks:
         size = options.tokens if NETWORKS[network].inputs is tokens else options.image_size

@@ -63,8 +63,9 @@ void MultiplyTile(const Block& block, const Tile& tile) {
   float* const out = block.out + tile.row * block.out_stride + tile.column;
   const float* const residual =
       block.residual ? block.residual + tile.row * block.residual_stride + tile.column : nullptr;
+  // The tile below this one: a shallow product would finish before its own lines arrived.
   MXLITE_UNROLL
-  for (int row = 0; row < kRows; ++row) {
+  for (int row = kRows; row < 2 * kRows; ++row) {
     for (int column = 0; column < kColumns; column += kLineWords) {
       __builtin_prefetch(out + row * block.out_stride + column);
       if (residual) __builtin_prefetch(residual + row * block.residual_stride + column);
