@@ -231,9 +231,10 @@ T Power(T base, T exponent) {
 template <class T, class V = Vector<T>>
 void PowerRow(void* out, RowInputs inputs, int64_t count) {
   const T exponent = inputs.uniform & 2 ? *static_cast<const T*>(inputs.data[1]) : 0;
-  const RowLoop loop = exponent == 2     ? Map<T>([](V x) { return x * x; })
-                       : exponent == 0.5 ? Map<T>([](V x) { return EachLane(MXLITE_LIBM(sqrt), x); })
-                                         : ScalarRow<T, Power<T>>;
+  const RowLoop loop = exponent == 2 ? Map<T>([](V x) { return x * x; })
+                       : exponent == 0.5
+                           ? Map<T>([](V x) { return EachLane(MXLITE_LIBM(sqrt), x); })
+                           : ScalarRow<T, Power<T>>;
   loop(out, inputs, count);
 }
 

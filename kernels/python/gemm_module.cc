@@ -61,7 +61,6 @@ py::tuple FromLayer(const LayerPlans& plans) {
 
 void BindGemm(py::module_ gemm) {
   gemm.def("has_bfloat16", HasBfloat16);
-  gemm.def("lanes", [] { return ActiveTable<TileLoops>().lanes; });
   gemm.def("direct", [](py::handle shape, py::handle epilogue, bool bfloat16, int threads) {
     return FromLayer(
         DirectConvolution(ToConvolution(shape), ToEpilogue(epilogue), bfloat16, threads));
@@ -73,10 +72,13 @@ void BindGemm(py::module_ gemm) {
     return FromLayer(
         WinogradConvolution(ToConvolution(shape), ToEpilogue(epilogue), tile, threads));
   });
-  gemm.def("product", [](py::handle left, py::handle right, const Pieces& right_index,
-                         py::handle out, py::handle epilogue, int threads) {
-    return MatrixProduct(ToStack(left), ToStack(right), right_index, ToStack(out),
-                         ToEpilogue(epilogue), threads);
+  gemm.def("product",
+           [](py::handle left, py::handle right, py::handle out, py::handle epilogue, int threads) {
+             return MatrixProduct(ToStack(left), ToStack(right), ToStack(out), ToEpilogue(epilogue),
+                                  threads);
+           });
+  gemm.def("matrix_vector", [](py::handle matrices, const Pieces& vectors, int threads) {
+    return MatrixVectorProduct(ToStack(matrices), vectors, threads);
   });
   gemm.def("attention", [](py::handle queries, py::handle keys, py::handle values, py::handle mask,
                            py::handle out, float scale, py::handle scores, int threads) {

@@ -25,15 +25,15 @@ class AttentionPlan final : public Plan {
         length_(shape.keys.matrix.columns),
         step_rows_(std::clamp<int64_t>(kStepFloats / length_ / kTileRows * kTileRows, kTileRows,
                                        kMaxStepRows)) {
-    const int64_t work =
-        heads_ * std::max<int64_t>(queries_, kTileRows) * (keys_.size() + values_.size());
+    const int64_t work = heads_ * std::max<int64_t>(queries_, kTileRows) *
+                         (packer_.Size(keys_) + packer_.Size(values_));
     threads_ = ThreadsFor(work, kThreadGrain, threads);
     // Each thread that shares a head packs its keys and values again.
     const int64_t wanted = threads_ == 1 ? 1 : DivideUp(kTasksPerThread * threads_, heads_);
     parts_ = std::min(wanted, DivideUp(queries_, step_rows_));
     ScratchLayout own, all;
-    own.Reserve(keys_.size());
-    packed_values_ = own.Reserve(values_.size());
+    own.Reserve(packer_.Size(keys_));
+    packed_values_ = own.Reserve(packer_.Size(values_));
     weights_ = own.Reserve(step_rows_ * length_);
     own_size_ = own.size();
     all.Reserve(threads_ * own_size_);
@@ -55,21 +55,20 @@ class AttentionPlan final : public Plan {
         return static_cast<const float*>(data) + Offset(stack, head, row);
       };
       if (std::exchange(packed_head[thread], head) != head) {
-        keys_.PackAll(own, at(inputs[1], shape_.keys, 0));
-        values_.PackAll(own + packed_values_, at(inputs[2], shape_.values, 0));
+        packer_.Pack(own, at(inputs[1], shape_.keys, 0), keys_);
+        packer_.Pack(own + packed_values_, at(inputs[2], shape_.values, 0), values_);
       }
       float* weights = own + weights_;
       const int64_t end = queries_ * (part + 1) / parts_;
       for (int64_t row = queries_ * part / parts_, count; row < end; row += count) {
         count = DivideUp(end - row, DivideUp(end - row, step_rows_));
         Multiply(at(inputs[0], shape_.queries, row), shape_.queries.matrix.row_stride, count, own,
-                 keys_.matrix(), weights, length_, &epilogue,
-                 mask ? at(mask, shape_.mask, row) : nullptr);
+                 keys_, weights, length_, &epilogue, mask ? at(mask, shape_.mask, row) : nullptr);
         normalize_.softmax({length_, 1, 0, count, weights, weights, nullptr},
                            shape_.temperature_scale);
         // Far smaller weights than the largest are common, and may be subnormal.
         const SubnormalsAsZero mode;
-        Multiply(weights, length_, count, own + packed_values_, values_.matrix(),
+        Multiply(weights, length_, count, own + packed_values_, values_,
                  static_cast<float*>(outputs[0]) + Offset(shape_.out, head, row),
                  shape_.out.matrix.row_stride, nullptr, nullptr);
       }
@@ -108,7 +107,8 @@ class AttentionPlan final : public Plan {
   const NormalizeLoops& normalize_ = ActiveTable<NormalizeLoops>();
   AttentionShape shape_;
   EpilogueRecipe scores_;
-  Packer keys_, values_;
+  Packer packer_;
+  Matrix keys_, values_;
   int64_t heads_, queries_, length_, step_rows_, parts_;
   int threads_;
   // Each thread's scratch holds the packed keys, the packed values, and a step's scores.

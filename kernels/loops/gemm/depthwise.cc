@@ -20,7 +20,7 @@ class DepthwisePacking final : public FilterPacking {
   DepthwisePacking(const ConvolutionShape& shape, int threads)
       : FilterPacking(AsOneChannel(shape), threads) {}
 
-  int64_t tap_stride() const { return packer_.padded_columns(); }
+  int64_t tap_stride() const { return padded_filters_; }
 
  private:
   void Write(const Panel& panel, float* packed) const override {

@@ -102,13 +102,16 @@ void ConvolveRun(const DepthwiseLine& given, int64_t x) {
     for (int64_t index = line.line_count > kStride ? line.line_count - kStride : 0;
          index < line.line_count; ++index) {
       const float* pixels = line.lines[index].pixels + (origin + ahead) * kStride;
-      for (int at = 0; at < kRun * kStride * kLanes; at += 16) __builtin_prefetch(pixels + at, 0, 2);
+      for (int at = 0; at < kRun * kStride * kLanes; at += 16)
+        __builtin_prefetch(pixels + at, 0, 2);
     }
-    for (int at = 0; at < kRun * kLanes; at += 16) __builtin_prefetch(line.out + origin + ahead + at, 0, 2);
+    for (int at = 0; at < kRun * kLanes; at += 16)
+      __builtin_prefetch(line.out + origin + ahead + at, 0, 2);
     Finish(sums, line.epilogue, channel, line.residual,
            [&](int at, int) { return Load(line.residual + origin + at * channels + channel); });
     MXLITE_UNROLL
-    for (int at = 0; at < kRun; ++at) Store(line.out + origin + at * channels + channel, sums[at][0]);
+    for (int at = 0; at < kRun; ++at)
+      Store(line.out + origin + at * channels + channel, sums[at][0]);
   }
 }
 
@@ -142,7 +145,8 @@ void Convolve(const DepthwiseLine& line) {
       line.output >= kRun && line.channels >= kLanes) {
     // The last run overlaps its neighbour, as does the last vector of channels.
     for (int64_t x = 0; x < line.output; x += kRun) {
-      (line.stride == 1 ? ConvolveRun<1> : ConvolveRun<2>)(line, x + kRun <= line.output ? x : line.output - kRun);
+      (line.stride == 1 ? ConvolveRun<1>
+                        : ConvolveRun<2>)(line, x + kRun <= line.output ? x : line.output - kRun);
     }
   } else {
     ConvolveAnyLine(line);

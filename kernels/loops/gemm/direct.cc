@@ -14,7 +14,7 @@ class DirectPacking final : public FilterPacking {
   DirectPacking(const ConvolutionShape& shape, bool bfloat16, int threads)
       : FilterPacking(shape, threads), per_word_(bfloat16 ? 2 : 1) {}
 
-  int64_t group_words() const { return packer_.size() / per_word_; }
+  int64_t group_words() const { return padded_filters_ * channels_ * taps_ / per_word_; }
 
  private:
   void Write(const Panel& panel, float* packed) const override {
@@ -72,15 +72,14 @@ class Staging {
       segments.back().length += group_words;
     }
     const int64_t groups = shape_.groups;
-    return {rows,
-            segments,
-            filters,
-            shape_.filters,
-            {{groups, group_words}},
-            {{groups, 1}},
-            {{groups, filters}},
-            true,
-            bfloat16_};
+    return {.rows = rows,
+            .segments = segments,
+            .columns = filters,
+            .out_stride = shape_.filters,
+            .left_batch = {{groups, group_words}},
+            .right_batch = {{groups, RoundUp(filters, loops_.lanes) * shape_.taps() * group_words}},
+            .out_batch = {{groups, filters}},
+            .is_bfloat16 = bfloat16_};
   }
 
   void Fill(float* staged, const float* image, int threads) const {
@@ -144,8 +143,8 @@ class DirectPlan final : public Plan {
       staging_.Fill(scratch + staged_, image, product_.threads());
       image = scratch + staged_;
     }
-    product_.Run(image, static_cast<const float*>(inputs[1]), static_cast<float*>(outputs[0]),
-                 &epilogue, epilogue_.Residual(inputs));
+    product_.Run({image, static_cast<const float*>(inputs[1]), static_cast<float*>(outputs[0]),
+                  &epilogue, epilogue_.Residual(inputs), nullptr});
   }
 
  private:

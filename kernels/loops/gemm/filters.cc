@@ -14,23 +14,29 @@ constexpr int64_t kThreadGrain = 32 << 10;
 FilterPacking::FilterPacking(const ConvolutionShape& shape, int threads)
     : channels_(shape.channels / shape.groups),
       taps_(shape.taps()),
-      packer_({channels_ * taps_, shape.filters / shape.groups, 1, channels_ * taps_}),
-      groups_(shape.groups) {
-  const int64_t panels = groups_ * packer_.panel_count(), size = groups_ * packer_.size();
-  threads_ = static_cast<int>(std::min<int64_t>(ThreadsFor(size, kThreadGrain, threads), panels));
-  scratch_bytes = threads_ * channels_ * taps_ * packer_.Width(0) * sizeof(float);
+      filters_(shape.filters / shape.groups),
+      padded_filters_(packer_.Padded(filters_)),
+      groups_(shape.groups),
+      panels_(DivideUp(filters_, loops_.panel_columns)) {
+  const int64_t size = groups_ * padded_filters_ * channels_ * taps_;
+  threads_ = ThreadsFor(size, kThreadGrain,
+                        static_cast<int>(std::min<int64_t>(threads, groups_ * panels_)));
+  scratch_bytes = threads_ * channels_ * taps_ * loops_.panel_columns * sizeof(float);
   releases_gil = size > kThreadGrain;
 }
 
 void FilterPacking::Run(Inputs inputs, Outputs outputs, const Context& context) const {
-  const int64_t panels = packer_.panel_count(), depth = channels_ * taps_;
-  ParallelTasks(groups_ * panels, threads_, [&](int64_t task, int thread) {
-    const int64_t group = task / panels, panel = task % panels;
-    float* values = reinterpret_cast<float*>(context.scratch) + thread * depth * packer_.Width(0);
-    const auto* weights = static_cast<const float*>(inputs[0]);
-    packer_.PackPanel(values, weights + group * packer_.matrix().columns * depth, panel);
-    Write({values, group, packer_.FirstColumn(panel), packer_.Width(panel)},
-          static_cast<float*>(outputs[0]));
+  const int64_t depth = channels_ * taps_, columns = loops_.panel_columns;
+  ParallelRanges(groups_ * panels_, threads_, [&](int64_t begin, int64_t end, int thread) {
+    float* values = reinterpret_cast<float*>(context.scratch) + thread * depth * columns;
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t group = index / panels_, first = index % panels_ * columns;
+      const int64_t count = std::min(columns, filters_ - first);
+      const float* weights =
+          static_cast<const float*>(inputs[0]) + (group * filters_ + first) * depth;
+      packer_.Pack(values, weights, {depth, count, 1, depth});
+      Write({values, group, first, packer_.Padded(count)}, static_cast<float*>(outputs[0]));
+    }
   });
 }
 

@@ -23,11 +23,12 @@ class FilterPacking : public Plan {
   virtual void Write(const Panel& panel, float* packed) const = 0;
 
   const TileLoops& loops_ = ActiveTable<TileLoops>();
-  const int64_t channels_, taps_;  // In each filter.
   const Packer packer_;
+  const int64_t channels_, taps_;           // In each filter.
+  const int64_t filters_, padded_filters_;  // In each group.
 
  private:
-  int64_t groups_;
+  int64_t groups_, panels_;
   int threads_;
 };
 

@@ -1,6 +1,7 @@
-// Products of two arrays. Neither is a weight, so the right one is packed anew on each run.
+// Products of two arrays. Neither is a weight, so nothing that is packed outlives the run.
 #include "loops/gemm/plans.h"
 #include "loops/gemm/product.h"
+#include "loops/gemm/vector_loops.h"
 #include "mxlite/parallel.h"
 
 namespace mxlite::loops {
@@ -8,69 +9,93 @@ namespace {
 
 class MatrixProductPlan final : public Plan {
  public:
-  MatrixProductPlan(const Stack& left, const Stack& right, const Pieces& right_index,
-                    const Stack& out, const EpilogueRecipe& epilogue, int threads)
-      : right_batch_(right.batch),
-        packer_(right.matrix),
-        panel_count_(packer_.panel_count()),
-        packed_size_(packer_.size()),
-        product_({{{left.matrix.rows, left.matrix.row_stride}},
-                  {{0, left.matrix.columns}},
-                  right.matrix.columns,
-                  out.matrix.row_stride,
-                  left.batch,
-                  right_index,
-                  out.batch,
-                  false,
-                  false},
+  MatrixProductPlan(const Stack& left, const Stack& right, const Stack& out,
+                    const EpilogueRecipe& epilogue, int threads)
+      : product_({.rows = {{left.matrix.rows, left.matrix.row_stride}},
+                  .segments = {{0, left.matrix.columns}},
+                  .columns = right.matrix.columns,
+                  .out_stride = out.matrix.row_stride,
+                  .left_batch = left.batch,
+                  .right_batch = right.batch,
+                  .out_batch = out.batch,
+                  .unpacked = right.matrix},
                  threads),
-        epilogue_(epilogue) {
+        epilogue_(epilogue),
+        columns_(out.matrix.columns) {
     ScratchLayout scratch;
-    scratch.Reserve(Count(right_batch_) * packed_size_);
-    vectors_ = scratch.Reserve(epilogue.IsEmpty() ? 0 : epilogue.ScratchFloats(out.matrix.columns));
+    scratch.Reserve(product_.scratch_floats());
+    vectors_ = scratch.Reserve(epilogue.IsEmpty() ? 0 : epilogue.ScratchFloats(columns_));
     scratch_bytes = scratch.bytes();
     releases_gil = product_.is_long();
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    auto* packed = reinterpret_cast<float*>(context.scratch);
-    Pack(packed, static_cast<const float*>(inputs[1]));
-    Epilogue epilogue;
+    auto* scratch = reinterpret_cast<float*>(context.scratch);
+    std::optional<Epilogue> epilogue;
     if (!epilogue_.IsEmpty()) {
-      epilogue =
-          epilogue_.Prepare(packer_.matrix().columns, inputs, context.arguments, packed + vectors_);
+      epilogue = epilogue_.Prepare(columns_, inputs, context.arguments, scratch + vectors_);
     }
-    product_.Run(static_cast<const float*>(inputs[0]), packed, static_cast<float*>(outputs[0]),
-                 epilogue_.IsEmpty() ? nullptr : &epilogue, epilogue_.Residual(inputs));
+    product_.Run({static_cast<const float*>(inputs[0]), static_cast<const float*>(inputs[1]),
+                  static_cast<float*>(outputs[0]), epilogue ? &*epilogue : nullptr,
+                  epilogue_.Residual(inputs), scratch});
   }
 
  private:
-  void Pack(float* packed, const float* right) const {
-    const int64_t count = Count(right_batch_) * panel_count_;
-    ParallelRanges(count, product_.threads(), [&](int64_t begin, int64_t end, int) {
-      int64_t matrix = begin ? begin / panel_count_ : 0, panel = begin - matrix * panel_count_;
-      for (int64_t index = begin; index < end; ++index) {
-        float* to =
-            packed + matrix * packed_size_ + packer_.FirstColumn(panel) * packer_.matrix().rows;
-        packer_.PackPanel(to, right + OffsetOf(right_batch_, matrix), panel);
-        if (++panel == panel_count_) ++matrix, panel = 0;
-      }
+  Product product_;
+  EpilogueRecipe epilogue_;
+  int64_t columns_, vectors_;
+};
+
+// In elements of the matrix: about 5 microseconds.
+constexpr int64_t kThreadGrain = 64 << 10;
+// Outputs that stay in the first-level cache while lines of the matrix are added to them.
+constexpr int64_t kMaxSpan = 4 << 10;
+
+class MatrixVectorPlan final : public Plan {
+ public:
+  MatrixVectorPlan(const Stack& matrices, const Pieces& vectors, int threads)
+      : matrices_(matrices), vectors_(vectors), batch_(Count(matrices.batch)) {
+    const Matrix& matrix = matrices.matrix;
+    const int64_t work = batch_ * matrix.rows * matrix.columns;
+    threads_ = ThreadsFor(work, kThreadGrain, threads);
+    const int64_t parts = std::max(DivideUp(matrix.rows, kMaxSpan), DivideUp(threads_, batch_));
+    span_ = RoundUp(DivideUp(matrix.rows, parts), matrix.column_stride == 1 ? 4 : 16);
+    parts_ = DivideUp(matrix.rows, span_);
+    threads_ = static_cast<int>(std::min<int64_t>(threads_, batch_ * parts_));
+    releases_gil = work > 4 * kThreadGrain;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context&) const override {
+    const Matrix& matrix = matrices_.matrix;
+    const auto loop = matrix.column_stride == 1 ? loops_.along_rows : loops_.along_columns;
+    ParallelTasks(batch_ * parts_, threads_, [&](int64_t task, int) {
+      const int64_t batch = task / parts_, first = task % parts_ * span_;
+      loop(static_cast<float*>(outputs[0]) + batch * matrix.rows + first,
+           std::min(span_, matrix.rows - first),
+           static_cast<const float*>(inputs[0]) + OffsetOf(matrices_.batch, batch) +
+               first * matrix.row_stride,
+           matrix.column_stride == 1 ? matrix.row_stride : matrix.column_stride,
+           static_cast<const float*>(inputs[1]) + OffsetOf(vectors_, batch), matrix.columns);
     });
   }
 
-  Pieces right_batch_;
-  Packer packer_;
-  int64_t panel_count_, packed_size_;
-  Product product_;
-  EpilogueRecipe epilogue_;
-  int64_t vectors_;
+ private:
+  const VectorLoops& loops_ = ActiveTable<VectorLoops>();
+  Stack matrices_;
+  Pieces vectors_;
+  int64_t batch_, span_, parts_;
+  int threads_;
 };
 
 }  // namespace
 
-Ref<Plan> MatrixProduct(const Stack& left, const Stack& right, const Pieces& right_index,
-                        const Stack& out, const EpilogueRecipe& epilogue, int threads) {
-  return Make<MatrixProductPlan>(left, right, right_index, out, epilogue, threads);
+Ref<Plan> MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
+                        const EpilogueRecipe& epilogue, int threads) {
+  return Make<MatrixProductPlan>(left, right, out, epilogue, threads);
+}
+
+Ref<Plan> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads) {
+  return Make<MatrixVectorPlan>(matrices, vectors, threads);
 }
 
 }  // namespace mxlite::loops

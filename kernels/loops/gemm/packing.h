@@ -1,6 +1,8 @@
 // Copies the right operand of a product into panels.
 #pragma once
 
+#include <algorithm>
+
 #include "loops/gemm/support.h"
 #include "loops/gemm/tiles.h"
 #include "loops/rows.h"
@@ -13,24 +15,26 @@ struct Matrix {
   int64_t row_stride, column_stride;
 };
 
+// Packs with the copy loops, which know how to transpose.
 class Packer {
  public:
-  explicit Packer(const Matrix& matrix) : matrix_(matrix) {}
+  // A multiple of the lanes, which are a power of two.
+  int64_t Padded(int64_t columns) const { return (columns + loops_.lanes - 1) & -loops_.lanes; }
+  int64_t Size(const Matrix& matrix) const { return matrix.rows * Padded(matrix.columns); }
 
-  const Matrix& matrix() const { return matrix_; }
-  int64_t panel_count() const { return DivideUp(matrix_.columns, loops_.panel_columns); }
-  int64_t FirstColumn(int64_t panel) const { return panel * loops_.panel_columns; }
-  // Padding included.
-  int64_t Width(int64_t panel) const;
-  int64_t padded_columns() const { return RoundUp(matrix_.columns, loops_.lanes); }
-  int64_t size() const { return matrix_.rows * padded_columns(); }
-
-  // Writes `rows * Width(panel)` floats.
-  void PackPanel(float* to, const float* matrix, int64_t panel) const;
-  void PackAll(float* to, const float* matrix) const;
+  // Writes `Size(matrix)` floats.
+  void Pack(float* to, const float* from, const Matrix& matrix) const {
+    for (int64_t first = 0; first < matrix.columns; first += loops_.panel_columns) {
+      const int64_t columns = std::min(loops_.panel_columns, matrix.columns - first);
+      const int64_t width = Padded(columns);
+      float* panel = to + first * matrix.rows;
+      if (columns < width) std::fill_n(panel, matrix.rows * width, 0.0f);
+      copy_(panel, from + first * matrix.column_stride,
+            {matrix.rows, columns, width, 1, matrix.row_stride, matrix.column_stride});
+    }
+  }
 
  private:
-  Matrix matrix_;
   const TileLoops& loops_ = ActiveTable<TileLoops>();
   PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));
 };

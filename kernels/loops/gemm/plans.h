@@ -45,10 +45,11 @@ struct Stack {
   Matrix matrix;
 };
 
-// The rows of `left` and `out` are contiguous. `right_index` numbers the matrix of `right` that
-// each product uses, as that operand may be broadcast.
-Ref<Plan> MatrixProduct(const Stack& left, const Stack& right, const Pieces& right_index,
-                        const Stack& out, const EpilogueRecipe& epilogue, int threads);
+// The rows of `left` and `out` are contiguous. A stride of 0 in a batch repeats a matrix.
+Ref<Plan> MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
+                        const EpilogueRecipe& epilogue, int threads);
+// The matrices' rows or columns are contiguous, and so are each vector and the whole output.
+Ref<Plan> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads);
 
 // out = softmax(temperature_scale * scores(queries * keys)) * values, from those three inputs. The
 // residual of `scores` is the mask. The rows of `queries`, `mask` and `out` are contiguous.

@@ -10,12 +10,13 @@ int64_t Tune(const char* name, int64_t fallback) {
   const char* v = getenv(name);
   return v ? atol(v) : fallback;
 }
-const int64_t kMaxChunkDepth = Tune("KC", 512);
+#define kMaxChunkDepth Tune("KC", 512)
 // A block's panels and those being fetched for the next block take half of the cache.
-const int64_t kBlockWords = Tune("BW", 32 << 10);
-constexpr int64_t kMaxBlockRows = 40 * kTileRows;
+#define kBlockWords Tune("BW", 32 << 10)
+// A block that packs its own panels is taller, to spread that cost.
+constexpr int64_t kMaxBlockRows = 40 * kTileRows, kMaxPackingRows = 100 * kTileRows;
 // Enough that the last task leaves the other threads idle only briefly.
-const int64_t kTasksPerThread = Tune("TPT", 8);
+#define kTasksPerThread Tune("TPT", 8)
 // In multiply-adds: about 10 microseconds.
 constexpr int64_t kThreadGrain = 400'000;
 
@@ -35,6 +36,7 @@ Product::Product(ProductShape shape, int threads)
   threads_ = ThreadsFor(work, kThreadGrain, threads);
   SplitDepth();
   SplitOutput();
+  block_floats_ = shape_.unpacked ? RoundUp(chunks_[0].depth * block_columns_, 16) : 0;
 }
 
 bool Product::is_long() const {
@@ -62,15 +64,16 @@ void Product::SplitOutput() {
   // Panels that never change need no room for their successors.
   const bool stays = columns * depth_ <= 2 * kBlockWords;
   block_columns_ = EvenBlock(columns, stays ? columns : fitting, panel);
-  block_rows_ = EvenBlock(rows_, kMaxBlockRows, kTileRows);
+  block_rows_ = EvenBlock(rows_, shape_.unpacked ? kMaxPackingRows : kMaxBlockRows, kTileRows);
   while (true) {
     row_blocks_ = DivideUp(rows_, block_rows_);
     column_blocks_ = DivideUp(columns, block_columns_);
-    if (threads_ == 1 || batch_ * row_blocks_ * column_blocks_ >= kTasksPerThread * threads_) break;
+    const int64_t wanted = (shape_.unpacked ? kTasksPerThread / 2 : kTasksPerThread) * threads_;
+    if (threads_ == 1 || batch_ * row_blocks_ * column_blocks_ >= wanted) break;
     // Cutting the longer side reads the smaller operand more often.
     const bool can_cut_rows = block_rows_ > 2 * kTileRows;
-    if (block_columns_ > panel &&
-        (!can_cut_rows || (columns > rows_ && block_columns_ > 2 * panel))) {
+    const bool prefers_columns = shape_.unpacked || (columns > rows_ && block_columns_ > 2 * panel);
+    if (block_columns_ > panel && (prefers_columns || !can_cut_rows)) {
       block_columns_ = EvenBlock(columns, RoundUp(block_columns_ / 2, panel), panel);
     } else if (can_cut_rows) {
       block_rows_ = EvenBlock(rows_, RoundUp(block_rows_ / 2, kTileRows), kTileRows);
@@ -90,13 +93,13 @@ Product::Task Product::TaskAt(int64_t index) const {
     row = (by_columns ? index % row_blocks_ : index / column_blocks_) * block_rows_;
     column = (by_columns ? index / row_blocks_ : index % column_blocks_) * block_columns_;
   }
-  const int64_t padded_columns = (shape_.columns + loops_.lanes - 1) & -loops_.lanes;
+  const int64_t column_stride = shape_.unpacked ? shape_.unpacked->column_stride : depth_;
   return {batch,
           row,
           std::min(block_rows_, rows_ - row),
           column,
           std::min(block_columns_, shape_.columns - column),
-          (OffsetOf(shape_.right_batch, batch) * padded_columns + column) * depth_};
+          OffsetOf(shape_.right_batch, batch) + column * column_stride};
 }
 
 void Product::PointAtRows(const float* left, const Task& task, const float** rows) const {
@@ -108,39 +111,49 @@ void Product::PointAtRows(const float* left, const Task& task, const float** row
   }
 }
 
-void Product::Run(const float* left, const float* packed, float* out, const Epilogue* epilogue,
-                  const float* residual) const {
+void Product::Run(const Arrays& arrays) const {
   const int64_t task_count = batch_ * row_blocks_ * column_blocks_;
-  ParallelTasks(task_count, threads_, [&](int64_t index, int) {
-    const SubnormalsAsZero mode(shape_.is_layer);
+  ParallelTasks(task_count, threads_, [&](int64_t index, int thread) {
+    const bool is_layer = !shape_.unpacked;
+    const SubnormalsAsZero mode(is_layer);
     const Task task = TaskAt(index);
-    const int64_t next = index + 1 < task_count ? TaskAt(index + 1).packed : task.packed;
-    const float* rows[kMaxBlockRows];
-    PointAtRows(left, task, rows);
+    const float* rows[kMaxPackingRows];
+    PointAtRows(arrays.left, task, rows);
     const int64_t origin =
         OffsetOf(shape_.out_batch, task.batch) + task.row * shape_.out_stride + task.column;
     for (const Chunk& chunk : chunks_) {
       const bool is_last = &chunk == &chunks_.back();
-      const Block block{
+      Block block{
           .rows = rows,
           .row_count = task.row_count,
           .segments = chunk.segments.data(),
           .segment_count = std::ssize(chunk.segments),
           .depth = chunk.depth,
-          .panels = packed + task.packed,
-          .panel_depth = depth_,
-          .first_panel_row = chunk.start,
+          .panels = arrays.right + task.right,
+          .panel_depth = is_layer ? depth_ : chunk.depth,
           .columns = task.column_count,
-          .prefetch_distance = is_last ? next - task.packed - chunk.start * loops_.panel_columns
-                                       : chunk.depth * loops_.panel_columns,
-          .out = out + origin,
+          .out = arrays.out + origin,
           .out_stride = shape_.out_stride,
           .accumulates = chunk.start != 0,
-          .epilogue = is_last ? epilogue : nullptr,
-          .first_channel = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0),
-          .residual = is_last && residual ? residual + origin : nullptr,
+          .epilogue = is_last ? arrays.epilogue : nullptr,
+          .first_channel = task.column + (is_layer ? task.batch * shape_.columns : 0),
+          .residual = is_last && arrays.residual ? arrays.residual + origin : nullptr,
           .residual_stride = shape_.out_stride,
       };
+      if (is_layer) {
+        block.first_panel_row = chunk.start;
+        const int64_t next =
+            is_last && index + 1 < task_count ? TaskAt(index + 1).right : task.right;
+        const int64_t next_row = is_last ? 0 : chunk.start + chunk.depth;
+        block.prefetch_distance =
+            next - task.right + (next_row - chunk.start) * loops_.panel_columns;
+      } else {
+        const Matrix& right = *shape_.unpacked;
+        float* panels = arrays.scratch + thread * block_floats_;
+        packer_.Pack(panels, block.panels + chunk.start * right.row_stride,
+                     {chunk.depth, task.column_count, right.row_stride, right.column_stride});
+        block.panels = panels;
+      }
       (shape_.is_bfloat16 ? loops_.multiply_bfloat16 : loops_.multiply)(block);
     }
   });

@@ -1,8 +1,9 @@
 // Splits a batch of matrix products into blocks that fit the caches, and shares them among threads.
 #pragma once
 
-#include "loops/gemm/support.h"
-#include "loops/gemm/tiles.h"
+#include <optional>
+
+#include "loops/gemm/packing.h"
 
 namespace mxlite::loops {
 
@@ -12,11 +13,11 @@ struct ProductShape {
   std::vector<Segment> segments;
   int64_t columns;
   int64_t out_stride;
-  // Where each product's operands start. The right one's counts packed matrices.
-  Pieces left_batch, right_batch, out_batch;
-  // A layer's batch is its groups, each with the next channels. Subnormals count as zero in it.
-  bool is_layer;
-  bool is_bfloat16;
+  Pieces left_batch, right_batch, out_batch;  // Where each product's operands start.
+  // The right operand, if it is to be packed a block at a time. Otherwise it is a layer's packed
+  // weights: then the batch is its groups, each with the next channels, and subnormals count as 0.
+  std::optional<Matrix> unpacked = {};
+  bool is_bfloat16 = false;
 };
 
 class Product {
@@ -27,9 +28,16 @@ class Product {
   // Whether a run is worth releasing the GIL for.
   bool is_long() const;
 
-  // `epilogue` and `residual` may be null. The residual is laid out like `out`.
-  void Run(const float* left, const float* packed, float* out, const Epilogue* epilogue,
-           const float* residual) const;
+  int64_t scratch_floats() const { return threads_ * block_floats_; }
+
+  struct Arrays {
+    const float *left, *right;
+    float* out;
+    const Epilogue* epilogue;  // Or null.
+    const float* residual;     // Null, or laid out like `out`.
+    float* scratch;
+  };
+  void Run(const Arrays& arrays) const;
 
  private:
   // Some of the segments, short enough for a tile of the left operand to stay in the first cache.
@@ -39,7 +47,7 @@ class Product {
   };
   struct Task {
     int64_t batch, row, row_count, column, column_count;
-    int64_t packed;  // The offset of its first panel.
+    int64_t right;  // The offset of its first column.
   };
 
   void SplitDepth();
@@ -48,11 +56,12 @@ class Product {
   void PointAtRows(const float* left, const Task& task, const float** rows) const;
 
   const TileLoops& loops_ = ActiveTable<TileLoops>();
+  Packer packer_;
   ProductShape shape_;
   int64_t batch_, rows_, depth_ = 0;
   int threads_;
   std::vector<Chunk> chunks_;
-  int64_t block_rows_, block_columns_, row_blocks_, column_blocks_;
+  int64_t block_rows_, block_columns_, row_blocks_, column_blocks_, block_floats_;
 };
 
 }  // namespace mxlite::loops

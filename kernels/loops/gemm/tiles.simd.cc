@@ -103,6 +103,7 @@ void MultiplyTile(const Block& block, const Tile& tile) {
       }
       step(at);
       step(at + 1);
+      asm("" : "+r"(panel), "+r"(prefetch), "+r"(at));  // Or GCC works out their last values anew.
     }
     if (at < end) step(at);
   }

@@ -13,13 +13,13 @@ int64_t Tune(const char* name, int64_t fallback) {
   const char* v = getenv(name);
   return v ? atol(v) : fallback;
 }
-const int64_t kBlockFilters = Tune("WF", 64);
+#define kBlockFilters Tune("WF", 64)
 // More tiles reuse each weight more often, and fewer keep their own planes in the second cache.
 constexpr int64_t kMaxBlockTiles = 8 * kTileRows;
-const int64_t kSmallTiles = Tune("WT", 18);
-const int64_t kLargeTiles = Tune("WL", 48);
+#define kSmallTiles Tune("WT", 18)
+#define kLargeTiles Tune("WL", 48)
 // Transformed weights of up to this many floats are served quickly enough by the last cache.
-const int64_t kCachedWeights = Tune("WC", 256 << 10);
+#define kCachedWeights Tune("WC", 256 << 10)
 constexpr int64_t kTasksPerThread = 2;
 
 const WinogradTransforms& TransformsFor(int tile) {
@@ -36,7 +36,7 @@ class WinogradPacking final : public FilterPacking {
   WinogradPacking(const ConvolutionShape& shape, int tile, int threads)
       : FilterPacking(shape, threads), transforms_(TransformsFor(tile)) {}
 
-  int64_t plane_stride() const { return PlaneStride(channels_ * packer_.padded_columns()); }
+  int64_t plane_stride() const { return PlaneStride(channels_ * padded_filters_); }
 
  private:
   void Write(const Panel& panel, float* packed) const override {
@@ -103,9 +103,9 @@ class WinogradPlan final : public Plan {
       float* own = scratch + thread * own_size_;
       const int64_t block = task / filter_blocks_, filter_block = task % filter_blocks_;
       const Range tiles{tiles_ * block / tile_blocks_, tiles_ * (block + 1) / tile_blocks_};
-      const int64_t first = filter_block * kBlockFilters;
+      const int64_t first = filter_block * (sum_row_ - 16);
       const bool is_last = filter_block + 1 == filter_blocks_;
-      const Range filters{first, is_last ? shape_.filters : first + kBlockFilters};
+      const Range filters{first, is_last ? shape_.filters : first + sum_row_ - 16};
       if (std::exchange(transformed[thread], block) != block) TransformInputs(arrays, tiles, own);
       Multiply(arrays, tiles, filters, own);
       if (!TransformOutputs(arrays, tiles, filters, own)) is_finite = false;

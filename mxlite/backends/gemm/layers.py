@@ -159,9 +159,6 @@ def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
     padded = math.prod(extent + 2 * pad for extent, pad in zip(geometry.input, geometry.padding, strict=True))
     if padded > 64 * (math.prod(geometry.input) + math.prod(geometry.output)):
         return Decline(f"padding by {geometry.padding} would take far more memory than the image")
-    filters = geometry.filters // geometry.groups
-    if call.wants_fastest and _core.onednn.available and geometry.groups > 1 and filters < _core.gemm.lanes():
-        return Decline(f"a group's {filters} filters would not fill a vector")
     note = _why_float32(geometry, call)
     make = functools.partial(_core.gemm.direct, geometry)
     name = "direct_bfloat16" if note is None else "direct"

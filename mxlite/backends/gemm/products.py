@@ -1,12 +1,11 @@
 """dot, batch_dot and `@`: reading through pending views, absorbing epilogues, and growing into attention."""
 
-import itertools
 from typing import NamedTuple
 
 from mxlite import _core
 from mxlite.backends.gemm import strides
 from mxlite.backends.gemm.epilogue import Epilogue, UnfusableError, declining, require_float32, trunk
-from mxlite.backends.gemm.strides import Pieces, Stack
+from mxlite.backends.gemm.strides import Stack
 from mxlite.dispatch import Call, Decline, Input, Operator, Plan, Spec, kernel
 from mxlite.dispatch.chain import Hold, Leaf, Node
 from mxlite.dispatch.spec import contiguous_strides
@@ -18,21 +17,15 @@ from mxlite.ops.softmax import Softmax
 
 Product = Dot | BatchDot | MatMul
 
+_SHORTEST_LINE = 8
+_LARGE_MATRIX = 128 * 1024
+
 
 class Factor(NamedTuple):
-    """An operand of a product: the array, its matrices, and which of them each product of the batch takes."""
+    """An operand: the array, and its matrix for each product of the batch."""
 
     source: Input
     stack: Stack
-    choice: Pieces
-
-    def for_each_product(self) -> Stack:
-        """Return the stack with a matrix, perhaps repeated, for every product."""
-        if all(stride for extent, stride in self.choice if extent > 1):
-            return self.stack
-        axes = iter(strides.split(self.stack.batch, tuple(extent for extent, stride in self.choice if stride)))
-        pieces = (next(axes) if stride else [(extent, 0)] for extent, stride in self.choice)
-        return self.stack._replace(batch=list(itertools.chain.from_iterable(pieces)))
 
 
 def _is_product(op: Operator) -> bool:
@@ -40,19 +33,16 @@ def _is_product(op: Operator) -> bool:
 
 
 def _factor(product: Node, side: int) -> Factor:
-    op, (lhs, rhs) = product.op, product.inputs
+    op, operand = product.op, product.inputs[side]
     source, pieces = strides.read_through(product.operands[side])
     batch, m, k, n = _dimensions(product)
     rows, columns = (k, n) if side else (m, k)
-    if isinstance(op, Dot | BatchDot):
-        choice, is_transposed = [(batch, 1)], op.transpose_b if side else op.transpose_a
-    else:
-        batch_shape = MatMul.batch_shape(lhs, rhs)
-        choice, is_transposed = strides.broadcast(product.inputs[side].shape[:-2], batch_shape), False
-    count = product.inputs[side].size // (rows * columns)
-    if is_transposed:
-        return Factor(source, strides.as_stack(pieces, count, columns, rows).transposed(), choice)
-    return Factor(source, strides.as_stack(pieces, count, rows, columns), choice)
+    if isinstance(op, MatMul):
+        own_batch, matrix = operand.shape[:-2], operand.shape[-2:]
+        pieces = strides.broadcast(pieces, own_batch + matrix, op.batch_shape(*product.inputs) + matrix)
+    elif isinstance(op, Dot | BatchDot) and (op.transpose_b if side else op.transpose_a):
+        return Factor(source, strides.as_stack(pieces, batch, columns, rows).transposed())
+    return Factor(source, strides.as_stack(pieces, batch, rows, columns))
 
 
 def _dimensions(product: Node) -> tuple[int, int, int, int]:
@@ -94,7 +84,7 @@ def _multiply(product: Node, followers: list[Node], call: Call) -> Plan:
     for follower in followers[len(views) :]:
         epilogue.absorb(follower)
     out = _output(product, views)
-    native = _core.gemm.product(left.for_each_product(), right.stack, right.choice, out, epilogue.recipe, call.threads)
+    native = _core.gemm.product(left.stack, right.stack, out, epilogue.recipe, call.threads)
     name, inputs = f"product:{_core.loops.active_isa()}", [left.source, right.source, *epilogue.inputs]
     return Plan(native, name, inputs, [(followers or [product])[-1].output.dense()], fuses=_fuse)
 
@@ -121,10 +111,11 @@ def _scores(product: Node, followers: list[Node]) -> Scores:
         if isinstance(op, WithScalar):
             epilogue.absorb(call)
         elif isinstance(op, Binary) and op.function == "add" and len(leaves) == 1:
-            mask = strides.as_stack(strides.broadcast(leaves[0].spec.shape, call.output.shape), batch, m, n)
+            source, pieces = strides.read_through(leaves[0])
+            mask = strides.as_stack(strides.broadcast(pieces, source.spec.shape, call.output.shape), batch, m, n)
             if not mask.has_contiguous_rows:
-                raise UnfusableError(f"a mask of shape {leaves[0].spec.shape} has no value for each key")
-            epilogue.add_residual(Input(leaves[0].position, leaves[0].spec.dense()))
+                raise UnfusableError(f"a mask of shape {source.spec.shape} has no value for each key")
+            epilogue.add_residual(source)
         elif isinstance(op, Softmax) and op.function == "softmax" and not leaves and 1e-30 < abs(op.scale) < 1e30:
             if op.axis % call.output.ndim != call.output.ndim - 1 or call.output.shape[-1] != n:
                 raise UnfusableError(f"axis {op.axis} of {call.output.shape} is not that of the keys")
@@ -143,7 +134,7 @@ def _attend(weights: Node, product: Node, views: list[Node], call: Call) -> Plan
     if not all(map(_is_view, views)):
         raise UnfusableError("only reshapes and transposes can follow attention")
     factors = _left_factor(first), _factor(first, 1), _factor(product, 1)
-    queries, keys, values = (factor.for_each_product() for factor in factors)
+    queries, keys, values = (factor.stack for factor in factors)
     out, scale = _output(product, views), scores.softmax.scale
     native = _core.gemm.attention(queries, keys, values, scores.mask, out, scale, scores.epilogue.recipe, call.threads)
     inputs = [*(factor.source for factor in factors), *scores.epilogue.inputs]
@@ -168,8 +159,41 @@ def _fuse(chain: Node, call: Call) -> Plan | Hold:
     return Hold()
 
 
+def _why_onednn_is_faster(product: Node) -> str | None:
+    """On one thread of Zen 3, (m, k, n) of (24, 1000, 1000) takes 1.3 of oneDNN's time, (64, 50000, 64) with a
+    transposed left operand 1.5, and (1000, 1, 1000) 1.9.
+    """
+    _, m, k, n = _dimensions(product)
+    if k * n >= _LARGE_MATRIX and m < 48:
+        return f"{m} rows do not repay packing the right operand"
+    if m * k >= _LARGE_MATRIX and n < 128 and not _factor(product, 0).stack.has_contiguous_rows:
+        return f"{n} columns do not repay transposing the left operand"
+    if m * n >= _LARGE_MATRIX and k < 4:
+        return f"each sum has only {k} terms"
+    return None
+
+
+@kernel(Dot, BatchDot, MatMul, backend="loops", priority=1)
+def matrix_vector(op: Product, call: Call) -> Plan | Decline:
+    if declined := require_float32(call.inputs[0]):
+        return declined
+    alone = Node.alone(op, call.inputs, call.outputs[0])
+    _, m, k, n = _dimensions(alone)
+    if min(m, n) > 1:
+        return Decline(f"neither operand is a vector: the result is {m} by {n}")
+    left, right = _factor(alone, 0), _factor(alone, 1)
+    matrices, vectors = (left, right) if n == 1 else (right._replace(stack=right.stack.transposed()), left)
+    if (line := k if matrices.stack.column_stride == 1 else m * n) < _SHORTEST_LINE:
+        return Decline(f"the matrix lies in lines of {line}, too short for a vector")
+    native = _core.gemm.matrix_vector(matrices.stack, vectors.stack.batch, call.threads)
+    return Plan(native, f"matrix_vector:{_core.loops.active_isa()}", [matrices.source, vectors.source])
+
+
 @kernel(Dot, BatchDot, MatMul, backend="loops", priority=1)
 def product(op: Product, call: Call) -> Plan | Decline:
     if declined := require_float32(call.inputs[0]):
         return declined
-    return _multiply(Node.alone(op, call.inputs, call.outputs[0]), [], call)
+    alone = Node.alone(op, call.inputs, call.outputs[0])
+    if call.wants_fastest and _core.onednn.available and (reason := _why_onednn_is_faster(alone)):
+        return Decline(f"oneDNN is faster, as {reason}")
+    return _multiply(alone, [], call)

@@ -101,7 +101,7 @@ def as_stack(pieces: Pieces, batch: int, rows: int, columns: int) -> Stack:
     return Stack(batch_pieces, rows, columns, row_stride, column_stride)
 
 
-def broadcast(shape: Shape, to: Shape) -> Pieces:
-    """Return the pieces that visit a dense array of `shape` as it is stretched `to` another."""
-    padded = (1,) * (len(to) - len(shape)) + shape
-    return [(extent, math.prod(padded[axis + 1 :]) * (padded[axis] > 1)) for axis, extent in enumerate(to)]
+def broadcast(pieces: Pieces, shape: Shape, to: Shape) -> Pieces:
+    """Return what the pieces of an array of `shape` become when it is stretched `to` another."""
+    axes = split(pieces, (1,) * (len(to) - len(shape)) + shape)
+    return [piece for axis, extent in zip(axes, to, strict=True) for piece in axis or [(extent, 0)]]
