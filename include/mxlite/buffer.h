@@ -12,6 +12,8 @@ class Buffer : public RefCounted {
  public:
   // Uninitialised and aligned to 64 bytes. Throws a kMemory Error if the machine cannot serve it.
   static Ref<Buffer> Allocate(int64_t bytes);
+  // For what is kept, such as weights. It takes no larger buffer from the pool than it needs.
+  static Ref<Buffer> AllocateLasting(int64_t bytes);
   // Someone else's memory. `release(owner)` is called when the last reference goes.
   static Ref<Buffer> Borrow(void* data, void* owner, void (*release)(void*));
   static void Recycle(Buffer* buffer);
@@ -28,6 +30,7 @@ class Buffer : public RefCounted {
         owner_(owner),
         release_(release) {}
 
+  static Buffer* AllocateLarge(int64_t bytes, bool may_be_larger);
   static Buffer* AllocateFromSystem(int64_t capacity);
 
   std::byte* data_;

@@ -20,17 +20,31 @@ inline int ThreadsFor(int64_t work, int64_t grain, int threads) {
   return static_cast<int>(std::clamp<int64_t>(work / grain, 1, threads));
 }
 
+// Keeps a thread that finishes early awake until the others have. OpenMP's own spin is kept short
+// for NumPy's sake, and a thread that sleeps at the barrier delays the next kernel.
+class alignas(64) Team {
+ public:
+  void Begin() { working_.fetch_add(1, std::memory_order_relaxed); }
+  void End();
+
+ private:
+  std::atomic<int> working_ = 0;
+};
+
 // Calls `body(begin, end, thread)` on one contiguous share of [0, count) for each thread, so that
 // successive calls find their share in the same core's cache. OpenMP may grant fewer than
 // `threads`. `body` must not throw.
 template <class Body>
 void ParallelRanges(int64_t count, int threads, const Body& body) {
   if (threads <= 1) return body(int64_t{0}, count, 0);
+  Team team;
 #pragma omp parallel num_threads(threads)
   {
-    const int64_t team = omp_get_num_threads(), thread = omp_get_thread_num();
-    const int64_t begin = count * thread / team, end = count * (thread + 1) / team;
+    team.Begin();
+    const int64_t size = omp_get_num_threads(), thread = omp_get_thread_num();
+    const int64_t begin = count * thread / size, end = count * (thread + 1) / size;
     if (begin < end) body(begin, end, static_cast<int>(thread));
+    team.End();
   }
 }
 
@@ -51,8 +65,10 @@ void ParallelTasks(int64_t count, int threads, const Body& body) {
     shares[share].next.store(count * share / threads, std::memory_order_relaxed);
     shares[share].end = count * (share + 1) / threads;
   }
+  Team team;
 #pragma omp parallel num_threads(threads)
   {
+    team.Begin();
     const int thread = omp_get_thread_num();
     for (int turn = 0; turn < threads; ++turn) {
       Share& share = shares[(thread + turn) % threads];
@@ -61,6 +77,7 @@ void ParallelTasks(int64_t count, int threads, const Body& body) {
         if (task < share.end) body(task, thread);
       }
     }
+    team.End();
   }
 }
 

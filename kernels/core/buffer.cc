@@ -55,14 +55,13 @@ Buffer* TakeLarge(std::vector<Buffer*>::iterator position) {
 }
 
 // Of equal fits the newest, which is the likeliest to be in a cache.
-Buffer* TakeBestFit(int64_t capacity) {
+Buffer* TakeBestFit(int64_t capacity, int64_t most) {
   auto best = large_buffers.end();
-  int64_t best_capacity = 2 * capacity;
   for (auto position = large_buffers.begin(); position != large_buffers.end(); ++position) {
     const int64_t candidate = (*position)->capacity();
-    if (candidate < capacity || candidate > best_capacity) continue;
+    if (candidate < capacity || candidate > most) continue;
     best = position;
-    best_capacity = candidate;
+    most = candidate;
   }
   return best == large_buffers.end() ? nullptr : TakeLarge(best);
 }
@@ -87,6 +86,15 @@ Buffer* Buffer::AllocateFromSystem(int64_t capacity) {
   return new Buffer(data, capacity, data, std::free);
 }
 
+Buffer* Buffer::AllocateLarge(int64_t bytes, bool may_be_larger) {
+  // Linux may promise more memory than it has, and kill the process when it is used.
+  static const int64_t memory = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  if (bytes > memory) RefuseAllocation(bytes, "this machine has " + std::to_string(memory));
+  const int64_t capacity = LargeCapacity(bytes);
+  Buffer* pooled = TakeBestFit(capacity, may_be_larger ? 2 * capacity : capacity);
+  return pooled ? pooled : AllocateFromSystem(capacity);
+}
+
 Ref<Buffer> Buffer::Allocate(int64_t bytes) {
   if (bytes <= kLargestSmall) [[likely]] {
     const int size_class = SmallClass(bytes);
@@ -95,12 +103,11 @@ Ref<Buffer> Buffer::Allocate(int64_t bytes) {
     stats.pooled_bytes -= kAlignment << size_class;
     return stack.buffers[--stack.size];
   }
-  // Linux may promise more memory than it has, and kill the process when it is used.
-  static const int64_t memory = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  if (bytes > memory) RefuseAllocation(bytes, "this machine has " + std::to_string(memory));
-  const int64_t capacity = LargeCapacity(bytes);
-  Buffer* pooled = TakeBestFit(capacity);
-  return pooled ? pooled : AllocateFromSystem(capacity);
+  return AllocateLarge(bytes, true);
+}
+
+Ref<Buffer> Buffer::AllocateLasting(int64_t bytes) {
+  return bytes <= kLargestSmall ? Allocate(bytes) : AllocateLarge(bytes, false);
 }
 
 Ref<Buffer> Buffer::Borrow(void* data, void* owner, void (*release)(void*)) {

@@ -77,9 +77,10 @@ void RunPlan(const Route& route, const Step& step, Memories& memories, const Sca
     own.push_back(memories[read]);
     is_current &= memories[read].buffer == inputs[read]->storage->buffer;
   }
+  const Ref<Buffer> buffer = Buffer::AllocateLasting(route.slots[route.input_count].end);
+  packed = own.emplace_back(buffer, buffer->data());
   own.resize(route.slots.size());
   for (const Step& inner : route.steps) RunPlan(route, inner, own, nullptr);
-  packed = own[route.input_count];
   ++stats.repacks;
   if (Storage* home = packing.home; home && is_current) {
     if (!home->packed) home->packed = std::make_unique<PackedWeights>();

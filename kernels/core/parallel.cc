@@ -2,9 +2,12 @@
 #include "mxlite/parallel.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 namespace mxlite {
 namespace {
+
+constexpr int kPausesPerYield = 256;  // A few microseconds.
 
 // OpenMP keeps a limit for each thread, so each copies ours when it sees a new generation.
 int wanted_count = 0;
@@ -23,6 +26,17 @@ int ThreadCount() {
     applied_generation = generation;
   }
   return omp_get_max_threads();
+}
+
+void Team::End() {
+  working_.fetch_sub(1, std::memory_order_relaxed);
+  // Yielding lets the awaited thread run, if it shares this core.
+  for (int turn = 1; working_.load(std::memory_order_relaxed) > 0; ++turn) {
+    if (turn % kPausesPerYield == 0) sched_yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+  }
 }
 
 void SetThreadCount(int count) {

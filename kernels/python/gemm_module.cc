@@ -42,7 +42,7 @@ EpilogueRecipe ToEpilogue(py::handle tuple) {
 ConvolutionShape ToConvolution(py::handle tuple) {
   ConvolutionShape shape;
   Unpack(tuple, shape.batch, shape.channels, shape.filters, shape.groups, shape.input, shape.output,
-         shape.kernel, shape.stride, shape.dilation, shape.padding);
+         shape.kernel, shape.stride, shape.dilation, shape.padding, shape.is_channels_first);
   return shape;
 }
 

@@ -5,6 +5,7 @@
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include "mxlite/parallel.h"
 #include "python/deferral.h"
 #include "python/ndarray.h"
 
@@ -16,8 +17,18 @@ constexpr int kTypeNumbers[] = {NPY_BOOL,    NPY_INT8,    NPY_INT16,     NPY_INT
                                 NPY_UINT8,   NPY_UINT16,  NPY_UINT32,    NPY_UINT64,    NPY_FLOAT16,
                                 NPY_FLOAT32, NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
 
-// Copying this much takes about as long as a kernel that releases the GIL.
-constexpr int64_t kUnlockedCopyBytes = 1 << 20;
+// About 20 microseconds of copying.
+constexpr int64_t kBytesPerThread = 256 << 10;
+
+void CopyBytes(void* to, const void* from, int64_t bytes) {
+  const auto copy = [&](int64_t begin, int64_t end, int) {
+    std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin,
+                end - begin);
+  };
+  if (bytes < 2 * kBytesPerThread) return copy(0, bytes, 0);
+  const int threads = ThreadsFor(bytes, kBytesPerThread, ThreadCount());
+  WithoutGil([&] { ParallelRanges(bytes, threads, copy); });
+}
 
 PyArrayObject* AsArray(py::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
 
@@ -82,7 +93,12 @@ py::object CopyOf(py::handle object, DType dtype) {
   PyArrayObject* values = RequireArray(object);
   const Spec spec{ShapeOf(values), dtype, nullptr, {}};
   CheckSpec(spec);
-  const Array array = ArrayOn(Buffer::Allocate(spec.bytes()), spec);
+  const Array array = ArrayOn(Buffer::AllocateLasting(spec.bytes()), spec);
+  if (PyArray_ISCARRAY_RO(values) &&
+      PyArray_TYPE(values) == kTypeNumbers[static_cast<int>(dtype)]) {
+    CopyBytes(array.data(), PyArray_DATA(values), spec.bytes());
+    return Wrap(array);
+  }
   const py::object view = NewArray(spec, array.data(), NPY_ARRAY_WRITEABLE);
   if (PyArray_CopyInto(AsArray(view), values) < 0) throw py::error_already_set();
   return Wrap(array);
@@ -161,10 +177,7 @@ py::object CopyToNumPy(const Array& array) {
     return copy;
   }
   const Ref<Buffer> held = array.storage->buffer;
-  const auto copy_bytes = [to = PyArray_DATA(AsArray(copy)), from = array.data(), &spec] {
-    std::memcpy(to, from, spec.bytes());
-  };
-  spec.bytes() < kUnlockedCopyBytes ? copy_bytes() : WithoutGil(copy_bytes);
+  CopyBytes(PyArray_DATA(AsArray(copy)), array.data(), spec.bytes());
   return copy;
 }
 

@@ -47,14 +47,14 @@ class AttentionPlan final : public Plan {
     const Epilogue epilogue =
         scores_.Prepare(length_, inputs, context.arguments, scratch + vectors_);
     const float* mask = scores_.Residual(inputs);
-    std::vector<int64_t> packed_head(threads_, -1);
+    std::vector<Held> packed_head(threads_);
     ParallelTasks(heads_ * parts_, threads_, [&](int64_t task, int thread) {
       float* own = scratch + thread * own_size_;
       const int64_t head = task / parts_, part = task % parts_;
       const auto at = [&](const void* data, const Stack& stack, int64_t row) {
         return static_cast<const float*>(data) + Offset(stack, head, row);
       };
-      if (std::exchange(packed_head[thread], head) != head) {
+      if (std::exchange(packed_head[thread].index, head) != head) {
         packer_.Pack(own, at(inputs[1], shape_.keys, 0), keys_);
         packer_.Pack(own + packed_values_, at(inputs[2], shape_.values, 0), values_);
       }
@@ -90,7 +90,7 @@ class AttentionPlan final : public Plan {
         .rows = rows,
         .row_count = count,
         .segments = &segment,
-        .segment_count = 1,
+        .segments_end = &segment + 1,
         .depth = right.rows,
         .panels = panels,
         .panel_depth = right.rows,

@@ -45,7 +45,9 @@ class Staging {
       extents_[axis] = shape.input[axis] + 2 * shape.padding[axis];
   }
 
-  bool is_needed() const { return bfloat16_ || extents_ != shape_.input; }
+  bool is_needed() const {
+    return bfloat16_ || shape_.is_channels_first || extents_ != shape_.input;
+  }
   int64_t words() const { return shape_.batch * extents_[0] * Stride(0); }
 
   ProductShape Windows() const {
@@ -98,7 +100,13 @@ class Staging {
         const int64_t source = (sample * shape_.input[0] + z) * shape_.input[1] + y;
         const float* from = image + source * shape_.input[2] * shape_.channels;
         std::fill_n(to, margin, 0.0f);
-        if (bfloat16_) {
+        if (shape_.is_channels_first) {
+          const int64_t pixels = shape_.input[0] * shape_.input[1] * shape_.input[2];
+          from = image + sample * shape_.channels * pixels +
+                 (z * shape_.input[1] + y) * shape_.input[2];
+          copy_(to + margin, from,
+                {shape_.input[2], shape_.channels, shape_.channels, 1, 1, pixels});
+        } else if (bfloat16_) {
           loops_.pair_bfloat16(to + margin, from, from + 1, 2, filled);
         } else {
           std::copy_n(from, filled, to + margin);
@@ -114,6 +122,7 @@ class Staging {
   }
 
   const TileLoops& loops_ = ActiveTable<TileLoops>();
+  PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));
   ConvolutionShape shape_;
   bool bfloat16_;
   int64_t pixel_words_;

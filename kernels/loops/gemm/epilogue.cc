@@ -48,6 +48,12 @@ int64_t EpilogueRecipe::ScratchFloats(int64_t channels) {
 Epilogue EpilogueRecipe::Prepare(int64_t channels, Inputs inputs, const Scalar* arguments,
                                  float* scratch) const {
   const int64_t size = VectorFloats(channels);
+  // A network's parameters have long left the caches, so all of them are asked for at once.
+  for (const Stage& stage : stages) {
+    for (int64_t i = 0; stage.operand.per_channel && i < channels; i += kWidestVector) {
+      __builtin_prefetch(static_cast<const float*>(inputs[stage.operand.input]) + i);
+    }
+  }
   const int vectors = activation == Activation::kLeaky ? 4 : 3;
   for (int vector = 0; vector < vectors; ++vector) {
     std::fill_n(scratch + vector * size, size, kInitialValues[vector]);

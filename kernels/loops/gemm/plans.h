@@ -19,6 +19,7 @@ struct ConvolutionShape {
 
   int64_t batch, channels, filters, groups;
   Axes input, output, kernel, stride, dilation, padding;
+  bool is_channels_first;  // Of the input. Only the direct method in float32 takes that.
 };
 
 // A layer's plan, and the plan that packs its dense weights into `packed_bytes`.

@@ -6,17 +6,13 @@
 namespace mxlite::loops {
 namespace {
 
-int64_t Tune(const char* name, int64_t fallback) {
-  const char* v = getenv(name);
-  return v ? atol(v) : fallback;
-}
-#define kMaxChunkDepth Tune("KC", 512)
+constexpr int64_t kMaxChunkDepth = 512;
 // A block's panels and those being fetched for the next block take half of the cache.
-#define kBlockWords Tune("BW", 32 << 10)
+constexpr int64_t kBlockWords = 32 << 10;
 // A block that packs its own panels is taller, to spread that cost.
 constexpr int64_t kMaxBlockRows = 40 * kTileRows, kMaxPackingRows = 100 * kTileRows;
 // Enough that the last task leaves the other threads idle only briefly.
-#define kTasksPerThread Tune("TPT", 8)
+constexpr int64_t kTasksPerThread = 8;
 // In multiply-adds: about 10 microseconds.
 constexpr int64_t kThreadGrain = 400'000;
 
@@ -34,6 +30,9 @@ Product::Product(ProductShape shape, int threads)
   const int64_t work =
       batch_ * std::max<int64_t>(rows_, kTileRows) * depth_ * RoundUp(shape_.columns, loops_.lanes);
   threads_ = ThreadsFor(work, kThreadGrain, threads);
+  // Threads that share out rows find them in their own caches, where the last layer left them, but
+  // each must read all of the weights.
+  by_columns_ = shape_.columns * depth_ > rows_ * (depth_ + shape_.columns);
   SplitDepth();
   SplitOutput();
   block_floats_ = shape_.unpacked ? RoundUp(chunks_[0].depth * block_columns_, 16) : 0;
@@ -72,7 +71,7 @@ void Product::SplitOutput() {
     if (threads_ == 1 || batch_ * row_blocks_ * column_blocks_ >= wanted) break;
     // Cutting the longer side reads the smaller operand more often.
     const bool can_cut_rows = block_rows_ > 2 * kTileRows;
-    const bool prefers_columns = shape_.unpacked || (columns > rows_ && block_columns_ > 2 * panel);
+    const bool prefers_columns = shape_.unpacked || (by_columns_ && block_columns_ > 2 * panel);
     if (block_columns_ > panel && (prefers_columns || !can_cut_rows)) {
       block_columns_ = EvenBlock(columns, RoundUp(block_columns_ / 2, panel), panel);
     } else if (can_cut_rows) {
@@ -89,9 +88,8 @@ Product::Task Product::TaskAt(int64_t index) const {
   if (index != 0) {
     batch = index / (row_blocks_ * column_blocks_);
     index -= batch * row_blocks_ * column_blocks_;
-    const bool by_columns = shape_.columns > rows_;
-    row = (by_columns ? index % row_blocks_ : index / column_blocks_) * block_rows_;
-    column = (by_columns ? index / row_blocks_ : index % column_blocks_) * block_columns_;
+    row = (by_columns_ ? index % row_blocks_ : index / column_blocks_) * block_rows_;
+    column = (by_columns_ ? index / row_blocks_ : index % column_blocks_) * block_columns_;
   }
   const int64_t column_stride = shape_.unpacked ? shape_.unpacked->column_stride : depth_;
   return {batch,
@@ -127,7 +125,7 @@ void Product::Run(const Arrays& arrays) const {
           .rows = rows,
           .row_count = task.row_count,
           .segments = chunk.segments.data(),
-          .segment_count = std::ssize(chunk.segments),
+          .segments_end = chunk.segments.data() + chunk.segments.size(),
           .depth = chunk.depth,
           .panels = arrays.right + task.right,
           .panel_depth = is_layer ? depth_ : chunk.depth,

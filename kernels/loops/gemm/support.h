@@ -44,6 +44,11 @@ class ScratchLayout {
   int64_t size_ = 0;
 };
 
+// Which part of the work a thread has prepared in its scratch, on a cache line of its own.
+struct alignas(64) Held {
+  int64_t index = -1;
+};
+
 // While it lives, this thread takes subnormal numbers as zero. Some x86 processors are a hundred
 // times slower on them, and trained weights do decay that far.
 class SubnormalsAsZero {

@@ -33,8 +33,7 @@ struct Segment {
 struct Block {
   const float* const* rows;
   int64_t row_count;
-  const Segment* segments;
-  int64_t segment_count;
+  const Segment *segments, *segments_end;
   int64_t depth;  // The segments' total length.
 
   // The first panel, the rows that each panel has in all, and the first of them to be used.

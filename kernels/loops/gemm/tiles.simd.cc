@@ -29,20 +29,20 @@ struct Bfloat16 {
   }
 };
 
-// Where a tile lies in its block.
-struct Tile {
-  int64_t row, column;
-  const float* panel;
-  // The tiles of a panel fetch its successor between them, so weights stream in while we compute.
-  const char* prefetch;
-  int64_t prefetch_step;
+// Some rows of a block, and adjacent panels of one width.
+struct Strip {
+  int64_t row, column, end_column;
+  // The strips of a block fetch the next block's panels between them, so that weights stream in
+  // while we compute. This is how far ahead, in bytes, and the step for every two rows of a panel.
+  int64_t prefetch_distance, prefetch_step;
 };
 
 // The last columns of a block may end within a vector.
-[[gnu::noinline]] void FinishRagged(const Block& block, const Tile& tile, int rows, int vectors,
-                                    const Floats* sums) {
-  for (int64_t row = tile.row; row < tile.row + rows; ++row) {
-    for (int64_t column = tile.column; column < tile.column + vectors * kLanes; column += kLanes) {
+[[gnu::noinline]] void FinishRagged(const Block& block, int64_t first_row, int64_t first_column,
+                                    int rows, int vectors, const Floats* sums) {
+  for (int64_t row = first_row; row < first_row + rows; ++row) {
+    for (int64_t column = first_column; column < first_column + vectors * kLanes;
+         column += kLanes) {
       const int64_t count = block.columns - column < kLanes ? block.columns - column : kLanes;
       float* out = block.out + row * block.out_stride + column;
       Floats sum[1][1] = {{*sums++}};
@@ -57,28 +57,22 @@ struct Tile {
   }
 }
 
-template <class Type, int kRows, int kVectors>
-void MultiplyTile(const Block& block, const Tile& tile) {
-  constexpr int kColumns = kVectors * kLanes;
-  float* const out = block.out + tile.row * block.out_stride + tile.column;
-  const float* const residual =
-      block.residual ? block.residual + tile.row * block.residual_stride + tile.column : nullptr;
-  // The tile below this one: a shallow product would finish before its own lines arrived.
+// Calls `use(row, address)` for each row of a tile.
+template <int kRows, class T, class Use>
+MXLITE_INLINE void ForEachRow(T* address, int64_t stride, const Use& use) {
   MXLITE_UNROLL
-  for (int row = kRows; row < 2 * kRows; ++row) {
-    for (int column = 0; column < kColumns; column += kLineWords) {
-      __builtin_prefetch(out + row * block.out_stride + column);
-      if (residual) __builtin_prefetch(residual + row * block.residual_stride + column);
-    }
+  for (int row = 0; row < kRows; ++row, address += stride) {
+    asm("" : "+r"(address));  // Or GCC would keep every row's address on the stack.
+    use(row, address);
   }
+}
 
-  Floats sums[kRows][kVectors] = {};
-  const float* panel = tile.panel;
-  const char* prefetch = tile.prefetch;
-  const int64_t prefetch_step = tile.prefetch_step;
-  const float* rows[kRows];
-  MXLITE_UNROLL
-  for (int row = 0; row < kRows; ++row) rows[row] = block.rows[tile.row + row];
+template <class Type, int kRows, int kVectors>
+MXLITE_INLINE void SumProducts(Floats (&sums)[kRows][kVectors], const float* const (&rows)[kRows],
+                               const Block& block, const float* panel, const Strip& strip) {
+  constexpr int kColumns = kVectors * kLanes;
+  const char* prefetch = reinterpret_cast<const char*>(panel) + strip.prefetch_distance;
+  const int64_t prefetch_step = strip.prefetch_step;
   const auto step = [&](int64_t at) __attribute__((always_inline)) {
     Floats right[kVectors];
     MXLITE_UNROLL
@@ -93,89 +87,119 @@ void MultiplyTile(const Block& block, const Tile& tile) {
       }
     }
   };
-  for (int64_t index = 0; index < block.segment_count; ++index) {
-    int64_t at = block.segments[index].offset;
-    const int64_t end = at + block.segments[index].length;
-    for (; at + 2 <= end; at += 2) {
+  for (const Segment* segment = block.segments; segment != block.segments_end; ++segment) {
+    int64_t at = segment->offset;
+    const int64_t end = at + segment->length;
+    while (at < end - 3) {
       MXLITE_UNROLL
-      for (int column = 0; column < kColumns; column += kLineWords, prefetch += prefetch_step) {
+      for (int column = 0; column < kColumns; column += kLineWords, prefetch += 2 * prefetch_step) {
         __builtin_prefetch(prefetch, 0, 2);
+        __builtin_prefetch(prefetch + prefetch_step, 0, 2);
       }
-      step(at);
-      step(at + 1);
+      step(at), step(at + 1), step(at + 2), step(at + 3);
+      at += 4;
       asm("" : "+r"(panel), "+r"(prefetch), "+r"(at));  // Or GCC works out their last values anew.
     }
-    if (at < end) step(at);
-  }
-
-  const auto each = [&](const auto& use) __attribute__((always_inline)) {
-    MXLITE_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      MXLITE_UNROLL
-      for (int vector = 0; vector < kVectors; ++vector) use(sums[row][vector], row, vector);
+    while (at < end) {
+      step(at++);
+      asm("" : "+r"(panel), "+r"(at));
     }
-  };
-  if (tile.column + kColumns > block.columns) {
-    Floats spilled[kRows * kVectors];
-    each([&](Floats sum, int row, int vector) { spilled[row * kVectors + vector] = sum; });
-    return FinishRagged(block, tile, kRows, kVectors, spilled);
   }
-  const int64_t stride = block.out_stride;
-  if (block.accumulates) {
-    each([&](Floats& sum, int row, int vector) {
-      sum += Load(out + row * stride + vector * kLanes);
-    });
-  }
-  if (block.epilogue) {
-    Finish(sums, *block.epilogue, block.first_channel + tile.column, residual,
-           [&](int row, int vector) {
-             return Load(residual + row * block.residual_stride + vector * kLanes);
-           });
-  }
-  each([&](Floats sum, int row, int vector) { Store(out + row * stride + vector * kLanes, sum); });
 }
 
-using TileFunction = void (*)(const Block&, const Tile&);
+template <class Type, int kRows, int kVectors>
+void MultiplyStrip(const Block& block, const Strip& strip) {
+  constexpr int kColumns = kVectors * kLanes;
+  const float* rows[kRows];
+  MXLITE_UNROLL
+  for (int row = 0; row < kRows; ++row) rows[row] = block.rows[strip.row + row];
+  const int64_t out_stride = block.out_stride, residual_stride = block.residual_stride;
+  const float* panel =
+      block.panels + strip.column * block.panel_depth + block.first_panel_row * kColumns;
+  float* const out_row = block.out + strip.row * out_stride;
+  const float* const residual_row =
+      block.residual ? block.residual + strip.row * residual_stride : nullptr;
+  const auto prefetch = [](int, const float* address) {
+    for (int column = 0; column < kColumns; column += kLineWords)
+      __builtin_prefetch(address + column);
+  };
+  for (int64_t column = strip.column; column < strip.end_column; column += kColumns) {
+    float* const out = out_row + column;
+    // The tile below this one: a shallow product would finish before its own lines arrived.
+    ForEachRow<kRows>(out + kRows * out_stride, out_stride, prefetch);
+    if (residual_row)
+      ForEachRow<kRows>(residual_row + column + kRows * residual_stride, residual_stride, prefetch);
+
+    Floats sums[kRows][kVectors] = {};
+    SumProducts<Type>(sums, rows, block, panel, strip);
+    panel += kColumns * block.panel_depth;
+
+    const auto each = [&](float* first, int64_t stride,
+                          const auto& use) __attribute__((always_inline)) {
+      ForEachRow<kRows>(first, stride, [&](int row, float* address) __attribute__((always_inline)) {
+        MXLITE_UNROLL
+        for (int vector = 0; vector < kVectors; ++vector)
+          use(sums[row][vector], address + vector * kLanes);
+      });
+    };
+    const auto store = [](Floats sum, float* address) { Store(address, sum); };
+    if (column + kColumns > block.columns) {
+      Floats spilled[kRows * kVectors];
+      each(reinterpret_cast<float*>(spilled), kColumns, store);
+      return FinishRagged(block, strip.row, column, kRows, kVectors, spilled);
+    }
+    if (block.accumulates)
+      each(out, out_stride, [](Floats& sum, float* address) { sum += Load(address); });
+    if (block.epilogue) {
+      Finish(sums, *block.epilogue, block.first_channel + column, residual_row,
+             [&](int row, int vector) {
+               return Load(residual_row + column + row * residual_stride + vector * kLanes);
+             });
+    }
+    each(out, out_stride, store);
+  }
+}
+
+using StripFunction = void (*)(const Block&, const Strip&);
 
 // Indexed by (rows - 1) * kPanelVectors + vectors - 1.
 template <class Type, int... kIndex>
-constexpr auto TileFunctions(std::integer_sequence<int, kIndex...>) {
+constexpr auto StripFunctions(std::integer_sequence<int, kIndex...>) {
   struct {
-    TileFunction functions[sizeof...(kIndex)];
-  } table{{MultiplyTile<Type, kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...}};
+    StripFunction functions[sizeof...(kIndex)];
+  } table{{MultiplyStrip<Type, kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...}};
   return table;
 }
 
-// The left tile stays in the first-level cache while the panels stream past it.
+// A strip's left rows stay in the first-level cache while the panels stream past them.
 template <class Type>
 void Multiply(const Block& block) {
   static constexpr auto kTable =
-      TileFunctions<Type>(std::make_integer_sequence<int, kTileRows * kPanelVectors>{});
+      StripFunctions<Type>(std::make_integer_sequence<int, kTileRows * kPanelVectors>{});
   // Rows are shared out evenly, since a tile of under four cannot hide the multiply-add's latency.
-  const int32_t tiles = static_cast<int32_t>((block.row_count + kTileRows - 1) / kTileRows);
-  const int32_t short_rows = static_cast<int32_t>(block.row_count) / tiles;
-  const int32_t tall_tiles = static_cast<int32_t>(block.row_count) % tiles;
-  const int64_t step = block.prefetch_distance == 0 ? 0 : tiles == 1 ? 64 : (127 + tiles) / tiles;
-  const int64_t share = block.depth / tiles;
-  Tile tile{0, 0, nullptr, nullptr, step};
-  for (int32_t index = 0; index < tiles; ++index) {
-    const int rows = short_rows + (index < tall_tiles);
-    for (tile.column = 0; tile.column < block.columns; tile.column += kPanelColumns) {
-      const int64_t rest = (block.columns - tile.column + kLanes - 1) / kLanes;
-      const int64_t vectors = rest < kPanelVectors ? rest : kPanelVectors;
-      tile.panel =
-          block.panels + tile.column * block.panel_depth + block.first_panel_row * vectors * kLanes;
-      const int64_t ahead = step ? block.prefetch_distance + index * share * vectors * kLanes : 0;
-      tile.prefetch = reinterpret_cast<const char*>(tile.panel + ahead);
-      kTable.functions[(rows - 1) * kPanelVectors + vectors - 1](block, tile);
-    }
+  const int32_t strips = static_cast<int32_t>((block.row_count + kTileRows - 1) / kTileRows);
+  const int32_t short_rows = static_cast<int32_t>(block.row_count) / strips;
+  const int32_t tall_strips = static_cast<int32_t>(block.row_count) % strips;
+  const int64_t step = block.prefetch_distance == 0 ? 0
+                       : strips == 1                ? 64
+                                                    : (127 + strips) / strips;
+  const int64_t share = step ? block.depth / strips * kPanelColumns : 0;
+  const int64_t vectors = (block.columns + kLanes - 1) / kLanes;
+  const int64_t whole = vectors / kPanelVectors * kPanelColumns, rest = vectors % kPanelVectors;
+  int64_t row = 0;
+  for (int32_t index = 0; index < strips; ++index) {
+    const int rows = short_rows + (index < tall_strips);
+    const StripFunction* functions = kTable.functions + (rows - 1) * kPanelVectors;
+    const int64_t ahead = (block.prefetch_distance + index * share) * int64_t{sizeof(float)};
+    if (whole) functions[kPanelVectors - 1](block, {row, 0, whole, ahead, step});
+    if (rest) functions[rest - 1](block, {row, whole, block.columns, ahead, step});
     if (block.epilogue && NeedsActivateRow(*block.epilogue)) {
-      for (int64_t row = tile.row; row < tile.row + rows; ++row) {
-        ActivateRow(block.out + row * block.out_stride, block.columns, *block.epilogue,
+      for (int64_t done = row; done < row + rows; ++done) {
+        ActivateRow(block.out + done * block.out_stride, block.columns, *block.epilogue,
                     block.first_channel);
       }
     }
-    tile.row += rows;
+    row += rows;
   }
 }
 

@@ -9,17 +9,12 @@
 namespace mxlite::loops {
 namespace {
 
-int64_t Tune(const char* name, int64_t fallback) {
-  const char* v = getenv(name);
-  return v ? atol(v) : fallback;
-}
-#define kBlockFilters Tune("WF", 64)
+constexpr int64_t kBlockFilters = 64;
+constexpr int64_t kSumRow = kBlockFilters + 16;  // With room for a remainder.
 // More tiles reuse each weight more often, and fewer keep their own planes in the second cache.
-constexpr int64_t kMaxBlockTiles = 8 * kTileRows;
-#define kSmallTiles Tune("WT", 18)
-#define kLargeTiles Tune("WL", 48)
+constexpr int64_t kMaxBlockTiles = 8 * kTileRows, kCachedBlockTiles = 3 * kTileRows;
 // Transformed weights of up to this many floats are served quickly enough by the last cache.
-#define kCachedWeights Tune("WC", 256 << 10)
+constexpr int64_t kCachedWeights = 256 << 10;
 constexpr int64_t kTasksPerThread = 2;
 
 const WinogradTransforms& TransformsFor(int tile) {
@@ -69,7 +64,7 @@ class WinogradPlan final : public Plan {
         zeros_(std::max(shape.channels, shape.filters)) {
     const int64_t points = side_ * side_;
     const bool is_cached = points * weight_stride <= kCachedWeights;
-    tile_blocks_ = DivideUp(tiles_, is_cached ? kSmallTiles : kLargeTiles);
+    tile_blocks_ = DivideUp(tiles_, is_cached ? kCachedBlockTiles : kMaxBlockTiles);
     const int64_t wanted = DivideUp(threads == 1 ? 1 : kTasksPerThread * threads, filter_blocks_);
     tile_blocks_ = std::max(tile_blocks_, std::min(wanted, DivideUp(tiles_, kTileRows)));
     // Whole blocks for each thread, where a little more cutting achieves that.
@@ -78,7 +73,7 @@ class WinogradPlan final : public Plan {
 
     const int64_t block_tiles = DivideUp(tiles_, tile_blocks_);
     input_stride_ = PlaneStride(block_tiles * shape.channels);
-    sum_stride_ = PlaneStride(block_tiles * sum_row_);
+    sum_stride_ = PlaneStride(block_tiles * kSumRow);
     ScratchLayout own, all;
     own.Reserve(points * input_stride_);
     sums_ = own.Reserve(points * sum_stride_);
@@ -96,17 +91,18 @@ class WinogradPlan final : public Plan {
         static_cast<const float*>(inputs[0]), static_cast<const float*>(inputs[1]),
         epilogue_.Residual(inputs), static_cast<float*>(outputs[0]),
         epilogue_.Prepare(shape_.filters, inputs, context.arguments, scratch + vectors_)};
-    std::vector<int64_t> transformed(threads_, -1);  // The block of tiles that each thread holds.
+    std::vector<Held> transformed(threads_);
     std::atomic<bool> is_finite = true;
     ParallelTasks(tile_blocks_ * filter_blocks_, threads_, [&](int64_t task, int thread) {
       const SubnormalsAsZero mode;
       float* own = scratch + thread * own_size_;
       const int64_t block = task / filter_blocks_, filter_block = task % filter_blocks_;
       const Range tiles{tiles_ * block / tile_blocks_, tiles_ * (block + 1) / tile_blocks_};
-      const int64_t first = filter_block * (sum_row_ - 16);
+      const int64_t first = filter_block * kBlockFilters;
       const bool is_last = filter_block + 1 == filter_blocks_;
-      const Range filters{first, is_last ? shape_.filters : first + sum_row_ - 16};
-      if (std::exchange(transformed[thread], block) != block) TransformInputs(arrays, tiles, own);
+      const Range filters{first, is_last ? shape_.filters : first + kBlockFilters};
+      if (std::exchange(transformed[thread].index, block) != block)
+        TransformInputs(arrays, tiles, own);
       Multiply(arrays, tiles, filters, own);
       if (!TransformOutputs(arrays, tiles, filters, own)) is_finite = false;
     });
@@ -163,7 +159,7 @@ class WinogradPlan final : public Plan {
           .rows = rows,
           .row_count = count,
           .segments = &segment,
-          .segment_count = 1,
+          .segments_end = &segment + 1,
           .depth = channels,
           .panels = arrays.weights + point * weight_stride_ + filters.begin * channels,
           .panel_depth = channels,
@@ -172,7 +168,7 @@ class WinogradPlan final : public Plan {
                                                   : (next_filters - filters.begin) * channels -
                                                         last_point * weight_stride_,
           .out = own + sums_ + point * sum_stride_,
-          .out_stride = sum_row_,
+          .out_stride = kSumRow,
       });
     }
   }
@@ -180,7 +176,7 @@ class WinogradPlan final : public Plan {
   bool TransformOutputs(const Arrays& arrays, Range tiles, Range filters, float* own) const {
     bool is_finite = true;
     const float* sums = own + sums_;
-    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, sums += sum_row_) {
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, sums += kSumRow) {
       float* pixels[kMaxPatchSide * kMaxPatchSide];
       const float* residuals[kMaxPatchSide * kMaxPatchSide];
       ForEachPixel(tile, tile_, shape_.output, {}, [&](int index, int64_t pixel) {
@@ -216,7 +212,6 @@ class WinogradPlan final : public Plan {
   }
 
   const TileLoops& loops_ = ActiveTable<TileLoops>();
-  const int64_t sum_row_ = kBlockFilters + 16;
   ConvolutionShape shape_;
   EpilogueRecipe epilogue_;
   LayerPlans direct_;

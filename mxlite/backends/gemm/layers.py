@@ -37,6 +37,7 @@ class Geometry(NamedTuple):
     stride: Shape = (1, 1, 1)
     dilation: Shape = (1, 1, 1)
     padding: Shape = (0, 0, 0)
+    is_channels_first: bool = False
 
 
 class Method(NamedTuple):
@@ -45,6 +46,7 @@ class Method(NamedTuple):
     name: str
     make: Callable[[Recipe], "LayerPlans"]
     reads_dense_weights: bool = False
+    reads_dense_image: bool = False
     note: str = ""
 
 
@@ -76,7 +78,7 @@ def _plan(method: Method, chain: Node, call: Call) -> Plan:
         epilogue.absorb(follower)
     native, pack, nbytes = method.make(epilogue.recipe)
     packed = Packed(pack, [dense_weight], nbytes, (method.name, getattr(layer.op, "num_group", 1), is_image))
-    inputs: list[Input | Packed] = [Input(data.position, image), packed]
+    inputs: list[Input | Packed] = [Input(data.position, data.spec if method.reads_dense_image else image), packed]
     inputs += [*[dense_weight] * method.reads_dense_weights, *epilogue.inputs]
     rule = declining(functools.partial(_plan, method))
     return Plan(native, method.name, inputs, [epilogue.output], fuses=rule, note=method.note)
@@ -131,7 +133,11 @@ def winograd(op: Convolution, call: Call) -> Plan | Decline:
     if note is None:
         note = "bfloat16 was asked for, but it stays in float32: Winograd's method is faster still"
     method = Method(
-        f"winograd_{tile}x{tile}", lambda recipe: _core.gemm.winograd(geometry, recipe, tile, call.threads), True, note
+        f"winograd_{tile}x{tile}",
+        lambda recipe: _core.gemm.winograd(geometry, recipe, tile, call.threads),
+        True,
+        False,
+        note,
     )
     return _alone(method, op, call)
 
@@ -160,6 +166,10 @@ def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
     if padded > 64 * (math.prod(geometry.input) + math.prod(geometry.output)):
         return Decline(f"padding by {geometry.padding} would take far more memory than the image")
     note = _why_float32(geometry, call)
-    make = functools.partial(_core.gemm.direct, geometry)
+    # A photo is copied anyway to pad it, and that copy can interleave its few channels.
+    is_photo = note is not None and geometry.channels <= 4 and any(geometry.padding) and not call.inputs[0].layout
+    make = functools.partial(_core.gemm.direct, geometry._replace(is_channels_first=is_photo))
     name = "direct_bfloat16" if note is None else "direct"
-    return _alone(Method(name, lambda recipe: make(recipe, note is None, call.threads), note=note or ""), op, call)
+    return _alone(
+        Method(name, lambda recipe: make(recipe, note is None, call.threads), False, is_photo, note or ""), op, call
+    )
