@@ -9,49 +9,53 @@ namespace {
 
 using Role = DescribedRoute::Role;
 
-// Results that nothing has absorbed, oldest first. They are computed even if the user drops them,
-// so that timings stay true. A thread has at most one here that is not a view.
-std::vector<Ref<Storage>>& open_results = *new std::vector<Ref<Storage>>;
-constexpr size_t kMaxOpenResults = 64;
+// Results that no chain has absorbed, oldest first. They are computed even if the user drops them,
+// so that timings stay true. Of a thread's chains, all but the newest have ended.
+std::vector<Ref<Storage>>& queue = *new std::vector<Ref<Storage>>;
+// Each kernel drives the interpreter out of the caches, so ended chains run several in a row.
+constexpr int kChainsInARow = 8;
+constexpr size_t kMaxQueued = 64;
 
 // The words of a chain's key, beside route ids. No call's key starts with kChainKey.
 constexpr uint64_t kChainKey = 0, kComputed = 0, kRepeated = ~uint64_t{0};
 constexpr size_t kMaxChainInputs = 8;
 
-void Close(const Storage& storage) {
-  std::erase_if(open_results, [&](const Ref<Storage>& open) { return open.get() == &storage; });
+void Dequeue(const Storage& storage) {
+  std::erase_if(queue, [&](const Ref<Storage>& result) { return result.get() == &storage; });
 }
 
-// A failure is left for whoever reads the result, since it is not the present call's.
-void ComputeQuietly(Storage& storage, const char* cause) {
-  try {
-    BeforeRead(storage, cause);
-  } catch (const std::exception&) {
-    if (!storage.pending) throw;  // It came from the profile, not from the work.
+// Runs the queued chains that are `due`, oldest first, and returns the first failure.
+template <class Due>
+std::exception_ptr RunQueued(const Due& due, const char* cause) {
+  std::exception_ptr failure;
+  while (true) {
+    const auto next = std::ranges::find_if(queue, [&](const Ref<Storage>& result) {
+      return !result->pending || due(*Recipe::Of(*result));
+    });
+    if (next == queue.end()) return failure;
+    const Ref<Storage> result = *next;
+    queue.erase(next);
+    if (!result->pending) continue;
+    if (const auto failed = Recipe::Of(*result)->Compute(cause); !failure) failure = failed;
   }
 }
 
-// True if there was one that `is_due`.
-template <class IsDue>
-bool ComputeOneOpen(const IsDue& is_due, const char* cause) {
-  std::erase_if(open_results, [](const Ref<Storage>& open) { return !open->pending; });
-  const auto due = std::ranges::find_if(open_results, is_due);
-  if (due == open_results.end()) return false;
-  ComputeQuietly(*Ref<Storage>(*due), cause);
-  return true;
+bool IsOursAndEnded(const Recipe& recipe) {
+  return recipe.has_ended && recipe.owner == std::this_thread::get_id();
 }
 
 // A pending result, seen whole though perhaps in another shape. Absorbing a chain twice would
 // compute it twice, where a view costs nothing.
 bool IsAbsorbable(const Array& array) {
   const Recipe* recipe = Recipe::Of(*array.storage);
-  return recipe && recipe->is_waiting() && (recipe->is_view() || !recipe->is_absorbed) &&
+  return recipe && recipe->is_waiting() && !recipe->has_ended && (recipe->is_view() || !recipe->is_absorbed) &&
          array.strides.empty() && Product(array.shape) == Product(recipe->spec().shape);
 }
 
 // Whether another input is a pending function of this one alone, as in `y * sigmoid(y)`.
 bool IsRepeated(const Array& array, const Invocation& invocation) {
-  return array.storage->pending && std::ranges::any_of(invocation.inputs, [&](const Array* other) {
+  const Recipe* recipe = Recipe::Of(*array.storage);
+  return recipe && recipe->is_absorbed && std::ranges::any_of(invocation.inputs, [&](const Array* other) {
            if (!IsAbsorbable(*other)) return false;
            const std::vector<Array>& inputs = Recipe::Of(*other->storage)->inputs();
            return inputs.size() == 1 && inputs[0].storage == array.storage &&
@@ -89,7 +93,10 @@ Chain FindChain(const Invocation& invocation, DescribedRoute& route) {
   for (const Array* input : invocation.inputs) {
     const bool is_repeated = IsRepeated(*input, invocation);
     chain.repeated |= uint64_t{is_repeated} << parts.size();
-    const bool is_part = !is_repeated && IsAbsorbable(*input);
+    // In place, only the destination's own chain can go on.
+    const bool is_eligible =
+        invocation.destinations.empty() || input->storage == invocation.destinations[0]->storage;
+    const bool is_part = is_eligible && !is_repeated && IsAbsorbable(*input);
     parts.push_back(is_part ? &Recipe::Of(*input->storage)->chain() : nullptr);
     key.Add(is_repeated ? kRepeated : is_part ? parts.back()->id : kComputed);
   }
@@ -105,30 +112,49 @@ Chain FindChain(const Invocation& invocation, DescribedRoute& route) {
   return {};
 }
 
-// True if any had to be computed.
-bool ComputeUnabsorbed(const Invocation& invocation, const DescribedRoute& chain) {
-  for (size_t index = 0; index < invocation.inputs.size(); ++index) {
-    Storage& storage = *invocation.inputs[index]->storage;
-    if (!storage.pending || (index < kMaxChainInputs && chain.absorbed >> index & 1)) continue;
-    const std::string cause =
-        chain.refusal.empty() ? invocation.signature.name + " read it" : chain.refusal;
-    ComputePending(storage, cause.c_str());
-    return true;
-  }
-  return false;
+bool Absorbs(const DescribedRoute& chain, size_t input) {
+  return input < kMaxChainInputs && chain.absorbed >> input & 1;
 }
 
-// Makes way for a call that is about to wait. True if anything had to be computed.
-bool MakeWay(const Invocation& invocation, const DescribedRoute& chain) {
-  const auto is_due = [&](const Ref<Storage>& open) {
-    const auto is_it = [&](const Array* input) { return input->storage == open; };
-    if (std::ranges::any_of(invocation.inputs, is_it)) return false;
-    const Recipe& recipe = *Recipe::Of(*open);
-    if (open_results.size() >= kMaxOpenResults) return true;
-    if (recipe.owner != std::this_thread::get_id()) return false;
-    return open->references() == 1 || (!recipe.is_view() && chain.role != Role::kView);
-  };
-  return ComputeOneOpen(is_due, (invocation.signature.name + " began another chain").c_str());
+// Ends the chains whose results a call reads without absorbing them. They are computed now unless
+// the call itself `waits`. True if one was.
+bool EndUnabsorbed(const Invocation& invocation, const DescribedRoute& chain, bool waits) {
+  Storage* due = nullptr;
+  for (size_t index = 0; index < invocation.inputs.size(); ++index) {
+    Storage& storage = *invocation.inputs[index]->storage;
+    Recipe* recipe = Recipe::Of(storage);
+    if (!recipe || Absorbs(chain, index)) continue;
+    // An intermediate must come before the chain that absorbed it, or that would compute it too.
+    if (recipe->is_absorbed) {
+      ComputePending(storage, (invocation.signature.name + " read it").c_str());
+      return true;
+    }
+    if (!due && !(waits && recipe->is_waiting())) due = &storage;
+  }
+  for (size_t index = 0; index < invocation.inputs.size(); ++index) {
+    Recipe* recipe = Recipe::Of(*invocation.inputs[index]->storage);
+    if (!recipe || Absorbs(chain, index)) continue;
+    recipe->End([&] {
+      return chain.refusal.empty() ? invocation.signature.name + " read it" : chain.refusal;
+    });
+  }
+  if (due) ComputePending(*due, "");
+  return due;
+}
+
+// Ends what a new chain displaces: the thread's last one, and views that were dropped unused.
+void MakeWay(const Invocation& invocation, const Recipe& newest) {
+  int ended = 0;
+  for (const Ref<Storage>& result : queue) {
+    Recipe* recipe = Recipe::Of(*result);
+    if (!recipe || recipe->owner != std::this_thread::get_id() || recipe == &newest) continue;
+    if (result->references() == 1 || !(newest.is_view() || recipe->is_view())) {
+      recipe->End([&] { return invocation.signature.name + " began another chain"; });
+    }
+    ended += recipe->has_ended;
+  }
+  if (ended >= kChainsInARow) RunQueued(IsOursAndEnded, "");
+  RunQueued([](const Recipe&) { return queue.size() > kMaxQueued; }, "too much work was waiting");
 }
 
 void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& chain,
@@ -136,13 +162,13 @@ void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& cha
   std::vector<Array> inputs;
   inputs.reserve(invocation.inputs.size());
   py::object caller = py::none();
-  for (const Array* given : invocation.inputs) {
-    Array& input = inputs.emplace_back(*given);
+  for (size_t index = 0; index < invocation.inputs.size(); ++index) {
+    Array& input = inputs.emplace_back(*invocation.inputs[index]);
+    if (!Absorbs(*chain.route, index)) continue;
     Recipe* part = Recipe::Of(*input.storage);
-    if (!part) continue;
     part->is_absorbed = true;
     if (!part->is_view()) caller = part->caller;
-    Close(*input.storage);
+    Dequeue(*input.storage);
     if (input.storage.get() == &result) {
       input.storage = new Storage;
       input.storage->layout = result.layout;
@@ -150,54 +176,44 @@ void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& cha
     }
   }
   const auto recipe =
-      Make<Recipe>(result, &route, chain.route, chain.repeated, std::move(inputs), arguments);
+      Make<Recipe>(result, &route, chain.route->absorbed ? chain.route.get() : &route, chain.repeated, std::move(inputs), arguments);
   result.pending = recipe;
-  open_results.emplace_back(&result);
+  queue.emplace_back(&result);
   recipe->caller = caller.is_none() && route.IsObserved() ? hooks.find_caller() : caller;
-}
-
-// Returns the first failure.
-std::exception_ptr ComputeAll(const char* cause) {
-  std::vector<Ref<Storage>> results = Recipe::Running();
-  results.insert(results.end(), open_results.begin(), open_results.end());
-  std::exception_ptr failure;
-  for (Ref<Storage>& result : results) {
-    try {
-      BeforeRead(*result, cause);
-    } catch (const std::exception&) {
-      if (!failure) failure = std::current_exception();
-    }
-    result = nullptr;
-  }
-  std::erase_if(open_results, [](const Ref<Storage>& open) { return !open->pending; });
-  return failure;
+  MakeWay(invocation, *recipe);
 }
 
 }  // namespace
 
 void ComputePending(Storage& storage, const char* cause) {
   const Ref<Storage> held = &storage;
-  Close(storage);
-  Recipe::Of(storage)->Compute(cause);
+  RunQueued(IsOursAndEnded, cause);  // Their failures are for whoever reads them.
+  Dequeue(storage);
+  if (!storage.pending) return;
+  if (const auto failure = Recipe::Of(storage)->Compute(cause)) std::rethrow_exception(failure);
 }
 
 void ComputePendingReaders(Storage& storage, const char* cause) {
-  // Ending chains first keeps them fused, and frees the intermediates that nobody holds.
-  const auto is_chain = [](const Ref<Storage>& open) { return !Recipe::Of(*open)->is_view(); };
+  if (!storage.pending_readers) return;
+  // Running whole chains first keeps them fused, and frees the intermediates that nobody holds.
+  RunQueued([](const Recipe& recipe) { return recipe.has_ended || !recipe.is_view(); }, cause);
   while (storage.pending_readers) {
-    if (!ComputeOneOpen(is_chain, cause)) ComputeQuietly(*Recipe::ReaderOf(storage), cause);
+    const Ref<Storage> reader = Recipe::ReaderOf(storage);
+    Dequeue(*reader);
+    Recipe::Of(*reader)->Compute(cause);
   }
 }
 
 Arrangement Arrange(const Invocation& invocation, DescribedRoute& route, const Arguments& arguments,
                     py::object& result) {
   const bool can_wait = CanWait(invocation, route);
-  Chain chain = can_wait ? FindChain(invocation, route) : Chain{&route};
-  if (!chain.route || ComputeUnabsorbed(invocation, *chain.route)) return Arrangement::kLookAgain;
-
+  const Chain chain = can_wait ? FindChain(invocation, route) : Chain{&route};
+  if (!chain.route) return Arrangement::kLookAgain;
   const bool is_new = invocation.destinations.empty();
-  if (can_wait && (chain.route->absorbed || (is_new && route.role != Role::kFollower))) {
-    if (MakeWay(invocation, *chain.route)) return Arrangement::kLookAgain;
+  const bool waits = chain.route->absorbed || (can_wait && is_new && route.role != Role::kFollower);
+  if (EndUnabsorbed(invocation, *chain.route, waits)) return Arrangement::kLookAgain;
+
+  if (waits) {
     if (is_new) result = Wrap(Array(route.output(0)));
     Storage& storage = *(is_new ? ArrayOf(result.ptr()) : *invocation.destinations[0]).storage;
     Defer(invocation, route, chain, arguments, storage);
@@ -214,7 +230,10 @@ Arrangement Arrange(const Invocation& invocation, DescribedRoute& route, const A
 
 void BindDeferral(py::module_ module) {
   module.def("compute_pending", [](const std::string& cause, bool raises) {
-    const std::exception_ptr failure = ComputeAll(cause.c_str());
+    const std::exception_ptr failure = RunQueued([](const Recipe&) { return true; }, cause.c_str());
+    for (const Ref<Storage>& result : Recipe::Running()) {
+      if (result->pending) Recipe::Of(*result)->Compute(cause.c_str());
+    }
     if (failure && raises) std::rethrow_exception(failure);
   });
   module.def("forget_other_threads", Recipe::ForgetOtherThreads);

@@ -111,7 +111,8 @@ Timing Recipe::Execute(const char* cause) {
   chain_ = route_;
   SmallVector<const Array*, 16> inputs;
   for (const Array& input : inputs_) {
-    if (Recipe* part = Of(*input.storage)) part->Compute(cause);
+    Recipe* part = Of(*input.storage);
+    if (const auto failure = part ? part->Compute(cause) : nullptr) std::rethrow_exception(failure);
     inputs.push_back(&input);
   }
   Array result;
@@ -120,7 +121,8 @@ Timing Recipe::Execute(const char* cause) {
   return ExecuteTimed(*route_, inputs, arguments_.data(), {&output, 1});
 }
 
-void Recipe::Compute(const char* cause) {
+std::exception_ptr Recipe::Compute(const char* cause) {
+  if (!cause_.empty()) cause = cause_.c_str();
   const Ref<Recipe> self = this;
   const Ref<Storage> result = result_;
   while (state_ == State::kRunning) AwaitOtherThread();
@@ -143,7 +145,7 @@ void Recipe::Compute(const char* cause) {
     SetInputs({});
     if (!failure_ && route_->IsObserved()) Report(*route_, timing, caller, cause);
   }
-  if (failure_) std::rethrow_exception(failure_);
+  return failure_;
 }
 
 }  // namespace mxlite::python

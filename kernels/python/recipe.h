@@ -26,8 +26,13 @@ class Recipe final : public Pending {
   // In a child process, those threads are gone.
   static void ForgetOtherThreads();
 
-  // Runs it, or waits for the thread that does. A failure is kept, and thrown by every call.
-  void Compute(const char* cause);
+  // Runs it, or waits for the thread that does. A failure is kept, and returned by every call.
+  std::exception_ptr Compute(const char* cause);
+  // From now on nothing can join it. `explain()` gives the cause, if anyone will read that.
+  template <class Explain>
+  void End(const Explain& explain) {
+    if (!std::exchange(has_ended, true) && route_->IsObserved()) cause_ = explain();
+  }
   // Hands the result that it will make over to another storage.
   void MoveTo(Storage& result);
 
@@ -39,6 +44,7 @@ class Recipe final : public Pending {
 
   const std::thread::id owner = std::this_thread::get_id();
   bool is_absorbed = false;
+  bool has_ended = false;
   py::object caller = py::none();  // For profiles.
 
  private:
@@ -57,6 +63,7 @@ class Recipe final : public Pending {
   State state_ = State::kWaiting;
   std::thread::id runner_;
   std::exception_ptr failure_;
+  std::string cause_;
   std::list<Recipe*>::iterator listing_;
 };
 

@@ -1,6 +1,7 @@
 """Composing a call's route: the chosen kernel, with the conversions and packing that it needs."""
 
 import itertools
+import os
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -53,6 +54,8 @@ class Description(NamedTuple):
 
 # In elements. Copying fewer costs less than keeping a recipe.
 _LEAST_DEFERRED_VIEW = 4096
+
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
 
 _MAX_PACKING_KINDS = 4096
 _packing_kinds: dict[Hashable, int] = {}
@@ -204,6 +207,8 @@ def _role(decision: Decision, alone: Node) -> _core.Role:
     is_watched = settings.check or (decision.is_fallback and settings.fallback != "allow")
     if not settings.fusion or is_watched or settings.backend == "numpy" or len(decision.call.outputs) > 1:
         return _core.Role.IMMEDIATE
+    if alone.output.size * alone.output.dtype.itemsize > _MEMORY:
+        return _core.Role.IMMEDIATE  # So that the call itself raises.
     if decision.plan.fuses is not None and decision.plan.native.releases_gil:
         return _core.Role.PRODUCER
     if alone.is_view and size >= _LEAST_DEFERRED_VIEW and all(spec == spec.dense() for spec in alone.inputs):

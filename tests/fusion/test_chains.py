@@ -1,9 +1,11 @@
 """What is fused, when chains end, and that the values are those of the calls one by one."""
 
 import os
+import resource
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -160,12 +162,13 @@ def test_a_dropped_result_is_computed_once_and_a_live_intermediate_only_if_read(
     assert [event.title for event in profile.events] == ["Convolution"]
 
 
-def test_an_intermediate_that_is_needed_early_is_not_computed_twice():
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_intermediate_that_is_needed_early_is_not_computed_twice(order):
     convolve, x = convolution(1), image()
 
     def hard_swish():
         y = convolve(x)
-        return y * nd.clip(y + 3, 0, 6)
+        return nd.multiply(*[y, nd.clip(y + 3, 0, 6)][::order])
 
     assert [event.op for event in kernels_run(hard_swish)].count("Convolution") == 1
 
@@ -224,13 +227,35 @@ def test_errors_come_at_the_call_and_leave_the_chain_whole():
     assert len(kernels_run(program)) == 1
 
 
+def test_an_impossible_result_is_refused_at_the_call():
+    with pytest.raises(MemoryError, match="dot"):
+        nd.dot(nd.ones((2**20, 4)), nd.ones((4, 2**20)))
+
+
 def test_a_chain_that_fails_raises_on_every_read():
-    huge = nd.dot(nd.ones((2**20, 1)), nd.ones((1, 2**20)))
-    convolution(1)(image())  # It ends the chain, but the failure is not its own.
-    for read in (huge.wait_to_read, huge.sum, huge.wait_to_read):
+    convolve, x = convolution(1), image()
+    huge = nd.dot(nd.ones((2**14, 8)), nd.ones((8, 2**14)))
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**28, limits[1]))
+    try:
+        convolve(x).wait_to_read()  # It runs the chain, but the failure is not its own.
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+    for read in (huge.wait_to_read, huge.sum, huge.asnumpy):
         with pytest.raises(MemoryError):
             read()
     nd.waitall()
+
+
+def test_waiting_for_the_last_result_runs_the_dropped_ones_before_it():
+    convolve, x = convolution(1), image()
+    with mx.profile() as profile:
+        for _ in range(20):
+            y = convolve(x)
+        assert len(profile.events) >= 12
+        y.wait_to_read()
+        assert len(profile.events) == 20
 
 
 def test_fusion_can_be_switched_off_and_chains_keep_their_own_settings():
