@@ -1,7 +1,5 @@
-// Splitting work over OpenMP's threads, which oneDNN uses too.
+// Splitting work over threads.
 #pragma once
-
-#include <omp.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,7 +8,8 @@
 
 namespace mxlite {
 
-// The calling thread's limit: the last SetThreadCount, unless OpenMP was told otherwise since.
+// The calling thread's limit: the last SetThreadCount, unless OpenMP, which oneDNN and
+// threadpoolctl go by, was told otherwise since.
 int ThreadCount();
 // Applies to every thread, from its next call on.
 void SetThreadCount(int count);
@@ -20,36 +19,30 @@ inline int ThreadsFor(int64_t work, int64_t grain, int threads) {
   return static_cast<int>(std::clamp<int64_t>(work / grain, 1, threads));
 }
 
-// Keeps a thread that finishes early awake until the others have. OpenMP's own spin is kept short
-// for NumPy's sake, and a thread that sleeps at the barrier delays the next kernel.
-class alignas(64) Team {
- public:
-  void Begin() { working_.fetch_add(1, std::memory_order_relaxed); }
-  void End();
+// Calls `run(work, share)` once for each share in [0, count). A share goes to the same thread on
+// every call, unless that thread is late and the caller takes it over. So shares must not wait for
+// one another. Nor may they throw, or split their work again.
+void RunShares(int count, void (*run)(const void* work, int share), const void* work);
 
- private:
-  std::atomic<int> working_ = 0;
-};
+template <class Body>
+void ParallelShares(int count, const Body& body) {
+  const auto run = [](const void* work, int share) { (*static_cast<const Body*>(work))(share); };
+  RunShares(count, run, &body);
+}
 
 // Calls `body(begin, end, thread)` on one contiguous share of [0, count) for each thread, so that
-// successive calls find their share in the same core's cache. OpenMP may grant fewer than
-// `threads`. `body` must not throw.
+// successive calls find their share in the same core's cache.
 template <class Body>
 void ParallelRanges(int64_t count, int threads, const Body& body) {
   if (threads <= 1) return body(int64_t{0}, count, 0);
-  Team team;
-#pragma omp parallel num_threads(threads)
-  {
-    team.Begin();
-    const int64_t size = omp_get_num_threads(), thread = omp_get_thread_num();
-    const int64_t begin = count * thread / size, end = count * (thread + 1) / size;
-    if (begin < end) body(begin, end, static_cast<int>(thread));
-    team.End();
-  }
+  ParallelShares(threads, [&body, count, threads](int thread) {
+    const int64_t begin = count * thread / threads, end = count * (thread + 1) / threads;
+    if (begin < end) body(begin, end, thread);
+  });
 }
 
 // Calls `body(task, thread)` for each task in [0, count). A thread works through its own share in
-// order, and then helps with the others', so one that is slow or late holds nobody up for long.
+// order, and then helps with the others', so one that is slow holds nobody up for long.
 template <class Body>
 void ParallelTasks(int64_t count, int threads, const Body& body) {
   if (threads <= 1) {
@@ -60,16 +53,12 @@ void ParallelTasks(int64_t count, int threads, const Body& body) {
     std::atomic<int64_t> next;
     int64_t end;
   };
-  const auto shares = std::make_unique<Share[]>(threads);
+  const auto owned = std::make_unique<Share[]>(threads);
   for (int share = 0; share < threads; ++share) {
-    shares[share].next.store(count * share / threads, std::memory_order_relaxed);
-    shares[share].end = count * (share + 1) / threads;
+    owned[share].next.store(count * share / threads, std::memory_order_relaxed);
+    owned[share].end = count * (share + 1) / threads;
   }
-  Team team;
-#pragma omp parallel num_threads(threads)
-  {
-    team.Begin();
-    const int thread = omp_get_thread_num();
+  ParallelShares(threads, [&body, shares = owned.get(), threads](int thread) {
     for (int turn = 0; turn < threads; ++turn) {
       Share& share = shares[(thread + turn) % threads];
       while (share.next.load(std::memory_order_relaxed) < share.end) {
@@ -77,8 +66,7 @@ void ParallelTasks(int64_t count, int threads, const Body& body) {
         if (task < share.end) body(task, thread);
       }
     }
-    team.End();
-  }
+  });
 }
 
 }  // namespace mxlite

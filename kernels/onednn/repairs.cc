@@ -1,6 +1,8 @@
 // The epilogues of repairs.h.
 #include "onednn/repairs.h"
 
+#include <omp.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>

@@ -48,14 +48,16 @@ bool IsOursAndEnded(const Recipe& recipe) {
 // compute it twice, where a view costs nothing.
 bool IsAbsorbable(const Array& array) {
   const Recipe* recipe = Recipe::Of(*array.storage);
-  return recipe && recipe->is_waiting() && !recipe->has_ended && (recipe->is_view() || !recipe->is_absorbed) &&
-         array.strides.empty() && Product(array.shape) == Product(recipe->spec().shape);
+  return recipe && recipe->is_waiting() && !recipe->has_ended &&
+         (recipe->is_view() || !recipe->is_absorbed) && array.strides.empty() &&
+         Product(array.shape) == Product(recipe->spec().shape);
 }
 
 // Whether another input is a pending function of this one alone, as in `y * sigmoid(y)`.
 bool IsRepeated(const Array& array, const Invocation& invocation) {
   const Recipe* recipe = Recipe::Of(*array.storage);
-  return recipe && recipe->is_absorbed && std::ranges::any_of(invocation.inputs, [&](const Array* other) {
+  return recipe && recipe->is_absorbed &&
+         std::ranges::any_of(invocation.inputs, [&](const Array* other) {
            if (!IsAbsorbable(*other)) return false;
            const std::vector<Array>& inputs = Recipe::Of(*other->storage)->inputs();
            return inputs.size() == 1 && inputs[0].storage == array.storage &&
@@ -176,7 +178,8 @@ void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& cha
     }
   }
   const auto recipe =
-      Make<Recipe>(result, &route, chain.route->absorbed ? chain.route.get() : &route, chain.repeated, std::move(inputs), arguments);
+      Make<Recipe>(result, &route, chain.route->absorbed ? chain.route.get() : &route,
+                   chain.repeated, std::move(inputs), arguments);
   result.pending = recipe;
   queue.emplace_back(&result);
   recipe->caller = caller.is_none() && route.IsObserved() ? hooks.find_caller() : caller;

@@ -1,0 +1,133 @@
+// The threads that native kernels run on.
+//
+// OpenMP's workers spin without yielding and meet at a barrier. So a long spin starves NumPy's
+// threads, a short one sleeps between layers, and on a busy machine every kernel waits for a worker
+// that has no core. These yield as they spin, and nobody waits for one that has not begun.
+#include <omp.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "mxlite/parallel.h"
+
+namespace mxlite {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Longer than the Python between two kernels.
+constexpr auto kTimeAwake = std::chrono::milliseconds(2);
+constexpr int kPausesPerYield = 64;  // About a microsecond.
+
+// False if `done` did not come true within a round of pauses.
+template <class Done>
+bool SpinBriefly(const Done& done) {
+  for (int turn = 0; turn < kPausesPerYield; ++turn) {
+    if (done()) return true;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
+  sched_yield();
+  return false;
+}
+
+class alignas(64) Worker {
+ public:
+  explicit Worker(int share) : share_(share), thread_(&Worker::Serve, this) {}
+  ~Worker() {
+    Signal(State::kStopping);
+    thread_.join();
+  }
+
+  void Offer(void (*run)(const void*, int), const void* work) {
+    run_ = run;
+    work_ = work;
+    Signal(State::kOffered);
+  }
+  // True if the worker had not begun, and now never will.
+  bool Withdraw() { return state_ == State::kOffered && Change(State::kOffered, State::kIdle); }
+  void Await() const {
+    while (!SpinBriefly([&] { return state_ != State::kRunning; })) continue;
+  }
+
+ private:
+  enum class State { kIdle, kAsleep, kOffered, kRunning, kStopping };
+
+  bool Change(State from, State to) { return state_.compare_exchange_strong(from, to); }
+
+  void Signal(State state) {
+    if (state_.exchange(state) != State::kAsleep) return;
+    // With the lock, the signal cannot fall between the worker's test and its sleep.
+    std::unique_lock<std::mutex>{mutex_}.unlock();
+    wake_.notify_one();
+  }
+
+  void Serve() {
+    auto bedtime = Clock::now() + kTimeAwake;
+    while (state_ != State::kStopping) {
+      if (!SpinBriefly([&] { return state_ != State::kIdle; })) {
+        if (Clock::now() < bedtime || !Change(State::kIdle, State::kAsleep)) continue;
+        std::unique_lock lock(mutex_);
+        wake_.wait(lock, [&] { return state_ != State::kAsleep; });
+      }
+      if (Change(State::kOffered, State::kRunning)) {
+        run_(work_, share_);
+        state_ = State::kIdle;
+      }
+      bedtime = Clock::now() + kTimeAwake;
+    }
+  }
+
+  std::atomic<State> state_ = State::kIdle;
+  const int share_;
+  void (*run_)(const void*, int) = nullptr;
+  const void* work_ = nullptr;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::thread thread_;
+};
+
+// Each calling thread has its own, which end with it.
+thread_local std::vector<std::unique_ptr<Worker>> workers;
+
+// A child would have none of these threads. Both sides start new ones on demand.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(
+    [] {
+      workers.clear();
+      omp_pause_resource_all(omp_pause_hard);
+    },
+    nullptr, nullptr);
+
+}  // namespace
+
+void RunShares(int count, void (*run)(const void*, int), const void* work) {
+  if (omp_get_proc_bind() != omp_proc_bind_false) [[unlikely]] {
+    // OMP_PROC_BIND has tied the caller to one core, which threads of ours would inherit.
+#pragma omp parallel for num_threads(count)
+    for (int share = 0; share < count; ++share) run(work, share);
+    return;
+  }
+  auto& team = workers;
+  try {
+    while (std::ssize(team) < count - 1) team.push_back(std::make_unique<Worker>(team.size() + 1));
+  } catch (const std::system_error&) {
+    // The system has no more threads to give, so the caller does their shares.
+  }
+  const int helpers = std::min(count - 1, static_cast<int>(team.size()));
+  for (int index = 0; index < helpers; ++index) team[index]->Offer(run, work);
+  run(work, 0);
+  for (int share = count - 1; share > 0; --share) {
+    if (share > helpers || team[share - 1]->Withdraw()) run(work, share);
+  }
+  for (int index = 0; index < helpers; ++index) team[index]->Await();
+}
+
+}  // namespace mxlite
