@@ -2,7 +2,7 @@
 
 import os
 
-# Idle OpenMP workers spin for milliseconds by default, and starve NumPy's own pool meanwhile.
+# oneDNN's idle OpenMP workers spin for milliseconds by default, and starve NumPy's own pool meanwhile.
 # This many turns bridge the gap between two of our calls. OpenMP reads it once, as it loads.
 _SPIN_COUNT = "3000"
 
