@@ -1,6 +1,5 @@
 """The exceptions that mxlite raises. Each is an `MXNetError` and the built-in class that fits."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -41,6 +40,8 @@ class KernelMismatchError(MXNetError):
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence to append to a message about a mistyped `name`, or nothing."""
+    import difflib  # Here, as it is slow to load and seldom needed.
+
     by_lowercase = {candidate.lower(): candidate for candidate in known}
     close = difflib.get_close_matches(name.lower(), by_lowercase, n=1)
     return f" Did you mean {by_lowercase[close[0]]!r}?" if close else ""

@@ -2,8 +2,8 @@
 
 import math
 import operator
+import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from mxlite import _core
 from mxlite.config import variable
@@ -26,30 +26,31 @@ def get_num_threads() -> int:
     return _core.thread_count()
 
 
-def _words(path: Path) -> list[str]:
+def _words(*path: str) -> list[str]:
     try:
-        return path.read_text("utf-8").split()
+        with open(os.path.join(*path), encoding="utf-8") as file:
+            return file.read().split()
     except OSError:
         return []
 
 
-def _quotas(root: Path) -> Iterator[float]:
+def _quotas(root: str) -> Iterator[float]:
     """Yield the CPU quota of each control group around this process, in either version of the interface."""
-    for line in _words(root / "proc/self/cgroup"):
+    for line in _words(root, "proc/self/cgroup"):
         _, _, rest = line.partition(":")
         controllers, _, group = rest.partition(":")
         if controllers and "cpu" not in controllers.split(","):
             continue
-        relative = Path(group.lstrip("/"))
-        for level in (relative, *relative.parents):
-            folder = root / "sys/fs/cgroup" / controllers / level
-            version_1 = _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
-            match version_1 or _words(folder / "cpu.max"):
+        levels = group.split("/")
+        for depth in range(len(levels)):
+            folder = os.path.join(root, "sys/fs/cgroup", controllers, *levels[: depth + 1])
+            version_1 = _words(folder, "cpu.cfs_quota_us") + _words(folder, "cpu.cfs_period_us")
+            match version_1 or _words(folder, "cpu.max"):
                 case [quota, period] if quota.isdigit():  # No limit is "max" or "-1".
                     yield int(quota) / int(period)
 
 
-def cpu_quota(root: Path = Path("/")) -> int | None:
+def cpu_quota(root: str = "/") -> int | None:
     """Return how many CPUs' worth of time a container grants, or None if there is no limit."""
     return min((max(1, math.floor(quota + 0.5)) for quota in _quotas(root)), default=None)
 

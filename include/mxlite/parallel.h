@@ -24,6 +24,10 @@ inline int ThreadsFor(int64_t work, int64_t grain, int threads) {
 // one another. Nor may they throw, or split their work again.
 void RunShares(int count, void (*run)(const void* work, int share), const void* work);
 
+// Says that OpenMP's workers are about to run. For a while our shares then go to them too, since
+// two sets of workers that take turns lose far more than either gains.
+void ShareOpenMpWorkers();
+
 template <class Body>
 void ParallelShares(int count, const Body& body) {
   const auto run = [](const void* work, int share) { (*static_cast<const Body*>(work))(share); };

@@ -22,6 +22,8 @@ using Clock = std::chrono::steady_clock;
 
 // Longer than the Python between two kernels.
 constexpr auto kTimeAwake = std::chrono::milliseconds(2);
+// Long enough that a change of workers, at about 0.3 ms, is a small share of it.
+constexpr auto kTimeOnOpenMp = std::chrono::milliseconds(20);
 constexpr int kPausesPerYield = 64;  // About a microsecond.
 
 // False if `done` did not come true within a round of pauses.
@@ -97,6 +99,7 @@ class alignas(64) Worker {
 
 // Each calling thread has its own, which end with it.
 thread_local std::vector<std::unique_ptr<Worker>> workers;
+thread_local Clock::time_point openmp_until;
 
 // A child would have none of these threads. Both sides start new ones on demand.
 [[maybe_unused]] const int kForkHandler = pthread_atfork(
@@ -108,9 +111,11 @@ thread_local std::vector<std::unique_ptr<Worker>> workers;
 
 }  // namespace
 
+void ShareOpenMpWorkers() { openmp_until = Clock::now() + kTimeOnOpenMp; }
+
 void RunShares(int count, void (*run)(const void*, int), const void* work) {
-  if (omp_get_proc_bind() != omp_proc_bind_false) [[unlikely]] {
-    // OMP_PROC_BIND has tied the caller to one core, which threads of ours would inherit.
+  // OMP_PROC_BIND ties the caller to one core, which threads of ours would inherit.
+  if (omp_get_proc_bind() != omp_proc_bind_false || Clock::now() < openmp_until) {
 #pragma omp parallel for num_threads(count)
     for (int share = 0; share < count; ++share) run(work, share);
     return;

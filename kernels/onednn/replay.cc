@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "mxlite/error.h"
+#include "mxlite/parallel.h"
 #include "onednn/repairs.h"
 
 namespace mxlite::onednn {
@@ -106,6 +107,7 @@ class Bindings {
   void Execute(const dnnl::primitive& primitive) const {
     // With OpenMP a stream is synchronous, so there is nothing to wait for.
     thread_local const dnnl::stream stream(Engine());
+    ShareOpenMpWorkers();
     Check(dnnl_primitive_execute(primitive.get(), stream.get(), static_cast<int>(arguments_.size()),
                                  arguments_.data()));
   }

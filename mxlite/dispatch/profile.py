@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import json
 import os
 import sys
 import threading
@@ -86,6 +85,8 @@ class Profile:
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the events as a Chrome trace, which ui.perfetto.dev opens."""
+        import json  # Here, as it is slow to load and seldom needed.
+
         origin = min((event.start for event in self.events), default=0)
         slices = [
             {

@@ -68,6 +68,7 @@ def kernel(
 
 def rows(definition: type[Operator], setting: str = "auto") -> list[Row]:
     """Return the rows that a backend setting tries: by group, priority, FComputeEx first, then backend."""
+    ancestors = set(definition.__mro__)
     places = {
         backend: (group, place)
         for group, backends in enumerate(BACKEND_ORDER[setting])
@@ -78,4 +79,4 @@ def rows(definition: type[Operator], setting: str = "auto") -> list[Row]:
         group, place = places[row.backend]
         return group, -row.priority, row.kind is Kind.FCompute, place
 
-    return sorted((row for row in _rows if row.backend in places and issubclass(definition, row.family)), key=rank)
+    return sorted((row for row in _rows if row.family in ancestors and row.backend in places), key=rank)

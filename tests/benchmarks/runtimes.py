@@ -3,6 +3,7 @@
 Each imports its library only when it is used, so that a process holds, and pays for, one runtime.
 """
 
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -18,14 +19,26 @@ sys.modules["openvino_telemetry"] = None
 
 
 def save_weights(define_network, path):
-    draw = random_weights()
-    with path.open("wb") as file:
+    draw, weights = random_weights(), []
 
-        def draw_and_save(*distribution):
-            np.save(file, weight := draw(*distribution))
-            return weight
+    def draw_and_keep(*distribution):
+        weights.append(draw(*distribution))
+        return weights[-1]
 
-        define_network(draw_and_save)
+    define_network(draw_and_keep)
+    np.concatenate([weight.ravel() for weight in weights]).tofile(path)
+
+
+def saved_weights(path):
+    """Return a source that reads them in turn from the mapped file, as safetensors would."""
+    values, start = np.memmap(path, np.float32, "r").view(np.ndarray), 0
+
+    def read(shape, *_):
+        nonlocal start
+        start += (size := math.prod(shape))
+        return values[start - size : start].reshape(shape)
+
+    return read
 
 
 def export_mxlite(name, inputs, folder):
@@ -39,8 +52,7 @@ def load_mxlite(name, folder, threads):
     from tests.benchmarks.nd_layers import nd_network
 
     mxlite.set_num_threads(threads)
-    with (folder / "weights").open("rb") as file:
-        return nd_network(name, lambda *_: np.load(file))
+    return nd_network(name, saved_weights(folder / "weights"))
 
 
 def export_torch(name, inputs, folder):
@@ -55,8 +67,8 @@ def load_torch(name, folder, threads):
     from tests.benchmarks.torch_layers import TorchNetwork
 
     torch.set_num_threads(threads)
-    with (folder / "weights").open("rb") as file:
-        return TorchNetwork(name, lambda *_: np.load(file)).predict
+    read = saved_weights(folder / "weights")
+    return TorchNetwork(name, lambda *distribution: read(*distribution).copy()).predict
 
 
 def export_onnxruntime(name, inputs, folder):

@@ -78,6 +78,7 @@ def _is_global(op: Pooling, data: Spec) -> bool:
 
 def _has_short_runs(data: Spec) -> bool:
     # For 3x3 windows (one thread, Zen 3), oneDNN takes half our time on 8 to 48 innermost channels and 0.75 to 0.85
-    # on dense rows of 7 to 14. We win from 64 channels, from rows of 28, and on under about 3,000 elements.
+    # on dense rows of 7 to 14. We win from 64 channels and from rows of 28. On smaller arrays the saving is less than
+    # the cost of waking oneDNN's threads.
     innermost = physical_shape(data)[-1]
-    return data.size > 3000 and data.shape[1] >= 8 and innermost < (16 if data.layout is None else 64)
+    return data.size > 1_000_000 and data.shape[1] >= 8 and innermost < (16 if data.layout is None else 64)
