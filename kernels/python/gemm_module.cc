@@ -61,14 +61,14 @@ py::tuple FromLayer(const LayerPlans& plans) {
 
 void BindGemm(py::module_ gemm) {
   gemm.def("has_bfloat16", HasBfloat16);
-  gemm.def("direct", [](py::handle shape, py::handle epilogue, bool bfloat16, int threads) {
+  gemm.def("direct", [](py::handle shape, bool bfloat16, int threads, py::handle epilogue) {
     return FromLayer(
         DirectConvolution(ToConvolution(shape), ToEpilogue(epilogue), bfloat16, threads));
   });
-  gemm.def("depthwise", [](py::handle shape, py::handle epilogue, int threads) {
+  gemm.def("depthwise", [](py::handle shape, int threads, py::handle epilogue) {
     return FromLayer(DepthwiseConvolution(ToConvolution(shape), ToEpilogue(epilogue), threads));
   });
-  gemm.def("winograd", [](py::handle shape, py::handle epilogue, int tile, int threads) {
+  gemm.def("winograd", [](py::handle shape, int tile, int threads, py::handle epilogue) {
     return FromLayer(
         WinogradConvolution(ToConvolution(shape), ToEpilogue(epilogue), tile, threads));
   });

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from mxlite import _core
+from mxlite.dispatch.decision import Decision
 from mxlite.dispatch.entry import function
 from mxlite.dispatch.operator import find_operator
 from mxlite.dispatch.route import Conversion, Description
@@ -52,7 +53,7 @@ class Explanation(NamedTuple):
     conversions: tuple[Conversion, ...]
     packings: tuple[Packing, ...]
     is_deferred: bool  # Whether it waits, so that the calls after it can be fused with it.
-    note: str
+    precision_note: str  # Why it stays in float32, if bfloat16 was asked for.
 
     def __str__(self) -> str:
         table = format_table(
@@ -67,7 +68,7 @@ class Explanation(NamedTuple):
             *(["the kernel reorders as it copies"] * (self.reorders > len(self.conversions))),
             *map(str, self.packings),
             *(["it waits, so that the calls after it can be fused with it"] * self.is_deferred),
-            *filter(None, [self.note]),
+            *filter(None, [self.precision_note]),
         ]
         return "\n".join(lines)
 
@@ -87,6 +88,13 @@ def _candidates(description: Description) -> tuple[Candidate, ...]:
         return Candidate(row.backend, row.name, row.kind.value, *verdicts.get(row, otherwise))
 
     return tuple(map(candidate, dict.fromkeys([*allowed, *rows(type(decision.op))])))
+
+
+def _precision_note(decision: Decision) -> str:
+    if decision.call.settings.precision != "bfloat16" or "bfloat16" in decision.plan.kernel:
+        return ""
+    why = decision.plan.why_float32 or "this kernel has no bfloat16 form"
+    return f"bfloat16 was asked for, but it stays in float32: {why}"
 
 
 def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:
@@ -119,5 +127,5 @@ def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         description.conversions,
         packings,
         description.role in (_core.Role.PRODUCER, _core.Role.VIEW) and not any(shared) and "out" not in kwargs,
-        decision.plan.note,
+        _precision_note(decision),
     )

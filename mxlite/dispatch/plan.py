@@ -57,4 +57,4 @@ class Plan(NamedTuple):
     outputs: Sequence[Spec] | None = None  # By default `Call.outputs`.
     reorders: int = 0  # Layout conversions that `native` itself makes.
     fuses: Rule | None = None  # Plans the chains that this call is part of. With it, a large call waits for them.
-    note: str = ""  # What else `explain` should say of the choice.
+    why_float32: str = ""  # For `explain`, when bfloat16 was asked for and a kernel has a reason of its own.

@@ -45,9 +45,9 @@ class Method(NamedTuple):
 
     name: str
     make: Callable[[Recipe], "LayerPlans"]
+    why_float32: str = ""
     reads_dense_weights: bool = False
     reads_dense_image: bool = False
-    note: str = ""
 
 
 def _geometry(op: Convolution | FullyConnected, call: Call) -> Geometry:
@@ -57,8 +57,9 @@ def _geometry(op: Convolution | FullyConnected, call: Call) -> Geometry:
         return Geometry(1, features, outputs, 1, (1, 1, samples), (1, 1, samples))
     window, missing = op.window(data), 5 - data.ndim
     axes = (data.shape[2:], call.outputs[0].shape[2:], window.kernel, window.stride, window.dilation)
-    spatial = [*((1,) * missing + axis for axis in axes), (0,) * missing + window.before]
-    return Geometry(data.shape[0], data.shape[1], op.num_filter, op.num_group, *spatial)
+    image, output, taps, stride, dilation = ((1,) * missing + axis for axis in axes)
+    batch, channels, padding = *data.shape[:2], (0,) * missing + window.before
+    return Geometry(batch, channels, op.num_filter, op.num_group, image, output, taps, stride, dilation, padding)
 
 
 def _plan(method: Method, chain: Node, call: Call) -> Plan:
@@ -81,7 +82,7 @@ def _plan(method: Method, chain: Node, call: Call) -> Plan:
     inputs: list[Input | Packed] = [Input(data.position, data.spec if method.reads_dense_image else image), packed]
     inputs += [*[dense_weight] * method.reads_dense_weights, *epilogue.inputs]
     rule = declining(functools.partial(_plan, method))
-    return Plan(native, method.name, inputs, [epilogue.output], fuses=rule, note=method.note)
+    return Plan(native, method.name, inputs, [epilogue.output], fuses=rule, why_float32=method.why_float32)
 
 
 def _alone(method: Method, op: Convolution | FullyConnected, call: Call) -> Plan:
@@ -89,15 +90,22 @@ def _alone(method: Method, op: Convolution | FullyConnected, call: Call) -> Plan
     return _plan(named, Node.alone(op, call.inputs, call.outputs[0]), call)
 
 
-def _why_float32(geometry: Geometry, call: Call) -> str | None:
-    """Return None if the direct kernel is to use bfloat16, and otherwise what `explain` should say."""
-    if call.settings.precision != "bfloat16":
-        return ""
+def _bars_bfloat16(geometry: Geometry) -> str:
+    """Say why the direct kernel could not use bfloat16, or nothing."""
     if not _core.gemm.has_bfloat16():
-        return "bfloat16 was asked for, but it stays in float32: this CPU has no bfloat16 instructions"
+        return "this CPU has no bfloat16 instructions"
     if (channels := geometry.channels // geometry.groups) % 2:
-        return f"bfloat16 was asked for, but it stays in float32: channels go in pairs, and a group has {channels}"
-    return None
+        return f"bfloat16 takes channels in pairs, and a group has {channels}"
+    return ""
+
+
+def _uses_bfloat16(geometry: Geometry, call: Call) -> bool:
+    return call.settings.precision == "bfloat16" and not _bars_bfloat16(geometry)
+
+
+def _direct_cost(geometry: Geometry, call: Call) -> float:
+    pixels, weights = geometry.batch * math.prod(geometry.output), 9 * geometry.channels * geometry.filters
+    return weights * max(pixels, _WEIGHT_COST) / (2 if _uses_bfloat16(geometry, call) else 1)
 
 
 def _winograd_cost(geometry: Geometry, tile: int) -> float:
@@ -122,24 +130,12 @@ def winograd(op: Convolution, call: Call) -> Plan | Decline:
     if min(geometry.channels, geometry.filters) < _LEAST_WINOGRAD_CHANNELS:
         counts = f"{geometry.channels} channels and {geometry.filters} filters"
         return Decline(f"there are {counts}; it needs {_LEAST_WINOGRAD_CHANNELS} of each")
-    note = _why_float32(geometry, call)
-    pixels = geometry.batch * math.prod(geometry.output)
-    direct_cost = 9 * geometry.channels * geometry.filters * max(pixels, _WEIGHT_COST) / (2 if note is None else 1)
     cost, tile = min((_winograd_cost(geometry, tile), tile) for tile in (2, 4))
-    if cost >= 0.9 * direct_cost:
-        return Decline(
-            f"for an output of {call.outputs[0].shape} it would cost {cost / direct_cost:.2f} of the direct method"
-        )
-    if note is None:
-        note = "bfloat16 was asked for, but it stays in float32: Winograd's method is faster still"
-    method = Method(
-        f"winograd_{tile}x{tile}",
-        lambda recipe: _core.gemm.winograd(geometry, recipe, tile, call.threads),
-        True,
-        False,
-        note,
-    )
-    return _alone(method, op, call)
+    if (share := cost / _direct_cost(geometry, call)) >= 0.9:
+        return Decline(f"for an output of {call.outputs[0].shape} it would cost {share:.2f} of the direct method")
+    make = functools.partial(_core.gemm.winograd, geometry, tile, call.threads)
+    why = _bars_bfloat16(geometry) or "Winograd's method is faster still"
+    return _alone(Method(f"winograd_{tile}x{tile}", make, why, reads_dense_weights=True), op, call)
 
 
 @kernel(Convolution, backend="loops", storage=_IMAGES)
@@ -149,12 +145,7 @@ def depthwise(op: Convolution, call: Call) -> Plan | Decline:
     geometry = _geometry(op, call)
     if not 1 < geometry.groups == geometry.channels == geometry.filters:
         return Decline(f"num_group is {op.num_group}, for {geometry.channels} channels and {geometry.filters} filters")
-    make = functools.partial(_core.gemm.depthwise, geometry)
-    return _alone(
-        Method("depthwise", lambda recipe: make(recipe, call.threads), note=_why_float32(geometry, call) or ""),
-        op,
-        call,
-    )
+    return _alone(Method("depthwise", functools.partial(_core.gemm.depthwise, geometry, call.threads)), op, call)
 
 
 @kernel(Convolution, FullyConnected, backend="loops", storage=_IMAGES)
@@ -165,11 +156,10 @@ def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
     padded = math.prod(extent + 2 * pad for extent, pad in zip(geometry.input, geometry.padding, strict=True))
     if padded > 64 * (math.prod(geometry.input) + math.prod(geometry.output)):
         return Decline(f"padding by {geometry.padding} would take far more memory than the image")
-    note = _why_float32(geometry, call)
+    if _uses_bfloat16(geometry, call):
+        method = Method("direct_bfloat16", functools.partial(_core.gemm.direct, geometry, True, call.threads))
+        return _alone(method, op, call)
     # A photo is copied anyway to pad it, and that copy can interleave its few channels.
-    is_photo = note is not None and geometry.channels <= 4 and any(geometry.padding) and not call.inputs[0].layout
-    make = functools.partial(_core.gemm.direct, geometry._replace(is_channels_first=is_photo))
-    name = "direct_bfloat16" if note is None else "direct"
-    return _alone(
-        Method(name, lambda recipe: make(recipe, note is None, call.threads), False, is_photo, note or ""), op, call
-    )
+    is_photo = geometry.channels <= 4 and any(geometry.padding) and call.inputs[0].layout is None
+    make = functools.partial(_core.gemm.direct, geometry._replace(is_channels_first=is_photo), False, call.threads)
+    return _alone(Method("direct", make, _bars_bfloat16(geometry), reads_dense_image=is_photo), op, call)
