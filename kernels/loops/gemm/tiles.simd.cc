@@ -11,14 +11,14 @@ constexpr int kLineWords = 16;
 
 struct Float32 {
   MXLITE_INLINE static Floats Broadcast(const float* word) { return Splat(*word); }
-  MXLITE_INLINE static void MultiplyAdd(Floats& sum, Floats a, Floats b) { sum += a * b; }
+  MXLITE_INLINE static Floats MultiplyAdd(Floats sum, Floats a, Floats b) { return sum + a * b; }
 };
 
 struct Bfloat16 {
   MXLITE_INLINE static Floats Broadcast(const float* word) {
     return FromBits(Ints{} + LoadAs<int32_t>(word));
   }
-  MXLITE_INLINE static void MultiplyAdd(Floats& sum, Floats a, Floats b) {
+  MXLITE_INLINE static Floats MultiplyAdd(Floats sum, Floats a, Floats b) {
 #if defined(__AVX512F__) && MXLITE_VECTOR_BYTES == 64
     // Enabling the extension for the whole file would shut out the processors that lack it.
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
@@ -26,6 +26,7 @@ struct Bfloat16 {
     sum += FromBits(BitsOf(a) & ~0xffff) * FromBits(BitsOf(b) & ~0xffff);
     sum += FromBits(BitsOf(a) << 16) * FromBits(BitsOf(b) << 16);
 #endif
+    return sum;
   }
 };
 
@@ -83,7 +84,7 @@ MXLITE_INLINE void SumProducts(Floats (&sums)[kRows][kVectors], const float* con
       const Floats left = Type::Broadcast(rows[row] + at);
       MXLITE_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
-        Type::MultiplyAdd(sums[row][vector], left, right[vector]);
+        sums[row][vector] = Type::MultiplyAdd(sums[row][vector], left, right[vector]);
       }
     }
   };
