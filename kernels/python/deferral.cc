@@ -65,6 +65,10 @@ bool IsRepeated(const Array& array, const Invocation& invocation) {
          });
 }
 
+int64_t Uses(const Invocation& invocation, const Array& array) {
+  return std::ranges::count(invocation.inputs, array.storage, &Array::storage);
+}
+
 bool CanWait(const Invocation& invocation, const DescribedRoute& route) {
   const auto is_shared = [](const Array* input) { return input->storage->is_shared(); };
   if (route.role == Role::kImmediate || invocation.inputs.size() > kMaxChainInputs ||
@@ -74,11 +78,9 @@ bool CanWait(const Invocation& invocation, const DescribedRoute& route) {
   if (invocation.destinations.empty()) return true;
   // `y += x` can extend the chain that is to make `y`, if nobody waits for the old value.
   const Array& destination = *invocation.destinations[0];
-  const Storage& storage = *destination.storage;
-  const auto is_destination = [&](const Array* input) { return input->storage.get() == &storage; };
   return route.role == Role::kFollower && IsAbsorbable(destination) &&
-         storage.pending_readers == 0 && destination.spec() == route.output(0) &&
-         std::ranges::count_if(invocation.inputs, is_destination) == 1;
+         destination.storage->pending_readers == 0 && destination.spec() == route.output(0) &&
+         Uses(invocation, destination) == 1;
 }
 
 struct Chain {
@@ -98,7 +100,8 @@ Chain FindChain(const Invocation& invocation, DescribedRoute& route) {
     // In place, only the destination's own chain can go on.
     const bool is_eligible =
         invocation.destinations.empty() || input->storage == invocation.destinations[0]->storage;
-    const bool is_part = is_eligible && !is_repeated && IsAbsorbable(*input);
+    const bool is_part = is_eligible && !is_repeated && IsAbsorbable(*input) &&
+                         (Recipe::Of(*input->storage)->is_view() || Uses(invocation, *input) == 1);
     parts.push_back(is_part ? &Recipe::Of(*input->storage)->chain() : nullptr);
     key.Add(is_repeated ? kRepeated : is_part ? parts.back()->id : kComputed);
   }
@@ -155,6 +158,7 @@ void MakeWay(const Invocation& invocation, const Recipe& newest) {
     }
     ended += recipe->has_ended;
   }
+  Recipe::ComputeHoarders();
   if (ended >= kChainsInARow) RunQueued(IsOursAndEnded, "");
   RunQueued([](const Recipe&) { return queue.size() > kMaxQueued; }, "too much work was waiting");
 }
@@ -163,13 +167,13 @@ void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& cha
            const Arguments& arguments, Storage& result) {
   std::vector<Array> inputs;
   inputs.reserve(invocation.inputs.size());
-  py::object caller = py::none();
+  py::object origin = py::none();
   for (size_t index = 0; index < invocation.inputs.size(); ++index) {
     Array& input = inputs.emplace_back(*invocation.inputs[index]);
     if (!Absorbs(*chain.route, index)) continue;
     Recipe* part = Recipe::Of(*input.storage);
     part->is_absorbed = true;
-    if (!part->is_view()) caller = part->caller;
+    if (!part->is_view()) origin = part->origin;
     Dequeue(*input.storage);
     if (input.storage.get() == &result) {
       input.storage = new Storage;
@@ -182,7 +186,7 @@ void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& cha
                    chain.repeated, std::move(inputs), arguments);
   result.pending = recipe;
   queue.emplace_back(&result);
-  recipe->caller = caller.is_none() && route.IsObserved() ? hooks.find_caller() : caller;
+  recipe->origin = origin.is_none() && route.IsObserved() ? hooks.origin() : origin;
   MakeWay(invocation, *recipe);
 }
 
@@ -229,6 +233,14 @@ Arrangement Arrange(const Invocation& invocation, DescribedRoute& route, const A
     return Arrangement::kLookAgain;
   }
   return Arrangement::kRunNow;
+}
+
+py::object DescribeChain(const Invocation& invocation, DescribedRoute& route) {
+  while (CanWait(invocation, route)) {
+    const Chain chain = FindChain(invocation, route);
+    if (chain.route) return chain.route->absorbed ? chain.route->description : py::none();
+  }
+  return py::none();
 }
 
 void BindDeferral(py::module_ module) {

@@ -43,6 +43,9 @@ enum class Arrangement {
 Arrangement Arrange(const Invocation& invocation, DescribedRoute& route, const Arguments& arguments,
                     py::object& result);
 
+// Of the chain that the call would join, or None.
+py::object DescribeChain(const Invocation& invocation, DescribedRoute& route);
+
 void BindDeferral(py::module_ module);
 
 }  // namespace mxlite::python

@@ -125,6 +125,7 @@ py::object Dispatch(const Invocation& invocation) try {
   for (const Array* destination : invocation.destinations) CheckWritable(*destination);
   Arguments arguments;
   Ref<Route> route = FindRoute(invocation, arguments, false);
+  if (invocation.request == Request::kNull) return {};
   while (InvolvesDeferral(Described(*route), invocation)) [[unlikely]] {
     py::object result;
     const Arrangement arrangement = Arrange(invocation, Described(*route), arguments, result);
@@ -137,7 +138,7 @@ py::object Dispatch(const Invocation& invocation) try {
   }
   if (invocation.request == Request::kWrite) {
     Run(*route, invocation.inputs, arguments.data(), invocation.destinations);
-  } else if (invocation.request == Request::kAdd) {
+  } else {
     // The route reads what the destinations hold as further inputs.
     auto inputs = invocation.inputs;
     inputs.append(invocation.destinations.begin(), invocation.destinations.end());
@@ -155,13 +156,14 @@ py::tuple Describe(const Invocation& invocation) {
   MakeKey(invocation, circumstances, key, arguments);
   Ref<Route> route = plan_cache.Find(key);
   if (!route) route = Resolve(invocation, circumstances);
+  const py::object joined = DescribeChain(invocation, Described(*route));
   py::list packed;
   for (const Step& step : route->steps) {
     if (step.packing) packed.append(IsPacked(step, invocation.inputs));
   }
   py::list shared;
   for (const Array* input : invocation.inputs) shared.append(input->storage->is_shared());
-  return py::make_tuple(Described(*route).description, packed, shared);
+  return py::make_tuple(Described(*route).description, packed, shared, joined);
 }
 
 void BindDispatcher(py::module_ module) {

@@ -54,9 +54,9 @@ struct Invocation {
 // Runs the call. Returns the new array or list of them, or null if the call has destinations.
 py::object Dispatch(const Invocation& invocation);
 
-// Returns the Python description of the route that Dispatch would take, for each of its packings
-// whether the result is cached, and for each input whether it is shared. It runs and counts
-// nothing.
+// Returns the description of the route that Dispatch would take; for each of its packings, whether
+// the result is cached; for each input, whether it is shared; and the description of the chain that
+// it would join, or None. It runs and counts nothing.
 py::tuple Describe(const Invocation& invocation);
 
 // An operator that C code calls, looked up on first use.

@@ -11,7 +11,7 @@ namespace mxlite::python {
 
 // The Python half of the dispatcher. mxlite/dispatch/entry.py sets these and says what each does.
 struct Hooks {
-  py::handle spec, plain, parse, parse_argument, resolve, fuse, find_function, find_caller, observe;
+  py::handle spec, plain, parse, parse_argument, resolve, fuse, find_function, origin, observe;
 };
 
 inline Hooks hooks;

@@ -54,9 +54,9 @@ py::dict Counters() {
 // The hooks are kept for ever, since arrays can be used until the interpreter's last moment.
 void SetHooks(const py::kwargs& given) {
   const auto keep = [&](const char* name) { return py::object(given[name]).release(); };
-  hooks = {keep("spec"),           keep("plain"),       keep("parse"),
-           keep("parse_argument"), keep("resolve"),     keep("fuse"),
-           keep("find_function"),  keep("find_caller"), keep("observe")};
+  hooks = {keep("spec"),           keep("plain"),   keep("parse"),
+           keep("parse_argument"), keep("resolve"), keep("fuse"),
+           keep("find_function"),  keep("origin"),  keep("observe")};
 }
 
 void Bind(py::module_ module) {

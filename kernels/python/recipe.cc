@@ -53,6 +53,34 @@ std::vector<Ref<Storage>> Recipe::Running() {
   return results;
 }
 
+bool Recipe::IsHoarding() const {
+  int64_t held = 0;
+  for (const Array& input : inputs_) {
+    const Storage& storage = *input.storage;
+    const bool is_ours_alone = storage.references() == storage.pending_readers;
+    if (storage.buffer && is_ours_alone) held += storage.buffer->capacity();
+  }
+  return held > 4 * spec().bytes();
+}
+
+void Recipe::ComputeHoarders() {
+  // The newest are usually variables that are about to go out of scope.
+  constexpr size_t kSpared = 8;
+  // Looking only when the list has grown keeps the cost for each call constant.
+  static size_t next_look = 0;
+  const size_t later = recipes.size() + kSpared + recipes.size() / 8;
+  next_look = std::min(next_look, later);
+  if (recipes.size() < next_look) return;
+  next_look = later;
+  std::vector<Ref<Storage>> hoarders;
+  for (const Recipe* recipe : recipes) {
+    if (recipe->is_left_over_ && recipe->IsHoarding()) hoarders.emplace_back(recipe->result_);
+  }
+  for (size_t index = 0; index + kSpared < hoarders.size(); ++index) {
+    if (Recipe* recipe = Of(*hoarders[index])) recipe->Compute("it held on to a far larger input");
+  }
+}
+
 void Recipe::ForgetOtherThreads() {
   signal = new Signal;
   for (Recipe* recipe : recipes) {
@@ -73,13 +101,14 @@ void Recipe::SetInputs(std::vector<Array> inputs) {
 
 // Lists the chain's inputs and arguments in the order that mxlite.dispatch.fusion numbers them.
 // False if part of it has been computed, which then is cheaper to go on from.
-bool Recipe::GatherChain(std::vector<Array>& inputs, Arguments& arguments) const {
+bool Recipe::GatherChain(std::vector<Array>& inputs, Arguments& arguments) {
   for (size_t index = 0; index < inputs_.size(); ++index) {
     if (chain_->absorbed == 0 || !(chain_->absorbed >> index & 1)) {
       inputs.push_back(inputs_[index]);
     } else if (!(repeated_ >> index & 1)) {
-      const Recipe* part = Of(*inputs_[index].storage);
+      Recipe* part = Of(*inputs_[index].storage);
       if (!part || !part->is_waiting() || !part->GatherChain(inputs, arguments)) return false;
+      part->is_left_over_ = true;
     }
   }
   arguments.append(arguments_.begin(), arguments_.end());
@@ -143,7 +172,7 @@ std::exception_ptr Recipe::Compute(const char* cause) {
     }
     signal->finished.notify_all();
     SetInputs({});
-    if (!failure_ && route_->IsObserved()) Report(*route_, timing, caller, cause);
+    if (!failure_ && route_->IsObserved()) Report(*route_, timing, origin, cause);
   }
   return failure_;
 }

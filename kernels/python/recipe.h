@@ -23,6 +23,8 @@ class Recipe final : public Pending {
   static Ref<Storage> ReaderOf(const Storage& storage);
   // The results that some thread is computing now.
   static std::vector<Ref<Storage>> Running();
+  // Computes old intermediates that alone keep much larger inputs alive.
+  static void ComputeHoarders();
   // In a child process, those threads are gone.
   static void ForgetOtherThreads();
 
@@ -45,12 +47,13 @@ class Recipe final : public Pending {
   const std::thread::id owner = std::this_thread::get_id();
   bool is_absorbed = false;
   bool has_ended = false;
-  py::object caller = py::none();  // For profiles.
+  py::object origin = py::none();  // For profiles.
 
  private:
   enum class State { kWaiting, kRunning, kDone };
 
-  bool GatherChain(std::vector<Array>& inputs, Arguments& arguments) const;
+  bool GatherChain(std::vector<Array>& inputs, Arguments& arguments);
+  bool IsHoarding() const;
   void SetInputs(std::vector<Array> inputs);
   void AwaitOtherThread();
   Timing Execute(const char* cause);
@@ -61,6 +64,7 @@ class Recipe final : public Pending {
   std::vector<Array> inputs_;
   Arguments arguments_;
   State state_ = State::kWaiting;
+  bool is_left_over_ = false;  // The chain that absorbed it has been run.
   std::thread::id runner_;
   std::exception_ptr failure_;
   std::string cause_;

@@ -19,9 +19,9 @@ Timing ExecuteTimed(const Route& route, InputArrays inputs, const Scalar* argume
   return {start, Now() - start, repacks};
 }
 
-void Report(const DescribedRoute& route, const Timing& timing, py::handle caller,
+void Report(const DescribedRoute& route, const Timing& timing, py::handle origin,
             const char* cause) {
-  hooks.observe(route.description, timing.start, timing.seconds, timing.repacks, caller, cause);
+  hooks.observe(route.description, timing.start, timing.seconds, timing.repacks, origin, cause);
 }
 
 void BindRoutes(py::module_ module) {

@@ -52,8 +52,8 @@ Timing ExecuteTimed(const Route& route, InputArrays inputs, const Scalar* argume
                     OutputArrays outputs);
 
 // Python hears of a run afterwards, since any Python before it could outdate the route. Deferred
-// work also gives the place of its call, and the reason that it ran.
-void Report(const DescribedRoute& route, const Timing& timing, py::handle caller = Py_None,
+// work also gives where its call came from, and the reason that it ran.
+void Report(const DescribedRoute& route, const Timing& timing, py::handle origin = Py_None,
             const char* cause = "");
 
 void BindRoutes(py::module_ module);

@@ -42,8 +42,14 @@ class Node(NamedTuple):
         yield self
 
     @property
+    def only_moves(self) -> bool:
+        """Whether this call is a transpose or reshape of its one input."""
+        return self.op.is_view and len(self.inputs) == 1
+
+    @property
     def is_view(self) -> bool:
-        return all(call.op.is_view and len(call.inputs) == 1 for call in self.calls())
+        """Whether the whole chain is."""
+        return all(call.only_moves for call in self.calls())
 
 
 class Hold(NamedTuple):

@@ -6,11 +6,10 @@ from typing import Any
 
 from mxlite import _core, config
 from mxlite.dispatch.attributes import Argument, parse, plain
-from mxlite.dispatch.caller import find_caller
 from mxlite.dispatch.fusion import fuse
 from mxlite.dispatch.operator import REQUIRED, Operator, find_operator
 from mxlite.dispatch.plan import Call
-from mxlite.dispatch.profile import observe
+from mxlite.dispatch.profile import observe, origin
 from mxlite.dispatch.route import Destination, compose
 from mxlite.dispatch.spec import Spec
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError
@@ -116,7 +115,7 @@ _core.set_hooks(
     parse_argument=_parse_argument,
     resolve=_resolve,
     fuse=fuse,
-    find_caller=find_caller,
+    origin=origin,
     find_function=lambda name: function(find_operator(name)),
     observe=observe,
 )

@@ -53,6 +53,7 @@ class Explanation(NamedTuple):
     conversions: tuple[Conversion, ...]
     packings: tuple[Packing, ...]
     is_deferred: bool  # Whether it waits, so that the calls after it can be fused with it.
+    joins: tuple[str, ...]  # The waiting chain that it would end instead, whose kernel then does its work.
     precision_note: str  # Why it stays in float32, if bfloat16 was asked for.
 
     def __str__(self) -> str:
@@ -68,6 +69,7 @@ class Explanation(NamedTuple):
             *(["the kernel reorders as it copies"] * (self.reorders > len(self.conversions))),
             *map(str, self.packings),
             *(["it waits, so that the calls after it can be fused with it"] * self.is_deferred),
+            *([f"its input is still waiting, so it is fused instead: {' + '.join(self.joins)}"] if self.joins else []),
             *filter(None, [self.precision_note]),
         ]
         return "\n".join(lines)
@@ -103,7 +105,7 @@ def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         op = function(find_operator(op))
     if not isinstance(op, _core.Function):
         raise InvalidTypeError(f"explain: {op!r} is not an operator, such as nd.Convolution or 'broadcast_add'")
-    description, cached, shared = _core.describe(op, args, kwargs)
+    description, cached, shared, joined = _core.describe(op, args, kwargs)
     decision = description.decision
     packings = tuple(
         Packing(
@@ -127,5 +129,6 @@ def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         description.conversions,
         packings,
         description.role in (_core.Role.PRODUCER, _core.Role.VIEW) and not any(shared) and "out" not in kwargs,
+        tuple(call.op.name for call in joined.chain.calls()) if joined else (),
         _precision_note(decision),
     )

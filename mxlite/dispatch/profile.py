@@ -7,7 +7,7 @@ import sys
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from mxlite import _core
 from mxlite.dispatch.caller import Caller, find_caller
@@ -143,11 +143,20 @@ def profile() -> Iterator[Profile]:
         _own_profiles.reset(token)
 
 
+Origin: TypeAlias = tuple[Caller, tuple[Profile, ...]]
+
+
+def origin() -> Origin:
+    """Return whose a call is. The core keeps this with a call that waits, as another thread may run it."""
+    return find_caller(), _own_profiles.get()
+
+
 def observe(
-    description: Description, start: float, seconds: float, repacks: int, caller: Caller | None, cause: str
+    description: Description, start: float, seconds: float, repacks: int, began: Origin | None, cause: str
 ) -> None:
     """Take the core's word of a run, which it sends while a profile is open or the log is on."""
     decision = description.decision
+    caller, own_profiles = began or origin()
     calls = [call.op.name for call in description.chain.calls()]
     event = Event(
         decision.op.name,
@@ -161,7 +170,7 @@ def observe(
         description.reorders,
         repacks,
         decision.is_fallback,
-        *(caller or find_caller()),
+        *caller,
         threading.get_native_id(),
         tuple(calls) if len(calls) > 1 else (),
         cause,
@@ -169,7 +178,7 @@ def observe(
     if decision.call.settings.log:
         print(f"mxlite: {event}", file=sys.stderr)
     still_open = list(_open_profiles)  # A task can outlive the profile that it inherited.
-    for recording in [own for own in _own_profiles.get() if own in still_open] or still_open:
+    for recording in [own for own in own_profiles if own in still_open] or still_open:
         recording.events.append(event)
 
 

@@ -27,8 +27,5 @@ def test_broadcast_after_convolution(benchmark, library, shape):
     benchmark.group = f"adding {shape} to a convolution's result"
     y, other = convolve(nd.array(IMAGE), nd.array(WEIGHT)), nd.ones(shape)
     values, ones = y.asnumpy(), other.asnumpy()
-    if library == "numpy":
-        result = benchmark(lambda: ones + values)
-    else:
-        result = benchmark(lambda: other + y).asnumpy()
+    result = benchmark(lambda: ones + values) if library == "numpy" else benchmark(lambda: other + y).asnumpy()
     np.testing.assert_array_equal(result, values + ones)

@@ -12,6 +12,7 @@ import pytest
 
 import mxlite as mx
 from mxlite import nd
+from mxlite.dispatch import invoke
 from tests.backends.machine import ISAS, machine
 from tests.kernels.harness import assert_close
 
@@ -256,6 +257,66 @@ def test_waiting_for_the_last_result_runs_the_dropped_ones_before_it():
         assert len(profile.events) >= 12
         y.wait_to_read()
         assert len(profile.events) == 20
+
+
+def test_a_null_request_leaves_a_pending_destination_alone():
+    convolve, x = convolution(1), image()
+    y = convolve(x)
+    invoke(nd.relu, y, out=y, req="null")
+    np.testing.assert_array_equal(y.asnumpy(), convolve(x).asnumpy())
+
+
+def test_an_operand_that_gives_only_its_shape_is_not_mistaken_for_data():
+    a, b, c = (normal(128, 128, seed=seed) for seed in range(3))
+
+    def program():
+        scores = nd.dot(a, b) * 0.1
+        return nd.dot(nd.softmax(nd.reshape_like(scores, scores * 0.01)), c)
+
+    assert not any(event.kernel.startswith("attention") for event in kernels_run(program))
+
+
+@pytest.mark.parametrize(("size", "divisor"), [(1e35, 2e38), (1e-10, 1e-39), (0, 1e-39), (1, 3)])
+def test_a_fused_division_has_the_range_of_a_true_one(size, divisor):
+    a, b = normal(128, 128) * size, normal(128, 128, seed=1)
+    (event,) = kernels_run(lambda: nd.dot(a, b) / divisor)
+    assert event.fused == ("dot", "_div_scalar")
+
+
+def test_a_result_that_is_used_twice_in_a_call_is_computed_once():
+    convolve, x = convolution(1), image()
+    events = kernels_run(lambda: (y := convolve(x)) + y)
+    assert [event.op for event in events] == ["Convolution", "broadcast_add"]
+
+
+def test_kept_intermediates_do_not_hoard_their_inputs():
+    samples, weight, kept = np.ones((64, 4096), np.float32), nd.ones((8, 4096)), []
+    with mx.profile() as profile:
+        for _ in range(100):
+            kept.append(nd.FullyConnected(nd.array(samples), weight, num_hidden=8, no_bias=True))
+            nd.sigmoid(kept[-1]).wait_to_read()
+    assert sum("far larger input" in event.ended for event in profile.events) >= 75
+    assert all((logits.asnumpy() == 4096).all() for logits in kept)
+
+
+def test_a_waiting_call_stays_in_its_own_profile_whoever_runs_it():
+    def read_under_another_profile(result):
+        with mx.profile() as other:
+            result.wait_to_read()
+        return other.events
+
+    a = normal(128, 128)
+    with mx.profile() as own, ThreadPoolExecutor(1) as pool:
+        assert pool.submit(read_under_another_profile, nd.dot(a, a)).result() == []
+    assert [event.op for event in own.events] == ["dot"]
+
+
+def test_explain_names_the_chain_that_a_call_would_join():
+    y = convolution(1)(image())
+    assert mx.explain(nd.relu, y).joins == ("Convolution", "relu")
+    assert mx.explain(nd.sum, y).joins == ()
+    y.wait_to_read()
+    assert mx.explain(nd.relu, y).joins == ()
 
 
 def test_fusion_can_be_switched_off_and_chains_keep_their_own_settings():

@@ -14,6 +14,8 @@ constexpr float kInitialValues[] = {0, 1, 0, 1};
 
 int64_t VectorFloats(int64_t channels) { return RoundUp(channels, kWidestVector) + kWidestVector; }
 
+bool HasReciprocal(float value) { return std::abs(value) > 1e-30f && std::abs(value) < 1e30f; }
+
 float UniformValue(const Operand& operand, Inputs inputs, const Scalar* arguments) {
   if (operand.input >= 0) return *static_cast<const float*>(inputs[operand.input]);
   return operand.argument >= 0 ? arguments[operand.argument].As<float>() : operand.constant;
@@ -30,9 +32,8 @@ void Apply(const Stage& stage, float* __restrict values, int64_t count, const So
     case Stage::Change::kSubtract:
       return each(std::minus());
     case Stage::Change::kMultiply:
+    case Stage::Change::kDivide:  // Prepare inverts the divisor, if that is safe.
       return each(std::multiplies());
-    case Stage::Change::kDivide:
-      return each(std::divides());
     case Stage::Change::kDivideByRoot:
       return each(
           [epsilon = stage.epsilon](float a, float b) { return a / std::sqrt(b + epsilon); });
@@ -68,12 +69,18 @@ Epilogue EpilogueRecipe::Prepare(int64_t channels, Inputs inputs, const Scalar* 
       Apply(stage, values, channels, [value](int64_t) { return value; });
     }
   }
+  float* scale = scratch + size;
+  bool divides = std::ranges::count(stages, Stage::Change::kDivide, &Stage::change);
+  if (divides && std::all_of(scale, scale + channels, HasReciprocal)) {
+    std::transform(scale, scale + channels, scale, [](float divisor) { return 1 / divisor; });
+    divides = false;
+  }
   const float lowest = UniformValue(low, inputs, arguments);
   const float highest = UniformValue(high, inputs, arguments);
   // Clipping to NaN gives NaN, where the vector instructions would ignore the bound.
   if (std::isnan(lowest) || std::isnan(highest)) std::fill_n(scratch + 2 * size, size, NAN);
-  return {scratch, scratch + size, scratch + 2 * size, scratch + 3 * size, activation,
-          lowest,  highest};
+  return {scratch, scale,  scratch + 2 * size, scratch + 3 * size, activation, lowest,
+          highest, divides};
 }
 
 }  // namespace mxlite::loops

@@ -20,11 +20,18 @@ MXLITE_INLINE void Finish(Floats (&sums)[kRows][kVectors], const Epilogue& epilo
       for (int row = 0; row < kRows; ++row) change(sums[row][vector], row, vector);
     }
   };
-  each([&](Floats& sum, int, int vector) {
-    const int64_t at = channel + vector * kLanes;
-    sum =
-        (sum + Load(epilogue.before + at)) * Load(epilogue.scale + at) + Load(epilogue.after + at);
-  });
+  const auto scale = [&](const auto& apply) __attribute__((always_inline)) {
+    each([&](Floats& sum, int, int vector) {
+      const int64_t at = channel + vector * kLanes;
+      sum = apply(sum + Load(epilogue.before + at), Load(epilogue.scale + at)) +
+            Load(epilogue.after + at);
+    });
+  };
+  if (epilogue.divides) [[unlikely]] {
+    scale([](Floats sum, Floats divisor) { return sum / divisor; });
+  } else {
+    scale([](Floats sum, Floats factor) { return sum * factor; });
+  }
   if (has_residual) each([&](Floats& sum, int row, int vector) { sum += residual(row, vector); });
   if (epilogue.activation == Activation::kReluSkippingNaN) {
     each([](Floats& sum, int, int) { sum = AtLeast(Floats{}, sum); });

@@ -21,6 +21,7 @@ struct Epilogue {
   const float *before, *scale, *after, *slope;
   Activation activation;
   float low, high;  // Of kClip.
+  bool divides;     // By `scale`, whose reciprocal would overflow or underflow.
 };
 
 // A run of a left row that meets consecutive rows of the panels. A convolution's row is a window

@@ -72,15 +72,11 @@ def _output(product: Node, views: list[Node]) -> Stack:
     return stack
 
 
-def _is_view(call: Node) -> bool:
-    return call.op.is_view and len(call.inputs) == 1
-
-
 def _multiply(product: Node, followers: list[Node], call: Call) -> Plan:
     left, right = _left_factor(product), _factor(product, 1)
     has_columns = product.output.shape[-1] == right.stack.columns
     epilogue = Epilogue(product.output.dense(), -1 if has_columns else None, own_inputs=2)
-    views = followers if all(map(_is_view, followers)) else []
+    views = followers if all(follower.only_moves for follower in followers) else []
     for follower in followers[len(views) :]:
         epilogue.absorb(follower)
     out = _output(product, views)
@@ -104,7 +100,7 @@ def _scores(product: Node, followers: list[Node]) -> Scores:
     epilogue, mask, softmax = Epilogue(product.output.dense(), None, own_inputs=3), Stack([], m, n, 0, 1), None
     for call in followers:
         op, leaves = call.op, [operand for operand in call.operands if isinstance(operand, Leaf)]
-        if (isinstance(op, Reshaping) and not leaves) or (isinstance(op, Identity) and op.is_identity):
+        if (isinstance(op, Reshaping) and call.only_moves) or (isinstance(op, Identity) and op.is_identity):
             continue
         if softmax or call.output != Spec(call.output.shape, product.output.dtype) or call.output.size != batch * m * n:
             raise UnfusableError("it is no part of attention")
@@ -116,7 +112,12 @@ def _scores(product: Node, followers: list[Node]) -> Scores:
             if not mask.has_contiguous_rows:
                 raise UnfusableError(f"a mask of shape {source.spec.shape} has no value for each key")
             epilogue.add_residual(source)
-        elif isinstance(op, Softmax) and op.function == "softmax" and not leaves and 1e-30 < abs(op.scale) < 1e30:
+        elif (
+            isinstance(op, Softmax)
+            and op.function == "softmax"
+            and len(call.inputs) == 1
+            and 1e-30 < abs(op.scale) < 1e30
+        ):
             if op.axis % call.output.ndim != call.output.ndim - 1 or call.output.shape[-1] != n:
                 raise UnfusableError(f"axis {op.axis} of {call.output.shape} is not that of the keys")
             softmax = op
@@ -131,7 +132,7 @@ def _attend(weights: Node, product: Node, views: list[Node], call: Call) -> Plan
     batch, m, _, n = _dimensions(first)
     if scores.softmax is None or _dimensions(product)[:3] != (batch, m, n) or getattr(product.op, "transpose_a", False):
         raise UnfusableError("its left operand is not a softmax of scores")
-    if not all(map(_is_view, views)):
+    if not all(view.only_moves for view in views):
         raise UnfusableError("only reshapes and transposes can follow attention")
     factors = _left_factor(first), _factor(first, 1), _factor(product, 1)
     queries, keys, values = (factor.stack for factor in factors)
