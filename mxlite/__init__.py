@@ -1,5 +1,7 @@
 """mxlite: a tensor-operator runtime for CPUs, with MXNet's imperative interface."""
 
+import sys
+
 from mxlite import _loader  # noqa: F401
 
 # isort: split
@@ -21,6 +23,8 @@ from mxlite.dispatch.explain import explain
 from mxlite.dispatch.profile import profile, stats
 from mxlite.errors import FallbackError, FallbackWarning, KernelMismatchError, MXNetError
 from mxlite.threads import get_num_threads, set_num_threads
+
+sys.modules[f"{__name__}.ndarray"] = ndarray  # MXNet's other name for it, as in `from mxlite.ndarray import NDArray`.
 
 __version__ = "0.1.0"
 

@@ -1,10 +1,10 @@
 """Settings: the process's defaults from the environment, and overrides for one thread or task."""
 
 import contextlib
+import contextvars
 import functools
 import os
 import sys
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mxlite import _core
@@ -59,6 +59,8 @@ _SWITCH_WORDS = {
 _FIELD_BITS = 4
 _FIELD_MASK = (1 << _FIELD_BITS) - 1
 
+_outer_overrides: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("mxlite_outer_modes", default=())
+
 
 def _choose(label: str, value: object, choices: tuple[Any, ...]) -> int:
     if not isinstance(value, str | int) or value not in choices:
@@ -95,23 +97,26 @@ def available_backends() -> tuple[str, ...]:
     return tuple(name for name in BACKENDS if name != "onednn" or _core.onednn.available)
 
 
-def _override(name: str, value: object) -> contextlib.AbstractContextManager[None]:
-    mask, bits = _encode(name, value)  # A wrong value is refused here, even without a `with`.
+class _Override(contextlib.ContextDecorator):
+    """Changes one setting within a `with`. It may be entered again, also by several threads or tasks at once."""
 
-    @contextlib.contextmanager
-    def overridden() -> Iterator[None]:
-        token = _core.mode_overrides.set(_core.mode_overrides.get(0) & ~mask | mask << 32 | bits)
-        try:
-            yield
-        finally:
-            _core.mode_overrides.reset(token)
+    def __init__(self, name: str, value: object) -> None:
+        self._mask, self._bits = _encode(name, value)
 
-    return overridden()
+    def __enter__(self) -> None:
+        outer = _core.mode_overrides.get(0)
+        _outer_overrides.set((*_outer_overrides.get(), outer))
+        _core.mode_overrides.set(outer & ~self._mask | self._mask << 32 | self._bits)
+
+    def __exit__(self, *_: object) -> None:
+        *rest, outer = _outer_overrides.get()
+        _outer_overrides.set(tuple(rest))
+        _core.mode_overrides.set(outer)
 
 
 def backend(name: str) -> contextlib.AbstractContextManager[None]:
     """Use the backend 'auto', 'onednn', 'loops' or 'numpy' in this thread or task. Arrays cross freely."""
-    return _override("backend", name)
+    return _Override("backend", name)
 
 
 def set_backend(name: str) -> None:
@@ -121,32 +126,32 @@ def set_backend(name: str) -> None:
 
 def on_fallback(action: str) -> contextlib.AbstractContextManager[None]:
     """'allow' calls that fall back to NumPy, 'warn' once for each operator, or 'raise' before they run."""
-    return _override("fallback", action)
+    return _Override("fallback", action)
 
 
 def log_dispatch(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
     """Print a line to standard error for each call."""
-    return _override("log", enabled)
+    return _Override("log", enabled)
 
 
 def check_kernels(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
     """Compare each kernel's result with the NumPy reference, and raise at the first that differs."""
-    return _override("check", enabled)
+    return _Override("check", enabled)
 
 
-def fusion(enabled: bool) -> contextlib.AbstractContextManager[None]:
+def fusion(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
     """Let large layers wait and absorb the calls that follow them, or run every call at once and alone."""
-    return _override("fusion", enabled)
+    return _Override("fusion", enabled)
 
 
-def winograd(enabled: bool) -> contextlib.AbstractContextManager[None]:
+def winograd(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
     """Allow or forbid Winograd's method for 3x3 convolutions. It is faster, and rounds about ten times worse."""
-    return _override("winograd", enabled)
+    return _Override("winograd", enabled)
 
 
 def precision(name: str) -> contextlib.AbstractContextManager[None]:
     """With 'bfloat16', layers multiply in that format where the CPU has it. Arrays and sums stay 'float32'."""
-    return _override("precision", name)
+    return _Override("precision", name)
 
 
 def variable(name: str) -> str:
@@ -161,6 +166,8 @@ def _switch(name: str) -> bool:
 
 def _read_environment() -> None:
     for name, (setting, off, on) in _MXNET_VARIABLES.items():
+        if variable(f"MXLITE_{setting.upper()}"):
+            continue
         # One that only asks for the default must not undo its twin.
         if variable(name) and (value := on if _switch(name) else off) != _CHOICES[setting][0]:
             _core.set_default_modes(*_encode(setting, value))

@@ -9,7 +9,7 @@ import mxlite as mx
 from mxlite import nd
 
 try:
-    from tokenizers import CompiledTokenizer, Padding, Tokenizer, Truncation
+    from tokenizers import Tokenizer
 except ImportError as error:
     exit_for_missing_extra(error)
 
@@ -55,9 +55,9 @@ def encoder_layer(x: nd.NDArray, mask: nd.NDArray, weights: Weights, name: str) 
     return normalize(dense(hidden, weights, f"{name}.output.dense") + x, weights, f"{name}.output")
 
 
-def embed(sentences: list[str], tokenizer: CompiledTokenizer, weights: Weights) -> nd.NDArray:
+def embed(sentences: list[str], tokenizer: Tokenizer, weights: Weights) -> nd.NDArray:
     """Return a unit vector for each sentence."""
-    encodings = tokenizer.encode_batch(sentences, padding=Padding(), truncation=Truncation(max_length=MAX_TOKENS))
+    encodings = tokenizer.encode_batch(sentences)
     tokens = nd.array([encoding.ids for encoding in encodings], dtype="int32")
     is_word = nd.array([encoding.attention_mask for encoding in encodings])  # 0 for padding.
     batch, length = tokens.shape
@@ -73,8 +73,11 @@ def embed(sentences: list[str], tokenizer: CompiledTokenizer, weights: Weights) 
     return total / nd.norm(total, axis=1, keepdims=True)
 
 
-def load_tokenizer(model: Model) -> CompiledTokenizer:
-    return Tokenizer.from_file(str(model.file("tokenizer.json"))).compile()
+def load_tokenizer(model: Model) -> Tokenizer:
+    tokenizer = Tokenizer.from_file(str(model.file("tokenizer.json")))
+    tokenizer.enable_padding()
+    tokenizer.enable_truncation(MAX_TOKENS)
+    return tokenizer
 
 
 def main() -> None:

@@ -15,7 +15,6 @@ namespace mxlite::loops {
 namespace {
 
 constexpr float kInfinity = __builtin_inff();
-constexpr float kNaN = __builtin_nanf("");
 constexpr int32_t kSignBit = INT32_MIN;
 
 MXLITE_INLINE Ints BitsOf(Floats x) { return reinterpret_cast<Ints>(x); }
@@ -71,8 +70,6 @@ MXLITE_INLINE float FoldLanes(Floats x) {
 
 MXLITE_INLINE Floats Sum(Floats a, Floats b) { return a + b; }
 MXLITE_INLINE float SumLanes(Floats x) { return FoldLanes<Sum>(x); }
-MXLITE_INLINE float MaxLanes(Floats x) { return FoldLanes<Max>(x); }
-MXLITE_INLINE float MinLanes(Floats x) { return FoldLanes<Min>(x); }
 
 // The coefficients come lowest power first.
 template <class... Rest>

@@ -255,11 +255,14 @@ PyObject* Reshape(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObj
   return Guarded([&] {
     const Array& array = ArrayOf(self);
     std::span<PyObject* const> items(args, count);
-    if (count == 1 && PyTuple_CheckExact(args[0])) {
+    const bool is_named =
+        count == 0 && keywords && PyTuple_GET_SIZE(keywords) == 1 &&
+        PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "shape") == 0;
+    if ((count == 1 || is_named) && PyTuple_CheckExact(args[0])) {
       items = {&PyTuple_GET_ITEM(args[0], 0), static_cast<size_t>(PyTuple_GET_SIZE(args[0]))};
     }
     py::object result = NewNDArray();
-    if (!keywords && array.strides.empty() &&
+    if ((!keywords || is_named) && array.strides.empty() &&
         ResolveShape(array.shape, items, ArrayOf(result.ptr()).shape)) {
       return FinishView(std::move(result), array, 0);
     }

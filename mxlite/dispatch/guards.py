@@ -35,25 +35,35 @@ def fallback_plan(decision: Decision) -> _core.NativePlan:
     return _core.python_plan(object_to_it, [], [], 0)
 
 
+def _largest(values: Values) -> float:
+    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
+
+
 @np.errstate(all="ignore")
-def first_difference(actual: Values, expected: Values) -> tuple[int, ...] | None:
+def first_difference(actual: Values, expected: Values, least_scale: float = 0.0) -> tuple[int, ...] | None:
     """Return the index of the first value that differs by more than rounding, if there is one."""
     agrees = actual == expected
     if tolerance := _TOLERANCES.get(actual.dtype.name):
-        scale = float(np.abs(expected).max(initial=0, where=np.isfinite(expected)))
+        scale = max(_largest(expected), least_scale)
         allowed = tolerance * scale + float(np.finfo(actual.dtype).tiny)
         agrees |= (np.abs(actual.astype(np.float64) - expected) <= allowed) | (np.isnan(actual) & np.isnan(expected))
     return None if agrees.all() else tuple(map(int, np.unravel_index(np.argmin(agrees), agrees.shape)))
 
 
 def check_plan(decision: Decision, specs: Sequence[Spec]) -> _core.NativePlan:
-    """Return the step that compares a kernel's outputs with the reference's. `specs` has both, in that order."""
+    """Return the step that compares a kernel's outputs with the reference's.
+
+    `specs` has both, in that order, and then the first input if there is one.
+    """
 
     def compare(_: Sequence[float], inputs: Sequence[Values], __: Sequence[Values]) -> None:
         values = list(map(read_logical, inputs, specs))
         count = len(values) // 2
-        for actual, expected in zip(values[:count], values[count:], strict=True):
-            if (index := first_difference(actual, expected)) is not None:
+        for actual, expected in zip(values[:count], values[count : 2 * count], strict=True):
+            # A sum may cancel to far less than its terms, whose rounding errors stay.
+            terms = values[-1].size / actual.size if len(values) % 2 else 0
+            least_scale = _largest(values[-1]) * terms**0.5 / 100 if terms > 1 else 0
+            if (index := first_difference(actual, expected, least_scale)) is not None:
                 raise KernelMismatchError(
                     f"{decision.op!r} on {', '.join(map(str, decision.call.inputs))}: {decision.row.backend} kernel "
                     f"{decision.plan.kernel} gave {actual[index]} at {index}, but the reference gives {expected[index]}"

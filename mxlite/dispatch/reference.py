@@ -1,7 +1,7 @@
 """Running an operator's NumPy reference as a plan, on arrays in any layout."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,8 +15,6 @@ from mxlite.dispatch.spec import Spec
 from mxlite.errors import MXNetError, OutOfMemoryError
 
 Values: TypeAlias = NDArray[Any]
-# Gets the run-time arguments and views of the inputs and outputs, in their physical shapes.
-PythonKernel: TypeAlias = Callable[[Sequence[float], Sequence[Values], Sequence[Values]], None]
 
 
 def _by_logical_axis(physical: Values, layout: _core.Layout) -> tuple[Values, list[int]]:

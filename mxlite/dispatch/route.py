@@ -118,7 +118,7 @@ class Composer:
         self.fallbacks += decision.is_fallback
 
         if expected:
-            compared = [*writes, *expected]
+            compared = [*writes, *expected, *reads[:1]]
             check = guards.check_plan(decision, [self.slots[slot] for slot in compared])
             self.steps.append(_core.Step(check, compared, []))
 

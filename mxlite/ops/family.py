@@ -1,8 +1,8 @@
 """Defining the members of a family of operators, which differ only in a few class variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from mxlite.dispatch import Operator, operator
+from mxlite.dispatch import Operator, operator, operators
 
 
 def define(
@@ -16,3 +16,9 @@ def define(
     """Register a subclass of `base`, or of several, that has the given class `members`."""
     bases = base if isinstance(base, tuple) else (base,)
     operator(name, inputs, aliases)(type(name, bases, {"__doc__": doc, "__module__": bases[0].__module__, **members}))
+
+
+def members(base: type[Operator], is_served: Callable[[str], bool]) -> list[type[Operator]]:
+    """Return the members of a family whose `function` a kernel serves, so that the table lists no others."""
+    family = [definition for definition in operators() if issubclass(definition, base)]
+    return [member for member in family if is_served(vars(member)["function"])]

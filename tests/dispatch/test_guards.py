@@ -84,3 +84,9 @@ def test_checking_passes_right_kernels_and_changes_no_result(backend):
         unchecked = program()
         with mx.check_kernels():
             np.testing.assert_allclose(program(), unchecked, atol=1e-4)
+
+
+def test_a_sum_that_cancels_passes_the_check():
+    values = nd.array(np.random.default_rng(0).standard_normal(1000))
+    with mx.check_kernels():
+        assert abs((values - values.mean()).mean().asscalar()) < 1e-6

@@ -115,7 +115,7 @@ class Epilogue:
                 raise UnfusableError(f"it sees the result reshaped to {seen.shape}")
             self.output = seen.dense()
         if (result.shape, result.dtype) != (seen.shape, seen.dtype):
-            raise UnfusableError("it is not elementwise")
+            raise UnfusableError("it changes the shape or the dtype")
 
     def _combine(self, function: str, other: Leaf | Repeat, is_first: bool) -> None:
         if isinstance(other, Repeat):
@@ -166,7 +166,7 @@ class Epilogue:
             ending = Ending.LEAKY
             self.recipe.stages.append((Target.SLOPE, Change.MULTIPLY, self._slope(op, call), 0.0))
         else:
-            raise UnfusableError(f"an epilogue cannot do {name or 'that'}")
+            raise UnfusableError(f"{name or op.name} is not among the activations that fuse")
         self._require_open()
         self.recipe = self.recipe._replace(ending=ending, low=low, high=high)
 

@@ -21,6 +21,7 @@ _IMAGES = Storage.DENSE | Storage.OPAQUE
 _WEIGHT_COST = 12
 # and transforming one channel at one point of a tile, as many as this.
 _TRANSFORM_COST = 20
+_WINOGRAD_LIMIT = 0.9
 _LEAST_WINOGRAD_CHANNELS = 16
 
 
@@ -131,8 +132,10 @@ def winograd(op: Convolution, call: Call) -> Plan | Decline:
         counts = f"{geometry.channels} channels and {geometry.filters} filters"
         return Decline(f"there are {counts}; it needs {_LEAST_WINOGRAD_CHANNELS} of each")
     cost, tile = min((_winograd_cost(geometry, tile), tile) for tile in (2, 4))
-    if (share := cost / _direct_cost(geometry, call)) >= 0.9:
-        return Decline(f"for an output of {call.outputs[0].shape} it would cost {share:.2f} of the direct method")
+    if (share := cost / _direct_cost(geometry, call)) > _WINOGRAD_LIMIT:
+        return Decline(
+            f"for {call.outputs[0].shape} it would cost {share:.2f} of the direct method; the limit is {_WINOGRAD_LIMIT}"
+        )
     make = functools.partial(_core.gemm.winograd, geometry, tile, call.threads)
     why = _bars_bfloat16(geometry) or "Winograd's method is faster still"
     return _alone(Method(f"winograd_{tile}x{tile}", make, why, reads_dense_weights=True), op, call)

@@ -19,6 +19,7 @@ from mxlite.backends.loops.views import (
 from mxlite.dispatch import Call, Decline, Input, Plan, Shape, Spec, Storage, kernel
 from mxlite.ops.activation import SELU_ALPHA, SELU_SCALE, Activation, HardSigmoid, LeakyReLU
 from mxlite.ops.elementwise import AddN, Binary, Clip, Unary, Where, WithScalar
+from mxlite.ops.family import members
 
 # Rough times for each element, in multiples of an add's. In float32 on one thread of Zen 3, add takes 0.1 ns,
 # exp 0.4, tanh 0.55 and gelu 1.0.
@@ -33,17 +34,21 @@ COSTS = {
 KEEP_ZERO = {"add", "subtract", "multiply", "maximum", "minimum", "relu", "relu_skipping_nan", "tanh", "gelu"}
 
 
-@kernel(Unary, backend="loops", storage=ANY_STORAGE)
+def _has_loop(function: str) -> bool:
+    return _core.loops.has_function(function, np.dtype(np.float32))
+
+
+@kernel(*members(Unary, _has_loop), backend="loops", storage=ANY_STORAGE)
 def unary(op: Unary, call: Call) -> Plan | Decline:
     return _map(call, op.function, 0)
 
 
-@kernel(Binary, backend="loops", storage=ANY_STORAGE)
+@kernel(*members(Binary, _has_loop), backend="loops", storage=ANY_STORAGE)
 def binary(op: Binary, call: Call) -> Plan | Decline:
     return _map(call, op.function, 0, 1)
 
 
-@kernel(WithScalar, backend="loops", storage=ANY_STORAGE)
+@kernel(*members(WithScalar, _has_loop), backend="loops", storage=ANY_STORAGE)
 def with_scalar(op: WithScalar, call: Call) -> Plan | Decline:
     return _map(call, op.function, argument(0), 0) if op.scalar_first else _map(call, op.function, 0, argument(0))
 

@@ -8,6 +8,7 @@ from mxlite.backends.onednn.views import flat, is_padded, rows_along
 from mxlite.dispatch import Call, Operator, Plan, Spec
 from mxlite.ops.activation import Activation, HardSigmoid, LeakyReLU
 from mxlite.ops.elementwise import Unary
+from mxlite.ops.family import members
 from mxlite.ops.softmax import Softmax
 
 _ALGORITHMS = {
@@ -39,7 +40,7 @@ def hard_sigmoid(op: HardSigmoid, call: Call) -> Plan:
     return _eltwise(op, call.inputs[0], "hard_sigmoid", op.alpha, op.beta)
 
 
-@onednn_kernel(Unary)
+@onednn_kernel(*members(Unary, _ALGORITHMS.__contains__))
 def unary(op: Unary, call: Call) -> Plan:
     return _eltwise(op, call.inputs[0], op.function)
 

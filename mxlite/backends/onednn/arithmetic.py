@@ -8,6 +8,7 @@ from mxlite.backends.onednn.builder import FLOAT32, UnsupportedError, onednn_ker
 from mxlite.backends.onednn.views import common_layout, flat, is_padded, tiles
 from mxlite.dispatch import Call, Input, Plan, Shape, Spec
 from mxlite.ops.elementwise import AddN, Binary
+from mxlite.ops.family import members
 
 _ALGORITHMS = {"add": "binary_add", "subtract": "binary_sub", "multiply": "binary_mul", "divide": "binary_div"}
 
@@ -20,10 +21,8 @@ def add_n(op: AddN, call: Call) -> Plan:
     return Plan(primitive, primitive.implementation, [Input(i, each) for i in range(len(call.inputs))], [each])
 
 
-@onednn_kernel(Binary)
+@onednn_kernel(*members(Binary, _ALGORITHMS.__contains__))
 def binary(op: Binary, call: Call) -> Plan:
-    if op.function not in _ALGORITHMS:
-        raise UnsupportedError(f"{op.function} is not one of {', '.join(_ALGORITHMS)}")
     out = call.outputs[0]
     out = out.in_layout(common_layout(call, [operand for operand in call.inputs if operand.shape == out.shape]))
     inputs = [Input(position, _in_order_of(out, operand)) for position, operand in enumerate(call.inputs)]
