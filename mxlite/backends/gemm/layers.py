@@ -134,7 +134,7 @@ def winograd(op: Convolution, call: Call) -> Plan | Decline:
     cost, tile = min((_winograd_cost(geometry, tile), tile) for tile in (2, 4))
     if (share := cost / _direct_cost(geometry, call)) > _WINOGRAD_LIMIT:
         return Decline(
-            f"for {call.outputs[0].shape} it would cost {share:.2f} of the direct method; the limit is {_WINOGRAD_LIMIT}"
+            f"for {call.outputs[0].shape} it would cost {share:.2f} of the direct method, more than {_WINOGRAD_LIMIT}"
         )
     make = functools.partial(_core.gemm.winograd, geometry, tile, call.threads)
     why = _bars_bfloat16(geometry) or "Winograd's method is faster still"
