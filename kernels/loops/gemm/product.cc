@@ -31,8 +31,8 @@ Product::Product(ProductShape shape, int threads)
       batch_ * std::max<int64_t>(rows_, kTileRows) * depth_ * RoundUp(shape_.columns, loops_.lanes);
   threads_ = ThreadsFor(work, kThreadGrain, threads);
   // Threads that share out rows find them in their own caches, where the last layer left them, but
-  // each must read all of the weights.
-  by_columns_ = shape_.columns * depth_ > rows_ * (depth_ + shape_.columns);
+  // each must read all of the weights. A factor of 2, not 1, gains 6% on 196 rows of 256 by 1024.
+  by_columns_ = shape_.columns * depth_ > 2 * rows_ * (depth_ + shape_.columns);
   SplitDepth();
   SplitOutput();
   block_floats_ = shape_.unpacked ? RoundUp(chunks_[0].depth * block_columns_, 16) : 0;
@@ -80,21 +80,24 @@ void Product::SplitOutput() {
       break;
     }
   }
+  // Equal blocks, and as many for each thread.
+  if (row_blocks_ > threads_ && batch_ * column_blocks_ % threads_ != 0)
+    row_blocks_ = RoundUp(row_blocks_, threads_);
 }
 
 // Consecutive tasks, which one thread runs, share their part of the larger operand.
 Product::Task Product::TaskAt(int64_t index) const {
-  int64_t batch = 0, row = 0, column = 0;
-  if (index != 0) {
-    batch = index / (row_blocks_ * column_blocks_);
-    index -= batch * row_blocks_ * column_blocks_;
-    row = (by_columns_ ? index % row_blocks_ : index / column_blocks_) * block_rows_;
-    column = (by_columns_ ? index / row_blocks_ : index % column_blocks_) * block_columns_;
-  }
+  const int64_t blocks = row_blocks_ * column_blocks_;
+  if (batch_ * blocks == 1) return {0, 0, rows_, 0, shape_.columns, 0};
+  const int64_t batch = index / blocks, block = index % blocks;
+  const int64_t band = by_columns_ ? block % row_blocks_ : block / column_blocks_;
+  const int64_t column =
+      (by_columns_ ? block / row_blocks_ : block % column_blocks_) * block_columns_;
+  const int64_t row = rows_ * band / row_blocks_;
   const int64_t column_stride = shape_.unpacked ? shape_.unpacked->column_stride : depth_;
   return {batch,
           row,
-          std::min(block_rows_, rows_ - row),
+          rows_ * (band + 1) / row_blocks_ - row,
           column,
           std::min(block_columns_, shape_.columns - column),
           OffsetOf(shape_.right_batch, batch) + column * column_stride};
