@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 import timeit
 
 import numpy as np
@@ -54,7 +55,8 @@ def compare_backends() -> None:
     for backend in mx.available_backends():
         with mx.backend(backend):
             difference = np.abs(network().asnumpy() - expected).max() / expected.max()
-            seconds = min(timeit.repeat(lambda: network().asnumpy(), number=1, repeat=10))
+            time.sleep(0.2)  # Lets the last backend's threads stop spinning.
+            seconds = min(timeit.repeat(lambda: network().asnumpy(), number=1, repeat=30))
         print(f"  {backend:<8}{seconds * 1e3:7.2f} ms   differs from the NumPy reference by {difference:.0e}")
         if not difference <= TOLERANCE:
             sys.exit(f"{backend} disagrees with the reference")
