@@ -8,6 +8,8 @@ from mxlite import _core
 BEST_ISA = _core.loops.active_isa()
 _ALL_ISAS = ["portable", "avx2", "avx512"]
 ISAS = _ALL_ISAS[: _ALL_ISAS.index(BEST_ISA) + 1]
+# Instruction sets and thread counts that between them reach every variant of a kernel.
+MACHINES = [(BEST_ISA, 1), (BEST_ISA, 2), *((isa, 5) for isa in ISAS)]
 
 
 @contextlib.contextmanager

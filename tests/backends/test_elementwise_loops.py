@@ -16,9 +16,8 @@ from mxlite.backends.loops import sweep, views
 from mxlite.dispatch import DTYPES, Spec, find_operator, function
 from mxlite.dispatch.spec import LAYOUT_NAMES
 from mxlite.ops import arithmetic
+from tests.backends.machine import ISAS, machine
 
-ISAS = ["portable", "avx2", "avx512"]
-BEST_ISA = _core.loops.active_isa()
 NUMBERS = ["float32", "float64", "int8", "uint8", "int32", "int64"]
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 0.5, -0.5, 1.5, -2.5, 0.49999997, 1e-45, -1e-40, 3.4e38]
 
@@ -31,14 +30,10 @@ seeded = settings(
 )
 
 
-@pytest.fixture(params=ISAS[: ISAS.index(BEST_ISA) + 1], autouse=True)
+@pytest.fixture(params=ISAS, autouse=True)
 def isa(request):
-    _core.loops.limit_isa(request.param)
-    _core.clear_plans()
-    with mx.backend("loops"), np.errstate(all="ignore"):
+    with machine(request.param, mx.get_num_threads()), mx.backend("loops"), np.errstate(all="ignore"):
         yield
-    _core.loops.limit_isa(BEST_ISA)
-    _core.clear_plans()
 
 
 @pytest.fixture(params=[1, 2, 5], ids="{}-threads".format)

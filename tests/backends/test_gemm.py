@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import mxlite as mx
 from mxlite import _core, nd
-from tests.backends.machine import BEST_ISA, ISAS, machine
+from tests.backends.machine import BEST_ISA, MACHINES, machine
 from tests.kernels.harness import assert_close, reference
 
 seeded = settings(
@@ -15,7 +15,7 @@ seeded = settings(
 )
 
 
-@pytest.fixture(params=[(BEST_ISA, 1), (BEST_ISA, 2), *((isa, 5) for isa in ISAS)], ids="{0[0]}-{0[1]}".format)
+@pytest.fixture(params=MACHINES, ids="{0[0]}-{0[1]}".format)
 def any_machine(request):
     with machine(*request.param):
         yield

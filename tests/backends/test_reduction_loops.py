@@ -8,8 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import mxlite as mx
-from mxlite import _core, nd
+from mxlite import nd
 from mxlite.backends.reductions import gather, normalization, pooling, stages
+from tests.backends.machine import MACHINES, machine
 
 LAYOUTS = ["dense", "nhwc", "nChw8c", "nChw16c"]
 # Around one and several vectors of each width, and around the loops' blocks and tiles.
@@ -20,13 +21,8 @@ PROPERTY = settings(
 )
 
 
-ISAS = ["portable", "avx2", "avx512"]
-BEST_ISA = _core.loops.active_isa()
-MACHINES = [(BEST_ISA, 1), (BEST_ISA, 2), *((isa, 5) for isa in ISAS[: ISAS.index(BEST_ISA) + 1])]
-
-
 @pytest.fixture(autouse=True, params=MACHINES, ids="{0[0]}-{0[1]}".format)
-def machine(request, monkeypatch):
+def any_machine(request, monkeypatch):
     """Choose an instruction set and a thread count. Five threads share out even the smallest work."""
     isa, threads = request.param
     if threads == 5:
@@ -34,16 +30,8 @@ def machine(request, monkeypatch):
             for name in vars(module):
                 if name.endswith("GRAIN"):
                     monkeypatch.setattr(module, name, 1)
-    before = mx.get_num_threads()
-    _configure(isa, threads)
-    yield
-    _configure(BEST_ISA, before)
-
-
-def _configure(isa, threads):
-    _core.loops.limit_isa(isa)
-    mx.set_num_threads(threads)
-    _core.clear_plans()
+    with machine(isa, threads):
+        yield
 
 
 def normal(*shape, dtype=np.float32, seed=0):
