@@ -39,6 +39,10 @@ class MissingFileError(FileError, FileNotFoundError):
     """A file that does not exist."""
 
 
+class ForbiddenFileError(FileError, PermissionError):
+    """A file that the user may not read, or may not write."""
+
+
 class MissingDependencyError(MXNetError, ImportError):
     """An optional package that is not installed."""
 
