@@ -8,7 +8,7 @@
 namespace mxlite::loops {
 
 enum class Pool {
-  kMax,  // Skips NaN, and is at least the lowest finite value.
+  kMax,
   kSum,
   kAverage,             // Of the data in the window.
   kAverageWithPadding,  // Counts padding too, but not what hangs over it.

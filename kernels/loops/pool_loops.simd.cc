@@ -7,8 +7,8 @@ namespace mxlite::loops {
 namespace {
 
 struct Maximum {
-  static constexpr float kIdentity = -__FLT_MAX__;
-  MXLITE_INLINE static Floats Combine(Floats total, Floats x) { return AtLeast(total, x); }
+  static constexpr float kIdentity = -__builtin_inff();
+  MXLITE_INLINE static Floats Combine(Floats total, Floats x) { return Max(total, x); }
   MXLITE_INLINE static Floats Finish(Floats total, Floats) { return total; }
 };
 
@@ -202,7 +202,8 @@ MXLITE_INLINE void SpreadVector(const Box& box, Floats gradient, const float* x,
   Floats peak = Splat(Maximum::kIdentity);
   ForEachPlace(box, x, [&](const float* place) { peak = Maximum::Combine(peak, load(place)); });
   ForEachPlace(box, to, [&](float* place) {
-    const auto wins = load(x + (place - to)) == peak;
+    const Floats value = load(x + (place - to));
+    const auto wins = (value == peak) | (value != value);
     store(place, load(place) + (wins ? gradient : Floats{}));
     gradient = wins ? Floats{} : gradient;
   });

@@ -21,10 +21,7 @@ SELU_SCALE = 1.0507009873554805
 
 @operator("Activation", inputs=["data"])
 class Activation(Operator):
-    """Apply the function `act_type` to each element. 'softrelu' is log(1 + exp(x)).
-
-    'relu' turns NaN into 0, as it does in MXNet with oneDNN; the operator `relu` keeps NaN.
-    """
+    """Apply the function `act_type` to each element. 'softrelu' is log(1 + exp(x))."""
 
     act_type: Literal["relu", "sigmoid", "tanh", "softrelu", "softsign"]
 
@@ -36,7 +33,7 @@ class Activation(Operator):
         x = widened(data)
         match self.act_type:
             case "relu":
-                return np.fmax(x, 0)
+                return np.maximum(x, 0)
             case "sigmoid":
                 return sigmoid(x)
             case "tanh":
@@ -162,4 +159,4 @@ class HardSigmoid(Operator):
         return np.clip(self.alpha * widened(data) + self.beta, 0, 1)
 
     def gradient(self, grad: NDArray, out: NDArray) -> NDArray:
-        return grad * ((out > 0) * (out < 1) * self.alpha)
+        return calls._backward_relu(grad * self.alpha, out * (1 - out))  # That is 0 at both limits.

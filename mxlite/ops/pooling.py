@@ -96,11 +96,11 @@ class Pooling(Pool):
     `global_pool` takes the whole image as one window, whatever the other attributes. With a `layout` such as 'NHWC',
     the channels are the last axis.
 
-    The maximum skips padding and NaN, and is the dtype's lowest finite value where nothing is left.
+    The maximum skips padding, and is the dtype's lowest finite value where nothing is left.
     The average counts padding unless `count_include_pad` is False, but never the overhang; of nothing it is 0.
     'lp' is sum(x ** p_value) ** (1 / p_value), with no magnitudes taken.
 
-    The gradient of a maximum goes to the first element that equals it.
+    The gradient of a maximum goes to the first element that equals it, or to the first NaN.
     """
 
     layout: Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] | None = None
@@ -131,7 +131,8 @@ class Pooling(Pool):
     def reference(self, data: Array) -> Array:
         window = self.window(data)
         if self.pool_type == "max":
-            return _reduce(np.fmax, window, data, np.finfo(data.dtype).min)
+            meets_data = _reduce(np.logical_or, window, np.ones((1, 1, *data.shape[2:]), bool), False)
+            return np.where(meets_data, _reduce(np.maximum, window, data, -np.inf), np.finfo(data.dtype).min)
         data = data.astype(np.float64)
         if self.pool_type == "lp":
             assert self.p_value is not None
@@ -215,10 +216,11 @@ class MaxPoolingChoice(Pool):
 
 def _winners(window: Window, data: Array) -> Iterator[Array]:
     """Yield, for each tap, at which positions it is the first to meet the maximum."""
-    peaks = _reduce(np.fmax, window, data, np.finfo(data.dtype).min)
-    is_open = np.ones(peaks.shape, bool)
-    for tap in window.taps(window.pad(data, np.nan), peaks.shape[2:]):
-        won = is_open & (tap == peaks)
+    peaks = _reduce(np.maximum, window, data, -np.inf)
+    is_open, positions = np.ones(peaks.shape, bool), peaks.shape[2:]
+    are_data = window.taps(window.pad(np.ones(data.shape[2:], bool), False), positions)
+    for tap, is_data in zip(window.taps(window.pad(data), positions), are_data, strict=True):
+        won = is_open & is_data & ((tap == peaks) | np.isnan(tap))
         is_open ^= won
         yield won
 

@@ -144,9 +144,9 @@ def test_scalars_wrap_and_bounds_saturate(dtype, scalar):
     assert_matches_reference("_full", shape=(5,), value=scalar, dtype=dtype)
 
 
-def test_only_the_relu_of_activation_skips_nan():
+def test_rectifiers_keep_nan():
     x = array(np.full(37, np.nan, np.float32))
-    assert_array_equal(nd.Activation(x, act_type="relu").asnumpy(), 0)
+    assert np.isnan(nd.Activation(x, act_type="relu").asnumpy()).all()
     for result in nd.relu(x), nd.clip(x, 0, 1), nd.maximum(x, 0), nd.hard_sigmoid(x), nd.LeakyReLU(x):
         assert np.isnan(result.asnumpy()).all()
 

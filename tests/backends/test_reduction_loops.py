@@ -202,10 +202,11 @@ def test_pooling_with_any_window(shape, pool_type, data):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("attributes", [{"kernel": (3, 3), "pad": (1, 1)}, {"global_pool": True}], ids=str)
-def test_max_pooling_skips_nan(layout, attributes):
+def test_max_pooling_keeps_nan(layout, attributes):
     values = normal(2, 19, 9, 21)
-    values[values > 0], values[:, 1], values[:, 2] = np.nan, np.nan, -np.inf
-    assert np.isfinite(check("Pooling", values, layout=layout, **attributes).asnumpy()).all()
+    values[values > 2.5], values[:, 1], values[:, 2] = np.nan, np.nan, -np.inf
+    result = check("Pooling", values, layout=layout, **attributes).asnumpy()
+    assert np.isnan(result[:, 1]).all() and (result[:, 2] == -np.inf).all()
 
 
 @pytest.mark.parametrize(

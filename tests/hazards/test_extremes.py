@@ -61,11 +61,10 @@ NAN_RULES = {
         lambda x: nd.Pooling(x, global_pool=True, pool_type="avg"),
         lambda x: x.mean((2, 3), keepdims=True),
     ),
-    # The two that skip it.
-    "Activation relu": (lambda x: nd.Activation(x, act_type="relu"), lambda x: np.fmax(x, 0)),
+    "Activation relu": (lambda x: nd.Activation(x, act_type="relu"), relu),
     "max Pooling": (
         lambda x: nd.Pooling(x, kernel=(2, 2), stride=(2, 2)),
-        lambda x: np.nanmax(x.reshape(2, 22, 20, 2, 20, 2), (3, 5)),
+        lambda x: x.reshape(2, 22, 20, 2, 20, 2).max((3, 5)),
     ),
 }
 

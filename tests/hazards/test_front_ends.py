@@ -55,7 +55,7 @@ def pooled(F, x):
 
 def window_maxima(x):
     wide = np.pad(x, [(0, 0), (0, 0), (1, 2), (1, 2)], constant_values=-np.inf)
-    return np.nanmax(np.lib.stride_tricks.sliding_window_view(wide, (3, 3), (2, 3)), (4, 5))[:, :, ::2, ::2]
+    return np.max(np.lib.stride_tricks.sliding_window_view(wide, (3, 3), (2, 3)), (4, 5))[:, :, ::2, ::2]
 
 
 FILLED, NEGATIVE, DOT = np.exp(Y) + 3, -1 - np.abs(X), X[:, :, :1, :1]
@@ -88,7 +88,7 @@ VALUES = {
     ),
     "NaN spreads": (lambda F, x, w: F.clip(F.relu(layer(F, x, w)), -1, 1), [HOLED, W], conv(HOLED, W).clip(0, 1)),
     "NaN in reductions": (lambda F, x: F.max(F.softmax(x, axis=1), axis=3), [HOLED], softmax(HOLED, 1).max(3)),
-    "NaN is skipped": (lambda F, x: F.Activation(x, act_type="relu"), [HOLED], np.fmax(HOLED, 0)),
+    "NaN in a layer": (lambda F, x: F.Activation(x, act_type="relu"), [HOLED], np.maximum(HOLED, 0)),
     "softmax of -1e30": (lambda F, x: F.softmax(x), [np.full(X.shape, -1e30)], np.full(X.shape, 1 / 22)),
     "softrelu of 100": (lambda F, x: F.Activation(x, act_type="softrelu"), [X * 0 + 100], X * 0 + 100),
     "pooling edges": (pooled, [NEGATIVE], window_maxima(NEGATIVE)),

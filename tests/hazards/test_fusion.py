@@ -149,7 +149,7 @@ def test_nan_keeps_its_rule_after_a_convolution():
     y = conv(x, W)
     assert_close(nd.relu(nd_conv(array(x), array(W))), relu(y))
     assert_close(nd.clip(nd_conv(array(x), array(W)), 0, 6), y.clip(0, 6))
-    assert_close(nd_relu(nd_conv(array(x), array(W))), np.fmax(y, 0))
+    assert_close(nd_relu(nd_conv(array(x), array(W))), relu(y))
 
 
 def test_a_dense_layer_with_a_residual():

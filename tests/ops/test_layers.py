@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from mxlite import nd
+from mxlite import autograd, nd
 from tests.ops.arrays import assert_close, call, sample
 
 # The image, kernel, stride, dilation, padding and number of groups.
@@ -94,9 +94,19 @@ def test_a_vast_window_is_cut_to_the_image_or_refused():
         call(nd.Pooling, x, kernel=vast, stride=vast, pad=vast)
 
 
-def test_max_pooling_skips_nan():
-    x = np.float32([[[np.nan, -1, -2, np.nan, np.nan, np.nan]]])
-    assert call(nd.Pooling, x, kernel=2, stride=2).tolist() == [[[-1, -2, np.finfo(np.float32).min]]]
+def test_max_pooling_keeps_nan_and_infinity():
+    x = np.float32([[[np.nan, -1, -2, np.nan, -np.inf, -np.inf, 3, 4]]])
+    np.testing.assert_array_equal(call(nd.Pooling, x, kernel=2, stride=2), [[[np.nan, np.nan, -np.inf, 4]]])
+    assert call(nd.Pooling, x, kernel=1, pad=1)[0, 0, 0] == np.finfo(np.float32).min  # It meets only padding.
+
+
+def test_the_gradient_of_max_pooling_reaches_a_nan():
+    x = nd.array([[[1, np.nan, np.nan, 2, -np.inf, -np.inf]]])
+    x.attach_grad()
+    with autograd.record():
+        y = nd.Pooling(x, kernel=3, stride=3, pad=1, pooling_convention="full")
+    y.backward()
+    assert x.grad.asnumpy().tolist() == [[[0, 1, 1, 0, 0, 1]]]
 
 
 @pytest.mark.parametrize(("flatten", "subscripts"), [(True, "abc,hbc->ah"), (False, "abc,hc->abh")])

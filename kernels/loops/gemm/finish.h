@@ -33,9 +33,7 @@ MXLITE_INLINE void Finish(Floats (&sums)[kRows][kVectors], const Epilogue& epilo
     scale([](Floats sum, Floats factor) { return sum * factor; });
   }
   if (has_residual) each([&](Floats& sum, int row, int vector) { sum += residual(row, vector); });
-  if (epilogue.activation == Activation::kReluSkippingNaN) {
-    each([](Floats& sum, int, int) { sum = AtLeast(Floats{}, sum); });
-  } else if (epilogue.activation == Activation::kClip) {
+  if (epilogue.activation == Activation::kClip) {
     const Floats low = Splat(epilogue.low), high = Splat(epilogue.high);
     each([&](Floats& sum, int, int) { sum = AtMost(AtLeast(sum, low), high); });
   }

@@ -13,7 +13,7 @@ namespace mxlite::loops {
 
 inline constexpr int kTileRows = 6;
 
-enum class Activation { kNone, kReluSkippingNaN, kClip, kLeaky, kGelu, kSigmoid, kSwish };
+enum class Activation { kNone, kClip, kLeaky, kGelu, kSigmoid, kSwish };
 
 // Each output is activation((sum + before) * scale + after + residual).
 struct Epilogue {

@@ -19,7 +19,7 @@ from mxlite.ops.normalization import BatchNorm
 # These three mirror the enumerations of kernels/loops/gemm.
 Target = enum.IntEnum("Target", ["BEFORE", "SCALE", "AFTER", "SLOPE"], start=0)
 Change = enum.IntEnum("Change", ["ADD", "SUBTRACT", "MULTIPLY", "DIVIDE", "DIVIDE_BY_ROOT"], start=0)
-Ending = enum.IntEnum("Ending", ["NONE", "RELU_SKIPPING_NAN", "CLIP", "LEAKY", "GELU", "SIGMOID", "SWISH"], start=0)
+Ending = enum.IntEnum("Ending", ["NONE", "CLIP", "LEAKY", "GELU", "SIGMOID", "SWISH"], start=0)
 
 _ARITHMETIC = {"add": Change.ADD, "subtract": Change.SUBTRACT, "multiply": Change.MULTIPLY, "divide": Change.DIVIDE}
 
@@ -166,7 +166,7 @@ class Epilogue:
             if (self.recipe.ending, self.recipe.high) == (Ending.CLIP, _UNBOUNDED):  # As relu6 is often written.
                 low, self.recipe = self.recipe.low, self.recipe._replace(ending=Ending.NONE)
         elif isinstance(op, Activation | Unary) and name == "relu":
-            ending = Ending.CLIP if isinstance(op, Unary) else Ending.RELU_SKIPPING_NAN
+            ending = Ending.CLIP
         elif isinstance(op, Activation | Unary | LeakyReLU) and name in ("sigmoid", "gelu"):
             ending = Ending[name.upper()]
         elif isinstance(op, LeakyReLU) and name in ("leaky", "rrelu", "prelu"):

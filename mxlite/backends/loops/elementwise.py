@@ -34,7 +34,7 @@ COSTS = {
 }
 # These map zeros to zero, so they may run over padding. A relu of 22 channels in nChw8c takes 1.4 times as long
 # when it steps round it (56x56, one thread, Zen 3).
-KEEP_ZERO = {"add", "subtract", "multiply", "maximum", "minimum", "relu", "relu_skipping_nan", "tanh", "gelu"}
+KEEP_ZERO = {"add", "subtract", "multiply", "maximum", "minimum", "relu", "tanh", "gelu"}
 
 
 def has_loop(function: str) -> bool:
@@ -71,7 +71,7 @@ def where(op: Where, call: Call) -> Plan | Decline:
 
 @kernel(Activation, backend="loops", storage=ANY_STORAGE)
 def activation(op: Activation, call: Call) -> Plan | Decline:
-    return _map(call, "relu_skipping_nan" if op.act_type == "relu" else op.act_type, 0)
+    return _map(call, op.act_type, 0)
 
 
 @kernel(Backward, backend="loops", storage=ANY_STORAGE)

@@ -51,7 +51,7 @@ def any_pooling(op: Pooling, call: Call) -> Plan | Decline:
     out = resized(data, call.outputs[0].shape)
 
     if _is_global(op, data):
-        fold = "nanmax" if op.pool_type == "max" else "sum"
+        fold = "max" if op.pool_type == "max" else "sum"
         stages = pairwise_stages(merge_axes(data, spatial), call.threads)
         divisor = math.prod(window.kernel) if op.pool_type == "avg" else 1
         native = _core.reductions.fold(fold, data.dtype, stages, divisor)
