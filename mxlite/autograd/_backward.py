@@ -7,7 +7,7 @@ from typing import Any
 from mxlite import _core
 from mxlite._core import NDArray
 from mxlite.autograd import _calls, _tape
-from mxlite.autograd._tape import Node, Origin, Variable, as_arrays, in_dialect_of, origin_of
+from mxlite.autograd._tape import Node, Origin, Variable, as_arrays, carried_spec, handed_out, in_dialect_of, origin_of
 from mxlite.config import Override
 from mxlite.dispatch import Spec, calls
 from mxlite.dispatch.sparse import densified
@@ -59,7 +59,8 @@ def grad(
                 raise InvalidValueError(f"grad: the heads do not depend on variable {index}")
             targets.append(origin)
         walk.run(set(targets), found.__setitem__, create_graph if retain_graph is None else retain_graph)
-        return [in_dialect_of(like, found[origin].copy()) for like, origin in zip(variables, targets, strict=True)]
+        pairs = zip(variables, targets, strict=True)
+        return [in_dialect_of(like, handed_out(found[origin], like._spec)) for like, origin in pairs]
 
 
 def _seeds(heads: object, head_grads: Any) -> list[tuple[Origin, NDArray]]:
@@ -156,7 +157,7 @@ class _Walk:
                 self._add(origin, grad)
 
     def _add(self, origin: Origin, grad: NDArray) -> None:
-        grad = _own_object(grad, origin[0].outputs[origin[1]])
+        grad = _own_object(grad, carried_spec(origin[0].outputs[origin[1]]))
         total = self._grads.get(origin)
         if total is None:
             self._grads[origin] = grad

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 from mxlite import _core
 from mxlite._core import NDArray
-from mxlite.autograd._tape import Gradients, Node, origin_of
+from mxlite.autograd._tape import Gradients, Node, carried, carried_spec, origin_of
 from mxlite.dispatch import Operator
 from mxlite.dispatch.reference import argument_names, with_arguments
 from mxlite.dispatch.route import Description
@@ -105,15 +105,15 @@ class CallNode(Node):
     def _argument(self, name: str, grads: Gradients, wanted: Sequence[bool]) -> object:
         match name:
             case "grad":
-                return zeros(self.outputs[0]) if grads[0] is None else grads[0]
+                return zeros(carried_spec(self.outputs[0])) if grads[0] is None else grads[0]
             case "grads":
                 return grads
             case "wanted":
                 return wanted
             case "specs":
-                return self.specs
+                return [spec and carried_spec(spec) for spec in self.specs]
             case "out_specs":
-                return self.outputs
+                return list(map(carried_spec, self.outputs))
         arrays = [self._load(place, name) for place in self._places(name)]
         return arrays if name in ("outs", "hidden") or (name != "out" and self._op.is_variadic()) else arrays[0]
 
@@ -129,7 +129,7 @@ class CallNode(Node):
                 "recorded. Call backward before that write, or write to a copy"
             )
         array._origin = self.inputs[place] if place < count else (self, place - count)
-        return densified(array) if self._reads_dense else array
+        return carried(densified(array) if self._reads_dense else array)
 
 
 def record_call(description: Description, arguments: Sequence[float], inputs: list[Any], results: Any) -> None:

@@ -7,7 +7,7 @@ from mxlite import _core
 from mxlite._core import NDArray
 from mxlite._dialect import as_nd, as_np
 from mxlite.autograd._modes import UNRECORDED, is_recording
-from mxlite.autograd._tape import Gradients, Node, as_arrays, origin_of
+from mxlite.autograd._tape import Gradients, Node, as_arrays, handed_out, origin_of
 from mxlite.errors import FailedCheckError, MXNetError
 from mxlite.ops.adjoints import zeros
 
@@ -85,7 +85,8 @@ class _CustomNode(Node):
 
     def gradients(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
         # The user's code gets copies, as it may write to them.
-        given = [zeros(spec) if grad is None else grad.copy() for grad, spec in zip(grads, self.outputs, strict=True)]
+        pairs = zip(grads, self.outputs, strict=True)
+        given = [zeros(spec) if grad is None else handed_out(grad, spec) for grad, spec in pairs]
         with UNRECORDED:
             found = as_arrays(f"the result of {self._name}.backward", self._backward(*given))
         shapes, expected = [grad.shape for grad in found], [spec and spec.shape for spec in self.specs]

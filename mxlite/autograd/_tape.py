@@ -2,12 +2,16 @@
 
 An array on the tape has an `_origin`: the node that made it, and which of its outputs it is. Nodes point to those of
 their inputs, and never to arrays that have an origin, so the graph has no cycles and dies with its last array.
+
+A backward pass carries float16 as float32, in gradients and in all that rules read, and rounds once, as it delivers.
 """
 
 import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
+
+import numpy as np
 
 from mxlite import _core
 from mxlite._core import NDArray
@@ -21,6 +25,7 @@ Origin: TypeAlias = "tuple[Node, int]"
 Gradients: TypeAlias = Sequence[NDArray | None]  # None stands for zeros.
 
 _ages = itertools.count()
+_HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 
 
 class Node:
@@ -81,6 +86,21 @@ class Linear(Node):
 def origin_of(array: NDArray) -> "Origin | None":
     origin: Origin | None = array._origin
     return None if origin is None or origin[0].is_freed else origin
+
+
+def carried_spec(spec: Spec) -> Spec:
+    """Return the spec that stands for `spec` within a backward pass."""
+    return spec._replace(dtype=_SINGLE) if spec.dtype == _HALF else spec
+
+
+def carried(array: NDArray) -> NDArray:
+    """Return the array that stands for `array` within a backward pass."""
+    return array.astype(_SINGLE) if array.dtype is np.float16 else array
+
+
+def handed_out(grad: NDArray, spec: Spec) -> NDArray:
+    """Return a copy of the gradient of an array of `spec`, in that array's dtype."""
+    return grad.astype(_HALF) if spec.dtype == _HALF else grad.copy()
 
 
 def in_dialect_of(like: NDArray, array: NDArray) -> NDArray:
@@ -154,7 +174,7 @@ def record_assignment(array: NDArray, key: object, value: object) -> bool:
 def record_view(base: NDArray, keys: tuple[Any, ...], view: NDArray) -> None:
     """Record that `view` is `base[keys[0]]`, or without a key that it is `base` reshaped."""
     if origin_of(base):
-        spec, keys = base._dense_spec, frozen(keys)
+        spec, keys = carried_spec(base._dense_spec), frozen(keys)
         Linear(base, view, (lambda grad: _placed(grad, spec, *keys)) if keys else lambda grad: grad._view(spec.shape))
 
 

@@ -47,7 +47,7 @@ class Operator:
       `grad`, `grads`       the first output's gradient; those of all, with None for zeros
       `specs`, `out_specs`  the dense specs of the inputs (None if absent) and of the outputs
       `wanted`              for each input, whether its gradient will be used
-    A rule never writes to what it is given.
+    A rule never writes to what it is given. It sees float16 arrays and specs as float32, and the tape rounds.
     """
 
     name: ClassVar[str]

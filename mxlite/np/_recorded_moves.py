@@ -7,7 +7,7 @@ import numpy
 
 from mxlite import _core
 from mxlite._core import NDArray
-from mxlite.autograd._tape import Linear, frozen, origin_of
+from mxlite.autograd._tape import Linear, carried_spec, frozen, origin_of
 from mxlite.dispatch import Spec, calls
 from mxlite.np._creation import asarray, astype
 from mxlite.np._delegation import Function, recorded
@@ -41,7 +41,7 @@ def _indexed(plain: Function, a: Any, key: Any) -> Any:
     items = key if isinstance(key, tuple) else (key,)
     if not all(item is None or item is ... or type(item) in (int, slice) for item in items):
         return _moved(plain, a, key)
-    spec, key, view = a._dense_spec, frozen(key), a.detach()[key]
+    spec, key, view = carried_spec(a._dense_spec), frozen(key), a.detach()[key]
     Linear(a, view, functools.partial(_placed, spec, key))
     return view
 

@@ -60,10 +60,7 @@ def _sum_gradient(op: Reduction, grad: NDArray, specs: Sequence[Spec]) -> NDArra
 
 
 def _mean_gradient(op: Reduction, grad: NDArray, specs: Sequence[Spec]) -> NDArray:
-    count = _count(specs[0], op.axes(specs[0]))
-    if grad.dtype == np.float16:  # It cannot hold a large count.
-        grad = calls.Cast(grad, "float32")
-    return _sum_gradient(op, grad / count, specs)
+    return _sum_gradient(op, grad / _count(specs[0], op.axes(specs[0])), specs)
 
 
 def _prod_gradient(op: Reduction, grad: NDArray, data: NDArray, specs: Sequence[Spec]) -> NDArray:

@@ -9,7 +9,7 @@ import numpy as np
 from mxlite._core import NDArray
 from mxlite.dispatch import Operator, Spec, calls, function
 from mxlite.dispatch.operator import Definition
-from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.arithmetic import Array
 from mxlite.ops.family import with_parameters
 
 
@@ -38,7 +38,7 @@ def _backward(definition: Any, outputs: int) -> Callable[..., Any]:
 
     def reference(self: Operator, *arrays: Array | None) -> list[Array]:
         forward = definition(**vars(self))
-        found = forward.reference_gradient(*(None if array is None else widened(array) for array in arrays))
+        found = forward.reference_gradient(*arrays)
         found = list(found) if isinstance(found, list | tuple) else [found]
         return [
             found[position] if position < len(found) else np.zeros_like(array)
