@@ -85,12 +85,6 @@ Spec SpecOf(PyArrayObject* values) {
   return spec;
 }
 
-py::object AsNp(const Array& array) {
-  py::object object = NewNDArray(np_type);
-  ArrayOf(object.ptr()) = array;
-  return object;
-}
-
 // The views that one call is lent.
 class Loans {
  public:
@@ -101,6 +95,7 @@ class Loans {
                      [&](const py::object& item) { return Lend(item, access, depth + 1); });
     }
     if (!IsNDArray(argument.ptr())) return {};
+    type_ = ResultType(type_, argument.ptr());
     const Array& array = ArrayOf(argument.ptr());
     if (access == Access::kWrite) CheckWritable(array);  // A ufunc's `at` ignores the view's flag.
     while (array.storage->pending || array.storage->layout) {
@@ -148,6 +143,12 @@ class Loans {
     py::object view, array;
   };
 
+  py::object AsNp(const Array& array) const {
+    py::object object = NewNDArray(type_);
+    ArrayOf(object.ptr()) = array;
+    return object;
+  }
+
   // A part of an earlier argument stays an array, or `shares_memory` would not see it.
   bool IsIntegerOnItsOwn(const Array& array) const {
     return array.shape.empty() && array.dtype >= DType::kInt8 && array.dtype <= DType::kUInt64 &&
@@ -172,7 +173,7 @@ class Loans {
     if (!IsRegular(values)) return FromCopy(values, spec.dtype);
     if (!PyArray_CHKFLAGS(values, NPY_ARRAY_OWNDATA)) {
       for (const Loan& loan : loans_) {
-        if (loan.view.is(result)) return Retyped(loan.array, np_type);
+        if (loan.view.is(result)) return Retyped(loan.array, type_);
       }
       if (Product(spec.shape) == 0) return FromCopy(values, spec.dtype);
       for (const Loan& loan : loans_) {
@@ -206,6 +207,7 @@ class Loans {
   }
 
   SmallVector<Loan, 4> loans_;
+  PyTypeObject* type_ = np_type;  // Of the results.
 };
 
 size_t CountKeywords(PyObject* keywords) { return keywords ? PyTuple_GET_SIZE(keywords) : 0; }

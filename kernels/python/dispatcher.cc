@@ -144,10 +144,12 @@ py::list Objects(const Invocation& invocation, InputArrays arrays) {
   }
 }
 
-py::object AsNp(py::object results) {
-  if (IsNDArray(results.ptr())) return Retyped(std::move(results), np_type);
+py::object AllRetyped(py::object results, PyTypeObject* type) {
+  if (IsNDArray(results.ptr())) return Retyped(std::move(results), type);
   py::list all;
-  for (py::handle result : results) all.append(AsNp(py::reinterpret_borrow<py::object>(result)));
+  for (py::handle result : results) {
+    all.append(AllRetyped(py::reinterpret_borrow<py::object>(result), type));
+  }
   return all;
 }
 
@@ -207,14 +209,14 @@ py::object Dispatch(const Invocation& invocation) {
   py::object results = Serve(invocation);
   if (invocation.is_users && results) {
     int32_t device = 0;
-    bool is_np = false;
+    PyTypeObject* type = ndarray_type;
     for (const Array* input : invocation.inputs) {
       device = std::max(device, DeviceOf(ObjectOf(*input)));
-      is_np |= IsNpArray(ObjectOf(*input));
+      type = ResultType(type, ObjectOf(*input));
     }
     if (device) [[unlikely]]
       SetDevice(results, device);
-    if (is_np) return AsNp(std::move(results));
+    if (type != ndarray_type) return AllRetyped(std::move(results), type);
   }
   return results;
 }

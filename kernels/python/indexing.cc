@@ -220,9 +220,9 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
     const Array& array = ArrayOf(self);
     const bool is_recorded = IsRecorded(self);
     if (PyLong_CheckExact(key) && array.strides.empty() && array.shape.size() > 1) {
-      return RecordedView(self, key, Row(array, key, np_type));
+      return RecordedView(self, key, Row(array, key, Py_TYPE(self)));
     }
-    py::object result = NewNDArray(np_type);
+    py::object result = NewNDArray(Py_TYPE(self));
     Array& view = ArrayOf(result.ptr());
     if (is_recorded || !Select(array, key, view, Dialect::kNp)) {
       static PyObject* const name = PyUnicode_InternFromString("_get_by_numpy");

@@ -7,7 +7,7 @@
 namespace mxlite::python {
 namespace {
 
-// Dead objects of the two plain types, for reuse. AddressSanitizer must see each one freed.
+// Dead objects of the plain types, for reuse. AddressSanitizer must see each one freed.
 #if defined(__SANITIZE_ADDRESS__)
 constexpr bool kReusesObjects = false;
 #else
@@ -101,11 +101,40 @@ py::str LayoutName(const Array& array) {
 py::object Detach(const Array& array) {
   py::object alias = Wrap(array);
   DeviceOf(alias.ptr()) = DeviceOf(ObjectOf(array));
-  return IsNpArray(ObjectOf(array)) ? Retyped(std::move(alias), np_type) : alias;
+  return Retyped(std::move(alias), ResultType(ndarray_type, ObjectOf(array)));
 }
 
 py::object AsNd(const Array& array) {
   return Retyped(py::reinterpret_borrow<py::object>(ObjectOf(array)), ndarray_type);
+}
+
+void RequirePlain(PyObject* array) {
+  if (IsPlainArray(array)) return;
+  throw Error(ErrorKind::kType, "np arrays are dense; convert this one with tostype('default')");
+}
+
+PyObject* As(PyObject* self, PyObject* kind) {
+  return Guarded([&] {
+    RequirePlain(self);
+    auto* type = reinterpret_cast<PyTypeObject*>(kind);
+    if (!PyType_Check(kind) ||
+        (type != ndarray_type && type != np_type && type->tp_base != np_type)) {
+      throw Error(ErrorKind::kType, "expected NDArray, np.ndarray or a subclass of np.ndarray");
+    }
+    return Retyped(py::reinterpret_borrow<py::object>(self), type).release().ptr();
+  });
+}
+
+// Objects change between these types, and are reused across them, so all must be laid out alike.
+PyObject* CheckSubclass(PyObject* subclass, PyObject*) {
+  const auto* type = reinterpret_cast<PyTypeObject*>(subclass);
+  if (type->tp_base == np_type && type->tp_basicsize == np_type->tp_basicsize &&
+      type->tp_dictoffset == 0 && !type->tp_finalize) {
+    Py_RETURN_NONE;
+  }
+  return PyErr_Format(PyExc_TypeError,
+                      "a subclass of np.ndarray must be a direct one, with `__slots__ = ()` and no "
+                      "`__del__`");
 }
 
 PyObject* GetOrigin(PyObject* self, void*) {
@@ -147,6 +176,7 @@ PyMethodDef methods[] = {
     {"reshape", FastMethod(Reshape), METH_FASTCALL | METH_KEYWORDS,
      "reshape($self, *shape, **kwargs)\n--\n\n"
      "Return a view with another shape, which may use the codes of nd.reshape."},
+    {"_as", As, METH_O, nullptr},
     {"_view", View, METH_O, nullptr},
     {},
 };
@@ -165,6 +195,7 @@ PyGetSetDef np_attributes[] = {
 };
 
 PyMethodDef np_methods[] = {
+    {"__init_subclass__", CheckSubclass, METH_NOARGS | METH_CLASS, nullptr},
     {"reshape", FastMethod(NpReshape), METH_FASTCALL | METH_KEYWORDS,
      "reshape($self, *shape, order='C', copy=None)\n--\n\n"
      "Return the values in another shape, as a view where that can be."},
@@ -227,8 +258,8 @@ py::object MakeNpType() {
   AddUfuncSlots(slots);
   AddNpIndexingSlots(slots);
   slots.push_back({});
-  PyType_Spec spec = {"mxlite.np.ndarray", sizeof(NDArrayObject), 0, Py_TPFLAGS_DEFAULT,
-                      slots.data()};
+  PyType_Spec spec = {"mxlite.np.ndarray", sizeof(NDArrayObject), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};
   return Checked(PyType_FromSpecWithBases(&spec, reinterpret_cast<PyObject*>(ndarray_type)));
 }
 
@@ -378,10 +409,8 @@ void BindNDArray(py::module_ module) {
       reinterpret_cast<PyTypeObject*>(module.attr("ndarray").cast<py::object>().release().ptr());
   module.def("empty", Empty);
   module.def("as_np", [](py::handle array) {
-    if (!IsPlainArray(array.ptr()))
-      throw Error(ErrorKind::kType,
-                  "np arrays are dense; convert this one with tostype('default')");
-    return Retyped(py::reinterpret_borrow<py::object>(array), np_type);
+    RequirePlain(array.ptr());
+    return Retyped(py::reinterpret_borrow<py::object>(array), ResultType(np_type, array.ptr()));
   });
   module.def("fill_placeholder", FillPlaceholder);
 }

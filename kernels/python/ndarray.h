@@ -16,11 +16,19 @@ struct NDArrayObject {
 
 inline PyTypeObject* ndarray_type;
 
-// Its subclass with NumPy's semantics. The objects differ in nothing but their type.
+// Its subclass with NumPy's semantics. Python may subclass that once more, for another dialect's
+// rules. The objects differ in nothing but their type.
 inline PyTypeObject* np_type;
 
-inline bool IsNpArray(PyObject* object) { return Py_IS_TYPE(object, np_type); }
-// Of one of those two types, and so not sparse.
+inline bool IsNpArray(PyObject* object) {
+  return Py_IS_TYPE(object, np_type) || Py_TYPE(object)->tp_base == np_type;
+}
+// The type of a call's results, which was `so_far` before `operand` was seen: np's wins over nd's,
+// and a subclass over np's.
+inline PyTypeObject* ResultType(PyTypeObject* so_far, PyObject* operand) {
+  return so_far->tp_base != np_type && IsNpArray(operand) ? Py_TYPE(operand) : so_far;
+}
+// Of one of those types, and so not sparse.
 inline bool IsPlainArray(PyObject* object) {
   return Py_IS_TYPE(object, ndarray_type) || IsNpArray(object);
 }

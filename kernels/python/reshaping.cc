@@ -42,7 +42,7 @@ PyObject* Reshaped(PyObject* self, PyObject* const* args, Py_ssize_t count, PyOb
     if ((count == 1 || is_named) && PyTuple_CheckExact(args[0])) {
       items = {&PyTuple_GET_ITEM(args[0], 0), static_cast<size_t>(PyTuple_GET_SIZE(args[0]))};
     }
-    py::object result = NewNDArray(dialect == Dialect::kNp ? np_type : ndarray_type);
+    py::object result = NewNDArray(dialect == Dialect::kNp ? Py_TYPE(self) : ndarray_type);
     if ((!keywords || is_named) && array.strides.empty() &&
         ResolveShape(array.shape, items, dialect, ArrayOf(result.ptr()).shape)) {
       return RecordedView(self, nullptr, FinishView(std::move(result), array, 0));
@@ -69,7 +69,7 @@ PyObject* NpRavel(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObj
       return PyObject_Vectorcall(py::object(py::handle(self).attr("_ravel")).ptr(), args, count,
                                  keywords);
     }
-    py::object result = NewNDArray(np_type);
+    py::object result = NewNDArray(Py_TYPE(self));
     ArrayOf(result.ptr()).shape.push_back(Product(array.shape));
     return RecordedView(self, nullptr, FinishView(std::move(result), array, 0));
   });
@@ -79,7 +79,7 @@ PyObject* NpTransposed(PyObject* self, void*) {
   return Guarded([&] {
     if (IsRecorded(self)) return PyObject_CallMethod(self, "transpose", nullptr);
     const Array& array = ArrayOf(self);
-    py::object result = NewNDArray(np_type);
+    py::object result = NewNDArray(Py_TYPE(self));
     Array& view = ArrayOf(result.ptr());
     view.shape = array.shape;
     view.strides = array.strides.empty() ? ContiguousStrides(array.shape) : array.strides;
@@ -94,7 +94,7 @@ PyObject* NpTransposed(PyObject* self, void*) {
 PyObject* View(PyObject* self, PyObject* shape) {
   return Guarded([&] {
     const Array& array = ArrayOf(self);
-    py::object result = NewNDArray(IsNpArray(self) ? np_type : ndarray_type);
+    py::object result = NewNDArray(ResultType(ndarray_type, self));
     const Dims& dims = ArrayOf(result.ptr()).shape = ToDims(shape);
     CheckShape(dims, SizeOf(array.dtype));
     if (Product(dims) != Product(array.shape)) {

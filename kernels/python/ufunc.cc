@@ -53,7 +53,10 @@ py::object TryApply(const Ufunc& ufunc, PyObject* left, PyObject* right, PyObjec
   } else if (other) {
     invocation.AddInput(ArrayOf(other));
   }
-  if (!out) return Retyped(Dispatch(invocation), np_type);
+  if (!out) {
+    py::object result = Dispatch(invocation);
+    return IsNpArray(result.ptr()) ? std::move(result) : Retyped(std::move(result), np_type);
+  }
   if (!ufunc.keeps_dtype || !IsPlainArray(out) || ArrayOf(out).shape != array.shape) return {};
   for (const Array* input : invocation.inputs) {
     if (input->dtype != ArrayOf(out).dtype) return {};

@@ -59,7 +59,7 @@ def _new_array(
 def astype(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, device: Any = None) -> ndarray:
     """Return the values in `dtype`. Without `copy`, an array that has it is returned as it is."""
     name = _FLOAT_NAMES.get(dtype) if type(dtype) in _SPELLINGS else None
-    if name and copy and device is None and type(x) is ndarray and x._suits_kernels:
+    if name and copy and device is None and isinstance(x, ndarray) and x._suits_kernels:
         return calls.Cast(x, name)  # type: ignore[return-value]
     check_device(device)
     x, wanted = asarray(x), numpy.dtype(dtype)

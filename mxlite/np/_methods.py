@@ -111,7 +111,7 @@ class _Methods(_Base):
 
     def attach_grad(self, grad_req: str = "write") -> None:
         """Let `backward` 'write' or 'add' this array's gradient to `grad`, or with 'null' do neither."""
-        autograd.mark_variables(self, FUNCTIONS["zeros"](self.shape, self.dtype), grad_req)
+        autograd.mark_variables(self, FUNCTIONS["zeros"](self.shape, self.dtype)._as(type(self)), grad_req)
 
     def to_device(self, device: Any, /, *, stream: None = None) -> Any:
         """Return this array, as there is one device."""

@@ -26,7 +26,7 @@ def delegated(ufunc: numpy.ufunc, method: str = "__call__") -> Any:
 
 
 def _is_dispatched(operand: object) -> bool:
-    return type(operand) in (ndarray, int, float, complex)
+    return isinstance(operand, ndarray) or type(operand) in (int, float, complex)
 
 
 def _general(ufunc: numpy.ufunc) -> Function:
