@@ -14,7 +14,7 @@ from mxlite._dialect import handed_out
 from mxlite._files import PathLike, atomic_write
 from mxlite.errors import FailedCheckError, InvalidTypeError, UnsupportedError
 from mxlite.gluon import _outline
-from mxlite.gluon._parameter import DEFAULT_INITIALIZER, Contexts, Parameter, begin_epoch
+from mxlite.gluon._parameter import DEFAULT_INITIALIZER, Contexts, Parameter, Registered
 from mxlite.gluon._parameter_dict import ParameterDict, assign
 from mxlite.gluon._summary import summarize
 from mxlite.nd._named_files import load_named
@@ -64,7 +64,7 @@ class Block:
         self._name = self._prefix.removesuffix("_")
         self._child_names: naming.NameManager = naming.NameManager()
         self._children: dict[str, Block] = {}
-        self._reg_params: dict[str, Parameter] = {}
+        self._reg_params: dict[str, Parameter] = Registered()
         self._forward_hooks: _Hooks = {}
         self._forward_pre_hooks: _Hooks = {}
         self._has_had_hooks = False
@@ -90,7 +90,6 @@ class Block:
             if name in self._reg_params:
                 raise FailedCheckError(f"{type(self).__name__}.{name} is set already; share parameters with params=")
             self._reg_params[name] = value
-            begin_epoch()
         super().__setattr__(name, value)
 
     @property
@@ -140,7 +139,7 @@ class Block:
         found = ParameterDict(self._params.prefix)
         found.update({name: param for name, param in self.params.items() if re.match(select or "", name)})
         for child in self._children.values():
-            found.update(child.collect_params(select))
+            found.update(child.collect_params(select=select))
         return found
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:

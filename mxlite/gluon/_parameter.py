@@ -43,13 +43,29 @@ def _listed(ctx: Contexts) -> list[Context]:
     return [context.usable() for context in dict.fromkeys(contexts)]
 
 
-# It is replaced whenever any parameter's arrays are, so that a block may keep its own until then.
+# It is replaced whenever any parameter or its arrays are, so that a block may keep its own until then.
 epoch = object()
 
 
 def begin_epoch() -> None:
     global epoch
     epoch = object()
+
+
+class Registered(dict[str, "Parameter"]):
+    """A block's parameters by attribute. Libraries swap them here, to tie weights or to wrap them."""
+
+    def __setitem__(self, name: str, param: "Parameter") -> None:
+        super().__setitem__(name, param)
+        begin_epoch()
+
+    def __delitem__(self, name: str) -> None:
+        super().__delitem__(name)
+        begin_epoch()
+
+    def update(self, *args: Any, **params: Any) -> None:
+        super().update(*args, **params)
+        begin_epoch()
 
 
 def _rows_of(table: NDArray, row_id: NDArray) -> NDArray:
@@ -102,6 +118,11 @@ class Parameter:
     def __repr__(self) -> str:
         kind = "Constant" if isinstance(self, Constant) else "Parameter"
         return f"{kind} {self.name} (shape={self.shape}, dtype={self.dtype})"
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name in ("_data", "data", "__class__"):
+            begin_epoch()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Arrays are copied and pickled without their place on the tape."""
@@ -162,7 +183,6 @@ class Parameter:
             raise InvalidValueError(f"cannot initialize {self.name}, as its shape {self._shape} is not fully known")
         self._ctx_list = _listed(ctx)
         self._data = self._grad = None
-        begin_epoch()
         own = next(given for given in (init, self.init, default_init) if given is not None)
         self._deferred_init = _Pending(own, default_init)
         if is_known(self._shape):
@@ -190,7 +210,6 @@ class Parameter:
 
     def _adopt(self, copies: list[NDArray]) -> None:
         self._data, self._grad, self._deferred_init = copies, None, None
-        begin_epoch()
         if self.grad_req != "null":
             self._grad = [nd.zeros(self.shape, context, self.dtype, self._grad_stype) for context in self._ctx_list]
             autograd.mark_variables(copies, self._grad, self.grad_req)
@@ -214,7 +233,11 @@ class Parameter:
         if not self.dtype or (dtype_source == "saved" and np.dtype(self.dtype) != data.dtype):
             self.cast(data.dtype)
         self._ctx_list = self._ctx_list or _listed(ctx)
-        self.set_data(data)
+        if self._data is None:
+            self.shape = data.shape
+            self._fill(data)
+        else:
+            self.set_data(data)
 
     def set_data(self, data: Any) -> None:
         """Copy `data` into the parameter, on all its contexts."""
@@ -249,9 +272,9 @@ class Parameter:
 
     def _reduce(self) -> NDArray:
         """Return the mean of the copies, which differ only if they are statistics, in the storage type `stype`."""
-        first, *others = self._copies()
         with autograd.pause():
-            mean = nd.add_n(first, *others) / (len(others) + 1) if others else first.copy()
+            copies = as_nd(self.list_data())
+            mean = nd.add_n(*copies) / len(copies) if len(copies) > 1 else as_nd(self.data()).copy()
             return stored_whole(mean, self._stype)
 
     def _handed_out(self, arrays: _Arrays) -> _Arrays:
@@ -271,18 +294,37 @@ class Parameter:
             raise MXNetError(f"{self.name} was not initialized on {ctx}, but only on {self._ctx_list}")
         return ids.index(ctx.device_id)
 
-    def _on(self, ctx: Context) -> NDArray:
-        """Return the values for a call on `ctx`. A single copy serves every context, as all are the same memory."""
+    def _overrides(self, method: str) -> bool:
+        """Tell whether a subclass, or an assignment, has replaced a method."""
+        return getattr(getattr(self, method), "__func__", None) is not _OWN_METHODS[method]
+
+    def _is_fixed(self) -> bool:
+        """Tell whether `_on` gives the same array for every call until the next epoch."""
+        return len(self._ctx_list) == 1 and not self._overrides("data")
+
+    def _copy_for(self, ctx: Context) -> NDArray:
+        """A single copy serves every context, as all are the same memory."""
         copies = self._data or self._copies()
         return copies[0] if len(copies) == 1 else copies[self._position(ctx)]
 
+    def _on(self, ctx: Context) -> NDArray:
+        """Return what a block computes with in a call on `ctx`, which is whatever `data` gives."""
+        if not self._overrides("data"):
+            return self._copy_for(ctx)
+        return cast(NDArray, as_nd(self.data(self._ctx_list[0] if len(self._ctx_list) == 1 else ctx)))
+
     def data(self, ctx: Context | None = None) -> NDArray:
         """Return the values on a context: no copy, and after `npx.set_np()` an np array."""
-        return self._handed_out(self._copies()[self._position(ctx)])
+        return self._check_and_get(self._data, ctx)  # type: ignore[no-any-return]
 
     def list_data(self) -> list[NDArray]:
         """Return the values on each context."""
         return self._handed_out(self._copies())
+
+    def _check_and_get(self, arrays: list[NDArray] | None, ctx: Any) -> Any:
+        """Pick one of `_data` or `_grad`, or all if `ctx` is `list`. Subclasses written for MXNet call this."""
+        arrays = arrays or self._copies()
+        return self._handed_out(arrays if ctx is list else arrays[self._position(ctx)])
 
     def _copies(self) -> list[NDArray]:
         if self._data is not None:
@@ -297,7 +339,7 @@ class Parameter:
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
         """Return the rows at `row_id`, on its context, as a row_sparse copy whose gradient is the parameter's."""
         self._check_row_id(row_id)
-        return _rows_of(self._on(row_id.context), row_id)
+        return _rows_of(self._copy_for(row_id.context), row_id)
 
     def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
         """Return `row_sparse_data` for each context."""
@@ -312,7 +354,7 @@ class Parameter:
 
     def grad(self, ctx: Context | None = None) -> NDArray:
         """Return the gradient on a context."""
-        return self.list_grad()[self._position(ctx)]
+        return self._check_and_get(self._grads(), ctx)  # type: ignore[no-any-return]
 
     def list_grad(self) -> list[NDArray]:
         """Return the gradient on each context."""
@@ -341,6 +383,9 @@ class Parameter:
             hints = {"lr_mult": self.lr_mult, "wd_mult": self.wd_mult, "init": self.init, "stype": self._stype}
             self._var = symbol.var(self.name, shape=self.shape, dtype=self.dtype, **hints)
         return self._var
+
+
+_OWN_METHODS = dict(vars(Parameter))
 
 
 class Constant(Parameter):

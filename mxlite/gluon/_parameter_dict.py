@@ -42,7 +42,7 @@ def assign(
     for param, array in found.items():
         param._check_load(array, ctx, cast_dtype, dtype_source)
     for param, array in found.items():
-        param._load_init(array, ctx, cast_dtype, dtype_source)
+        param._load_init(array, ctx, cast_dtype=cast_dtype, dtype_source=dtype_source)
 
 
 class ParameterDict:
@@ -122,12 +122,13 @@ class ParameterDict:
         if verbose:
             init.set_verbosity(True)
         for param in self.values():
-            param.initialize(None, ctx, init, force_reinit)
+            param.initialize(None, ctx, init, force_reinit=force_reinit)
 
     def zero_grad(self) -> None:
         """Set all gradients to zero."""
         for param in self.values():
-            param.zero_grad()
+            for grad in param.list_grad() if param._grad else ():
+                grad[...] = 0
 
     def reset_ctx(self, ctx: Contexts) -> None:
         """Move all parameters to other contexts."""

@@ -9,6 +9,7 @@ import numpy as np
 from mxlite import autograd, symbol
 from mxlite.context import Context
 from mxlite.errors import FailedCheckError, InvalidValueError
+from mxlite.gluon import _parameter
 from mxlite.gluon._parameter import Parameter
 from mxlite.nd import NDArray
 from mxlite.symbol import Symbol
@@ -66,6 +67,8 @@ class OpHook(NamedTuple):
 class Trace:
     """The graph from the variables `inputs` to `outputs`, which may be nested. Other variables are parameters."""
 
+    _kept_weights: tuple[object, list[NDArray]] = None, []
+
     def __init__(self, inputs: Sequence[Any], outputs: Any) -> None:
         self.inputs, self._input_form = flatten(inputs, "input")
         heads, self._output_form = flatten(outputs, "output")
@@ -81,7 +84,8 @@ class Trace:
         return cls(inputs, compute(*inputs))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_program", "_watched_program")}
+        derived = "_program", "_watched_program", "_kept_weights"
+        return {name: value for name, value in vars(self).items() if name not in derived}
 
     def as_json(self) -> dict[str, Any]:
         """Return the graph as MXNet's `Block.load` reads it."""
@@ -125,7 +129,16 @@ class Trace:
                 "Give every operator all its arrays, and register every layer as a child"
             )
         self._params = [params[name] for name in self.parameter_names()]
+        self._kept_weights = None, []
         return self._params
+
+    def _weights(self, ctx: Context) -> list[NDArray]:
+        epoch, weights = self._kept_weights
+        if epoch is not _parameter.epoch:
+            epoch, weights = _parameter.epoch, [param._on(ctx) for param in self._params]
+            if all(param._is_fixed() for param in self._params):
+                self._kept_weights = epoch, weights
+        return weights
 
     @functools.cached_property
     def _program(self) -> tuple[Program, list[int]]:
@@ -144,7 +157,7 @@ class Trace:
 
     def run(self, args: Sequence[Any], ctx: Context, hook: OpHook | None = None) -> Any:
         program, places = self._program
-        arrays = self._leaves(args) + [param._on(ctx) for param in self._params]
+        arrays = self._leaves(args) + self._weights(ctx)
         inputs = [arrays[place] for place in places]
         if hook is None:
             return regroup(iter(program(inputs)), self._output_form)

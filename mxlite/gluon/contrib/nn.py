@@ -63,7 +63,9 @@ class SparseEmbedding(Block):
         self.weight = self.params.get("weight", shape=shape, init=weight_initializer, dtype=dtype, **storage)
 
     def forward(self, x: Any) -> Any:
-        return nd.Embedding(x, self.weight._on(x.context), name="fwd", **self._kwargs)
+        is_custom = self.weight._overrides("row_sparse_data")
+        table = self.weight.row_sparse_data(x) if is_custom else self.weight._copy_for(x.context)
+        return nd.Embedding(x, table, name="fwd", **self._kwargs)
 
     def __repr__(self) -> str:
         return "{}({input_dim} -> {output_dim}, {dtype})".format(type(self).__name__, **self._kwargs)

@@ -25,9 +25,9 @@ class _Sequence(Block):
     def __getitem__(self, key: int | slice) -> Any:
         """Return one block, or a sequence of the same kind that shares some."""
         if not isinstance(key, slice):
-            return list(self)[key]
+            return list(self._children.values())[key]
         part = type(self)(prefix=self.prefix)
-        part.add(*list(self)[key])
+        part.add(*list(self._children.values())[key])
         return part
 
 
