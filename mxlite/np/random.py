@@ -16,26 +16,15 @@ _NAMES = """
     standard_exponential standard_gamma standard_normal standard_t triangular uniform vonmises wald weibull zipf
 """
 
-# With the runtime's stream that it follows, so that `mx.random.seed` and a fork start it anew too.
-_state: tuple[object, Any] = None, None
-
-
-def _current() -> Any:
-    global _state
-    if _state[0] is not (stream := generator.generator()):
-        _state = stream, numpy.random.RandomState(numpy.random.MT19937(stream.bit_generator.seed_seq))  # type: ignore[arg-type]
-    return _state[1]
-
 
 def seed(seed: Any = None) -> None:
-    """Start this module's numbers anew, and those of `nd.random`."""
-    global _state
-    state = numpy.random.RandomState(seed)
-    _state = generator.reseed(seed), state
+    """Start this module's numbers anew, those of `nd.random`, and NumPy's own, with which other libraries shuffle."""
+    numpy.random.seed(seed)
+    generator.reseed(seed).legacy = numpy.random.RandomState(seed)
 
 
 def _draw(name: str, *args: Any, **options: Any) -> Any:
-    return getattr(_current(), name)(*args, **options)
+    return getattr(generator.stream().legacy, name)(*args, **options)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Making batches of a data set, in order, on the caller's thread or ahead of it."""
 
 import contextlib
+import functools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from mxlite import nd
 from mxlite._dialect import handed_out
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError
 from mxlite.gluon.data._samplers import BatchSampler, RandomSampler, SequentialSampler
+from mxlite.gluon.data._seeding import PassSeeds
 from mxlite.gluon.data._workers import Processes, Receipt, Threads
 
 _MOST_PREFETCHED = 128  # Each batch under way holds a file open, and a process may often have only 256.
@@ -91,14 +93,20 @@ class DataLoader:
                 yield handed_out(self._load(indices))
             return
         kind = Threads if self._thread_pool else Processes
-        with contextlib.closing(kind(self._load, self._num_workers, self._prefetch + 1, self._timeout)) as workers:
+        load = functools.partial(self._load_seeded, PassSeeds.take())
+        with contextlib.closing(kind(load, self._num_workers, self._prefetch + 1, self._timeout)) as workers:
             under_way: deque[Receipt] = deque()
-            for indices in self._batch_sampler:
-                under_way.append(workers.submit(indices))
+            for number, indices in enumerate(self._batch_sampler):
+                under_way.append(workers.submit((number, list(indices))))
                 if len(under_way) > self._prefetch:
                     yield handed_out(under_way.popleft()())
             while under_way:
                 yield handed_out(under_way.popleft()())
+
+    def _load_seeded(self, seeds: PassSeeds, task: tuple[int, Sequence[Any]]) -> Any:
+        number, indices = task
+        with seeds.for_batch(number):
+            return self._load(indices)
 
     def _load(self, indices: Sequence[Any]) -> Any:
         return self._batchify_fn([self._dataset[index] for index in indices])

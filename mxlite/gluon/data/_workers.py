@@ -12,14 +12,13 @@ import multiprocessing
 import os
 import pickle
 import queue
-import random
 import signal
 import sys
 import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import IO, Any, TypeAlias
@@ -28,6 +27,7 @@ import numpy as np
 
 from mxlite.config import Override
 from mxlite.errors import MXNetError
+from mxlite.gluon.data._seeding import own_generators
 from mxlite.nd import NDArray, array
 from mxlite.threads import set_num_threads
 
@@ -57,23 +57,24 @@ class Threads:
         self._tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._started, self._is_closed = 0, False
 
-    def submit(self, indices: Any) -> Receipt:
+    def submit(self, task: Any) -> Receipt:
         if self._started < self._count:
             self._started += 1
             # The context carries the caller's backend and other settings.
             threading.Thread(target=contextvars.copy_context().run, args=[self._work], daemon=True).start()
         reply: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._tasks.put((list(indices), reply))
+        self._tasks.put((task, reply))
         return functools.partial(self._collect, reply)
 
     def _work(self) -> None:
         Override(recording=False).apply()
-        while (task := self._tasks.get()) and not self._is_closed:
-            indices, reply = task
-            try:
-                reply.put((self._load(indices), None))
-            except BaseException as error:
-                reply.put((None, error))
+        with own_generators():
+            while (order := self._tasks.get()) and not self._is_closed:
+                task, reply = order
+                try:
+                    reply.put((self._load(task), None))
+                except BaseException as error:
+                    reply.put((None, error))
 
     def _collect(self, reply: queue.SimpleQueue[Any]) -> Any:
         try:
@@ -103,7 +104,7 @@ def _restore(values: np.ndarray[Any, Any]) -> NDArray:
 
 
 class _Tray:
-    """A nameless file in memory that carries indices to a worker, and the batch back.
+    """A nameless file in memory that carries a task to a worker, and the batch back.
 
     A pipe would stall the worker until the parent reads, and containers often give `/dev/shm` too little room.
     """
@@ -137,25 +138,16 @@ def _portable(error: BaseException) -> BaseException:
     return MXNetError(f"a DataLoader worker raised {error!r}")
 
 
-@functools.lru_cache(maxsize=1)
-def _stream_numbers(state: bytes) -> Iterator[int]:
-    """Number the workers that fork from one `state` of NumPy's generator, so that a new seed starts over."""
-    return itertools.count()
-
-
-def _become_worker(stream: int) -> None:
+def _become_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends its workers.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     set_num_threads(1)
     Override(recording=False).apply()
-    # These follow from the parent's NumPy seed without drawing on its stream. `mx.random` branches at any fork.
-    np.random.seed([stream, *np.random.randint(2**31, size=4)])
-    random.seed(np.random.bytes(16))
 
 
-def _serve(load: Load, trays: list[_Tray], pipe: Connection, parent: int, stream: int) -> None:
-    _become_worker(stream)
+def _serve(load: Load, trays: list[_Tray], pipe: Connection, parent: int) -> None:
+    _become_worker()
     with contextlib.suppress(EOFError, ConnectionError):
         while os.getppid() == parent:
             if not pipe.poll(_PULSE):
@@ -171,7 +163,7 @@ def _serve(load: Load, trays: list[_Tray], pipe: Connection, parent: int, stream
 
 
 class Processes:
-    """Forked processes, which share the data set without pickling it. They take turns, so seeded runs repeat."""
+    """Forked processes, which share the data set without pickling it. They take turns."""
 
     def __init__(self, load: Load, count: int, depth: int, timeout: float) -> None:
         self._load, self._count, self._timeout = load, count, timeout
@@ -181,8 +173,7 @@ class Processes:
 
     def _start_worker(self) -> None:
         ours, theirs = multiprocessing.Pipe()
-        stream = next(_stream_numbers(pickle.dumps(np.random.get_state(legacy=False))))
-        arguments = self._load, self._trays, theirs, self._owner, stream
+        arguments = self._load, self._trays, theirs, self._owner
         process = multiprocessing.get_context("fork").Process(target=_serve, args=arguments, daemon=True)
         # Ctrl-C waits until the child ignores it and is on the list of those to end.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
@@ -193,12 +184,12 @@ class Processes:
             theirs.close()
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def submit(self, indices: Any) -> Receipt:
+    def submit(self, task: Any) -> Receipt:
         turn = next(self._turns)
         if turn < self._count:
             self._start_worker()
         (process, pipe), place = self._workers[turn % self._count], turn % len(self._trays)
-        self._trays[place].put(list(indices))
+        self._trays[place].put(task)
         with contextlib.suppress(ConnectionError):  # Its receipt reports a dead worker.
             pipe.send(place)
         return functools.partial(self._collect, process, pipe, self._trays[place])

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -125,3 +126,58 @@ def test_workers_draw_the_same_after_a_seed_whatever_came_before():
 
     first, second = epoch(1), epoch(2)
     assert epoch(1) == first != second
+
+
+SOURCES = {
+    "numpy": (np.random.seed, lambda: np.random.normal()),
+    "python": (random.seed, lambda: random.gauss(0, 1) + random.random()),
+    "nd": (mx.random.seed, lambda: nd.Dropout(nd.random.normal(shape=40), mode="always").sum().asscalar()),
+    "np": (mx.np.random.seed, lambda: float(mx.np.random.normal())),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_generators_seed_alone_decides_what_workers_draw_from_it(source):
+    seed, draw = SOURCES[source]
+
+    def slowly(index):
+        first = draw()
+        time.sleep(0.002 * (index % 3))  # So that threads interleave.
+        return [first, draw()]
+
+    def two_passes(value, **options):
+        seed(value)
+        loader = loader_of(slowly, **options)
+        return [*np.concatenate([*loader, *loader]).ravel(), draw()]
+
+    expected = two_passes(5, num_workers=1)
+    assert len(set(expected)) == len(expected)
+    assert two_passes(5, num_workers=3) == expected
+    assert two_passes(5, num_workers=3, thread_pool=True) == expected
+    assert two_passes(5, num_workers=2, thread_pool=True, prefetch=0) == expected
+    assert set(two_passes(6, thread_pool=True)).isdisjoint(expected)
+
+
+@either_kind
+def test_workers_leave_the_callers_numbers_as_they_are(thread_pool):
+    def run(**options):
+        np.random.seed(0)
+        random.seed(0)
+        loader = loader_of(int, 8, 4, shuffle=True, **options)
+        return [(batch.asnumpy().tolist(), random.random()) for _ in range(3) for batch in loader], np.random.rand(700)
+
+    np.testing.assert_equal(run(thread_pool=thread_pool), run(num_workers=0))
+
+
+def test_the_modules_get_their_functions_back_after_a_pass_on_threads():
+    code = """
+        import random, threading, numpy
+        from mxlite.gluon.data import DataLoader
+
+        before = random.random, numpy.random.rand
+        list(DataLoader(range(4), 1, num_workers=2, thread_pool=True))
+        for thread in set(threading.enumerate()) - {threading.current_thread()}:
+            thread.join()
+        print(before == (random.random, numpy.random.rand))
+    """
+    assert output_of(code) == "True"
