@@ -5,13 +5,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
-from mxlite import _core
 from mxlite._core import NDArray, ndarray
 
 _Nested = TypeVar("_Nested")
 
 _process_choice = False
 _scoped_choice: ContextVar[bool | None] = ContextVar("mxlite_hands_out_np", default=None)
+_find_np_class: Callable[[], type[ndarray]] = lambda: ndarray  # noqa: E731
+
+
+def np_class() -> type[ndarray]:
+    """Return the class of np arrays that no np input decides, such as parameters. The alias has its own."""
+    return _find_np_class()
+
+
+def choose_np_class(find: Callable[[], type[ndarray]]) -> None:
+    global _find_np_class
+    _find_np_class = find
 
 
 def is_np_array() -> bool:
@@ -45,7 +55,7 @@ def choosing(is_np: bool) -> Iterator[None]:
 def map_arrays(convert: Callable[[Any], Any], nested: Any) -> Any:
     """Convert the arrays in lists, tuples and dicts. Sparse ones stay, as they have no np form."""
     kind = type(nested)
-    if kind is NDArray or kind is ndarray:
+    if kind is NDArray or isinstance(nested, ndarray):
         return convert(nested)
     if kind is list or kind is tuple:
         return kind([map_arrays(convert, item) for item in nested])
@@ -54,8 +64,9 @@ def map_arrays(convert: Callable[[Any], Any], nested: Any) -> Any:
     return nested
 
 
-def as_np(nested: Any) -> Any:
-    return map_arrays(_core.as_np, nested)
+def as_np(nested: Any, kind: type[ndarray] | None = None) -> Any:
+    """Give nd arrays the class `kind`, by default `np_class()`. np arrays keep theirs."""
+    return map_arrays(lambda array: array._as(kind or np_class()) if type(array) is NDArray else array, nested)
 
 
 def as_nd(nested: Any) -> Any:

@@ -32,6 +32,12 @@ def _tensors(args: Sequence[Any]) -> list[Any]:
     return found
 
 
+def _np_class_of(args: Sequence[Any]) -> type[ndarray]:
+    """Return the class of a block's outputs. As in any call, a subclass of np's among the inputs wins."""
+    kinds = (type(tensor) for tensor in _tensors(args) if isinstance(tensor, ndarray))
+    return next((kind for kind in kinds if kind is not ndarray), ndarray)
+
+
 def _agree(found: NDArray, expected: NDArray) -> bool:
     ours, theirs = found.asnumpy(), expected.asnumpy()
     return ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-3, 1e-4 * np.abs(theirs).max(initial=0))
@@ -134,7 +140,7 @@ class HybridBlock(Block):
         first = x if isinstance(x, NDArray) and not args else self._first_tensor((x, *args))
         if isinstance(first, Symbol):
             return self._compose(x, *args)
-        if type(first) is ndarray or (args and any(type(tensor) is ndarray for tensor in _tensors(args))):
+        if isinstance(first, ndarray) or (args and any(isinstance(tensor, ndarray) for tensor in _tensors(args))):
             return self._forward_np((x, *args), first.context)
         return self._forward_nd((x, *args), first.context)
 
@@ -146,18 +152,18 @@ class HybridBlock(Block):
     def _forward_np(self, args: Sequence[Any], ctx: Context) -> Any:
         """Built-in code computes on nd arrays. Users' code gets np arrays, and runs eagerly: symbols are nd's."""
         importlib.import_module("mxlite.symbol.npx")  # It gives `F` its `np` and `npx`.
-        is_ours = is_built_in(self.hybrid_forward)
+        is_ours, kind = is_built_in(self.hybrid_forward), _np_class_of(args)
         args = self._conformed(args) if is_ours else args
         # A float64 input runs eagerly too, so that each layer can narrow it.
         is_wide = any(tensor._spec.dtype == "f8" for tensor in _tensors(args))
         if self._active and not is_wide and not self._has_users_code():
-            return as_np(self._forward_nd(as_nd(args), ctx))
+            return as_np(self._forward_nd(as_nd(args), ctx), kind)
         if self._active:
             self._note_np_inputs(args)
         weights = self._ready_weights(as_nd(args), ctx)
         if is_ours and self._is_leaf():
-            return as_np(self.hybrid_forward(nd, *as_nd(args), **weights))
-        return self.hybrid_forward(nd, *as_np(args), **as_np(weights))
+            return as_np(self.hybrid_forward(nd, *as_nd(args), **weights), kind)
+        return self.hybrid_forward(nd, *as_np(args, kind), **as_np(weights, kind))
 
     def _note_np_inputs(self, args: Sequence[Any]) -> None:
         with contextlib.suppress(InvalidValueError):  # Inputs other than arrays still run, though not in a graph.
@@ -173,7 +179,7 @@ class HybridBlock(Block):
         return narrowed(args, next(iter(self._reg_params.values())).dtype) if self._reg_params else args
 
     def _has_users_code(self) -> bool:
-        if not is_built_in(self.hybrid_forward) or not is_built_in(self.forward):
+        if not all(map(is_built_in, (self.hybrid_forward, self.forward, self.__call__))):
             return True
         return any(child._has_users_code() for child in self._children.values() if isinstance(child, HybridBlock))
 
@@ -183,7 +189,7 @@ class HybridBlock(Block):
         if any(param._deferred_init for param in self._reg_params.values()):
             self._initialize_from(args, list(self._reg_params.values()))
         epoch, weights = _parameter.epoch, self._weights(ctx)
-        if not self._active and all(len(param._copies()) == 1 for param in self._reg_params.values()):
+        if not self._active and all(param._is_fixed() for param in self._reg_params.values()):
             self._kept_weights = epoch, weights
         return weights
 
@@ -285,7 +291,7 @@ class SymbolBlock(HybridBlock):
         super().export(path, epoch, remove_amp_cast)
 
     def _forward_np(self, args: Sequence[Any], ctx: Context) -> Any:
-        return as_np(self._forward_nd(as_nd(args), ctx))
+        return as_np(self._forward_nd(as_nd(args), ctx), _np_class_of(args))
 
     def _compose(self, *args: Any) -> Any:
         return self._graph.compose(args)

@@ -44,7 +44,7 @@ def reshape(a: np.ndarray, newshape: int | Sequence[int], reverse: bool = False,
         shape = None
     if shape is None:
         raise InvalidValueError(f"npx.reshape: newshape {tuple(codes)} does not fit shape {a.shape}")
-    return np.reshape(a, shape[::step], order=order)
+    return a.reshape(shape[::step], order=order)
 
 
 def _decoded(old: list[int], codes: list[int]) -> list[int] | None:

@@ -2,9 +2,13 @@
 
 from typing import Any
 
-from mxlite import nd, np
+import numpy
+
+from mxlite import autograd, nd, np
+from mxlite._dialect import np_class
 from mxlite.context import Context
-from mxlite.errors import InvalidValueError
+from mxlite.errors import InvalidTypeError, InvalidValueError
+from mxlite.ops.support import Support, rounded
 
 __all__ = ["bernoulli", "normal_n", "seed", "uniform_n"]
 
@@ -14,11 +18,26 @@ def seed(seed: int, ctx: Any = "all") -> None:
     nd.random.seed(seed, ctx)
 
 
-def _delivered(values: Any, dtype: Any, ctx: Context | None, out: Any = None) -> Any:
-    result = np.asarray(values, dtype or np.float32)
+def _dtype(dtype: Any, out: Any = None) -> numpy.dtype[Any]:
+    return numpy.dtype(out.dtype if out is not None else dtype or "float32")
+
+
+def _delivered(samples: Any, dtype: Any, ctx: Context | None, out: Any = None, support: Support | None = None) -> Any:
+    """Round samples into their support. They keep their gradients."""
+    samples, dtype = np.asarray(samples), _dtype(dtype, out)
+    values = rounded(samples.asnumpy(), dtype, support)
+    result = np.array(values)
+    if autograd.is_recording() and dtype.kind == "f":
+        result = result + (samples - samples.detach()).astype(dtype)
+    result = result._as(np_class())
     if out is not None:
         return result.copyto(out)
     return result if ctx is None else result.as_in_ctx(ctx)
+
+
+def _unit(draw: Any, shape: tuple[int, ...]) -> Any:
+    """Draw standard samples in float64, so that only the results are rounded."""
+    return np.asarray(draw(shape=shape or 1, dtype="float64")).reshape(shape)
 
 
 def _shape(batch_shape: Any, *parameters: Any) -> tuple[int, ...]:
@@ -40,8 +59,14 @@ def bernoulli(
 
 def uniform_n(low: Any = 0.0, high: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Any = None) -> Any:
     """Draw `batch_shape` uniform samples for each pair of bounds. The batch's axes come first."""
-    unit = nd.random.uniform(shape=(shape := _shape(batch_shape, low, high)) or 1, dtype=dtype or "float32")
-    return _delivered(low + (high - low) * unit.as_np_ndarray().reshape(shape), dtype, ctx)
+    return _uniform(low, high, _shape(batch_shape, low, high), dtype, ctx)
+
+
+def _uniform(low: Any, high: Any, shape: tuple[int, ...], dtype: Any, ctx: Any, out: Any = None) -> Any:
+    if (dtype := _dtype(dtype, out)).kind != "f":
+        raise InvalidTypeError(f"uniform: dtype is {dtype}, expected a floating-point one; see randint")
+    unit, support = _unit(nd.random.uniform, shape), Support(np.asarray(low).asnumpy(), np.asarray(high).asnumpy())
+    return _delivered(low * (1 - unit) + high * unit, dtype, ctx, out, support)
 
 
 def normal_n(loc: Any = 0.0, scale: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Any = None) -> Any:
@@ -52,5 +77,4 @@ def normal_n(loc: Any = 0.0, scale: Any = 1.0, batch_shape: Any = None, dtype: A
 def _normal(loc: Any, scale: Any, shape: tuple[int, ...], dtype: Any, ctx: Any, out: Any = None) -> Any:
     if np.any(np.less(scale, 0)):
         raise InvalidValueError("normal: scale is negative")
-    unit = nd.random.normal(shape=shape or 1, dtype=dtype or "float32")
-    return _delivered(loc + scale * unit.as_np_ndarray().reshape(shape), dtype, ctx, out)
+    return _delivered(loc + scale * _unit(nd.random.normal, shape), dtype, ctx, out)

@@ -20,6 +20,7 @@ from mxlite.ops.creation import FLOAT32, new_shape
 from mxlite.ops.family import define
 from mxlite.ops.generator import generator
 from mxlite.ops.scalars import INT64
+from mxlite.ops.support import POSITIVE, Support, rounded
 
 INT32: DType = np.dtype(np.int32)
 _LARGEST_RATE = 1e18  # NumPy draws Poisson counts in int64.
@@ -31,13 +32,12 @@ class _Distribution(NamedTuple):
     requirement: str
     holds: Callable[..., Array]  # Whether finite parameters meet the requirement.
     draw: Callable[..., Array]  # Takes the result's spec, then the parameters.
+    support: Callable[..., Support | None] = lambda *_: None  # Where rounding could leave it.
 
 
 def _uniform(result: Spec, low: Array, high: Array) -> Array:
     fraction = generator().random(result.shape)
-    values = (low * (1 - fraction) + high * fraction).astype(result.dtype)
-    low, high = low.astype(result.dtype), high.astype(result.dtype)
-    return values.clip(low, np.nextafter(high, low))  # Rounding may have reached `high`.
+    return low * (1 - fraction) + high * fraction
 
 
 def _gamma_poisson(result: Spec, mean: Array, dispersion: Array) -> Array:
@@ -56,6 +56,7 @@ _DISTRIBUTIONS = {
         "the first not above the second",
         lambda low, high: low <= high,
         _uniform,
+        Support,
     ),
     "normal": _Distribution(
         "the normal distribution of mean {} and standard deviation {}",
@@ -70,6 +71,7 @@ _DISTRIBUTIONS = {
         "both positive",
         lambda alpha, beta: (alpha > 0) & (beta > 0),
         lambda result, alpha, beta: generator().gamma(alpha, beta, result.shape),
+        lambda *_: POSITIVE,
     ),
     "exponential": _Distribution(
         "the exponential distribution of rate {}",
@@ -113,7 +115,8 @@ class _Sampler(Operator):
             names = self.distribution.defaults
             found = " and ".join(f"{name} is {value[is_wrong][0]}" for name, value in zip(names, values, strict=True))
             raise InvalidValueError(f"{found}, expected finite and {self.distribution.requirement}")
-        return self.distribution.draw(result, *(value + 0 for value in values))  # NumPy takes -0.0 for negative.
+        samples = self.distribution.draw(result, *(value + 0 for value in values))  # NumPy takes -0.0 for negative.
+        return rounded(samples, result.dtype, self.distribution.support(*values))
 
     def _arguments(self) -> list[float]:
         return [getattr(self, name) for name in self.distribution.defaults]

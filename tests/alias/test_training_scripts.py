@@ -20,6 +20,7 @@ def test_losses_are_mxnets(script):
     np.testing.assert_allclose(list(map(float, done.stdout.split())), LOSSES[script], rtol=0.003)
 
 
-def test_a_script_in_the_numpy_dialect():
-    done = run_python("-m", "mxlite", "exec", ROOT / "tests" / "alias" / "scripts" / "numpy_dialect.py")
+@pytest.mark.parametrize("script", ["numpy_arrays", "numpy_dialect", "overrides"])
+def test_a_script_that_checks_itself(script):
+    done = run_python("-m", "mxlite", "exec", ROOT / "tests" / "alias" / "scripts" / f"{script}.py")
     assert done.stdout == "done\n", done.stderr

@@ -4,12 +4,16 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from mxlite import np
+from mxlite import nd, np
 from mxlite.errors import InvalidValueError
-from mxlite.npx.random import _delivered, _normal, normal_n, seed, uniform_n
+from mxlite.npx.random import _delivered, _normal, _uniform, _unit, seed
+from mxlite.ops.support import POSITIVE, Support
 
 __all__ = ["choice", "exponential", "gumbel", "logistic", "lognormal", "multinomial", "multivariate_normal", "normal"]
 __all__ += ["pareto", "power", "rand", "randn", "rayleigh", "seed", "shuffle", "uniform", "weibull"]
+
+# Those that rounding could leave.
+_SUPPORTS = dict.fromkeys(["chisquare", "gamma"], POSITIVE) | dict.fromkeys(["beta", "power"], Support(0, 1, True))
 
 shuffle = vars(np.random)["shuffle"]
 
@@ -31,9 +35,8 @@ def normal(
 def uniform(
     low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
 ) -> Any:
-    """Draw samples from `low` up to `high`."""
-    unit = uniform_n(batch_shape=_shape(size, low, high), dtype=dtype)
-    return _delivered(low + (high - low) * unit, dtype, ctx, out)
+    """Draw samples from `low` up to but not including `high`."""
+    return _uniform(low, high, _shape(size, low, high), dtype, ctx, out)
 
 
 def rand(*size: int, **options: Any) -> Any:
@@ -56,8 +59,8 @@ def _from_uniform(name: str, transform: Callable[..., Any], **defaults: float | 
         *parameters, size, ctx, out = (arguments | signature.bind(*args, **options).arguments).values()
         if parameters[-1] is None or not np.all(np.greater(parameters[-1], 0)):
             raise InvalidValueError(f"{name}: {list(defaults)[-1]} is {parameters[-1]}, expected positive numbers")
-        unit = np.maximum(uniform_n(batch_shape=_shape(size, *parameters), dtype="float64"), 2.0**-53)
-        return _delivered(transform(unit, *parameters), None, ctx, out)
+        unit = np.maximum(_unit(nd.random.uniform, _shape(size, *parameters)), 2.0**-53)
+        return _delivered(transform(unit, *parameters), None, ctx, out, _SUPPORTS.get(name))
 
     sample.__name__, sample.__doc__ = name, f"Draw samples of the {name} distribution."
     vars(sample)["__signature__"] = signature
@@ -77,13 +80,14 @@ def lognormal(
     mean: Any = 0.0, sigma: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None
 ) -> Any:
     """Draw samples whose logarithms are normal."""
-    return _delivered(np.exp(normal(mean, sigma, size, dtype)), dtype, ctx, out)
+    return _delivered(np.exp(normal(mean, sigma, size, "float64")), dtype, ctx, out, POSITIVE)
 
 
 def multivariate_normal(mean: Any, cov: Any, size: Any = None, check_valid: Any = None, tol: Any = None) -> Any:
     """Draw `size` vectors for each mean and covariance, which may come in batches."""
     factor = vars(np.linalg)["cholesky"](np.asarray(cov, np.float64))
-    unit = normal_n(np.zeros(np.broadcast_shapes(np.shape(mean), factor.shape[:-1])), batch_shape=size)
+    shape = np.broadcast_shapes(np.shape(mean), factor.shape[:-1])
+    unit = _unit(nd.random.normal, (*np.broadcast_shapes(() if size is None else size), *shape))
     return _delivered(mean + (factor @ unit[..., None])[..., 0], getattr(mean, "dtype", None), None)
 
 
@@ -92,8 +96,8 @@ def _sampler(name: str) -> Callable[..., Any]:
 
     def sample(*args: Any, dtype: Any = None, ctx: Any = None, out: Any = None, **options: Any) -> Any:
         values = np.asarray(draw(*args, **options))
-        keeps_dtype = values.dtype.kind != "f" or name == "choice"
-        return _delivered(values, dtype or (values.dtype if keeps_dtype else None), ctx, out)
+        own_dtype = values.dtype if values.dtype.kind != "f" else None
+        return _delivered(values, dtype or own_dtype, ctx, out, _SUPPORTS.get(name))
 
     sample.__name__, sample.__doc__ = name, draw.__doc__
     return sample
@@ -101,13 +105,15 @@ def _sampler(name: str) -> Callable[..., Any]:
 
 def multinomial(n: int, pvals: Any, size: Any = None) -> Any:
     """Count the outcomes of `n` trials."""
-    return vars(np.random)["multinomial"](n, _probabilities(pvals), size)
+    return _sampler("multinomial")(n, _probabilities(pvals), size)
 
 
 def choice(a: Any, size: Any = None, replace: bool = True, p: Any = None, ctx: Any = None, out: Any = None) -> Any:
     """Draw from an array, or from the integers below `a`, in proportion to the weights `p`."""
     shares = None if p is None else np.asarray(p, np.float64) / np.sum(p, dtype=np.float64)
-    return _sampler("choice")(a, size, replace, shares, ctx=ctx, out=out)
+    if np.ndim(a) == 0:
+        return _sampler("choice")(int(a), size, replace, shares, ctx=ctx, out=out)
+    return np.take(a, _sampler("choice")(len(a), size, replace, shares, ctx=ctx), axis=0, out=out)
 
 
 def _probabilities(given: Any) -> Any:
