@@ -26,10 +26,15 @@ DTYPES = tuple(map(np.dtype, ["float16", "float32", "float64", "int8", "int32", 
 _INT64 = range(-(2**63), 2**63)
 _MAX_TEXT = 10_000  # Python's parser recurses, so longer text is refused unread.
 _DTYPE_NAME = re.compile(r"[<>=|]?(?!a)[\w?]+")  # NumPy reads far more, and warns about some of it.
+_NON_FINITE = re.compile(r"(?<=[(\[,])\s*([-+]?(?:inf|nan))\b")  # Python prints these, but has no literal for them.
 
 
 class _MismatchError(Exception):
     """The value is not of the annotation's form."""
+
+
+class _TooLongError(Exception):
+    """The value is text past the limit."""
 
 
 def plain(value: object) -> object:
@@ -54,6 +59,10 @@ def parse(name: str, value: object, annotation: Any) -> Any:
     simple = plain(value)
     try:
         return _convert(simple, annotation)
+    except _TooLongError:
+        raise InvalidValueError(
+            f"{name} is {value!r:.60}..., which as text is longer than the limit of {_MAX_TEXT:,} characters"
+        ) from None
     except _MismatchError:
         shown = f"a {type(value).__name__}" if hasattr(simple, "shape") else f"{value!r:.200}"
         hint = suggestion(simple, _choices(annotation)) if isinstance(simple, str) else ""
@@ -102,14 +111,16 @@ def _require(value: Any, holds: bool) -> Any:
 def _evaluate(value: object) -> object:
     if not isinstance(value, str):
         return value
-    _require(value, len(value) <= _MAX_TEXT)
+    if len(value) > _MAX_TEXT:
+        raise _TooLongError
     for kind in (int, float):  # Unlike a literal, these read "inf" and "007".
         try:
             return kind(value)
         except ValueError:
             continue
+    literal = _NON_FINITE.sub(r"'\1'", re.sub(r"(?<=\d)L\b", "", value.strip()))  # Python 2 wrote 3L.
     try:
-        return plain(ast.literal_eval(re.sub(r"(?<=\d)L\b", "", value.strip())))  # Python 2 wrote 3L.
+        return plain(ast.literal_eval(literal))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         raise _MismatchError from None
 

@@ -10,13 +10,14 @@ import numpy as np
 from mxlite import _core
 from mxlite._core import NDArray
 from mxlite.errors import InvalidValueError
-from mxlite.nd._creation import parse_dtype
 from mxlite.nd._serialization import load_record, record_of
 from mxlite.ops.creation import new_shape
 
 # Version 1 holds the dtype's name, the shape, and the values in C order as little-endian bytes.
 # Version 2, for sparse arrays, holds the array's bytes in a parameter file.
 _DENSE, _SPARSE = 1, 2
+# An nd array that views an np one may have any of np's dtypes.
+_DTYPES = {dtype.name: dtype for dtype in map(np.dtype, "?bhilBHILefdFD")}
 
 
 def contents(array: NDArray, protocol: int) -> np.ndarray[Any, Any]:
@@ -55,8 +56,8 @@ def restore(version: int, *fields: object) -> NDArray:
     match fields:
         case (bytes(record),) if version == _SPARSE:
             return load_record(record)
-        case (str(name), tuple(shape), data) if version == _DENSE:
-            dtype, shape, raw = parse_dtype(name), shape and new_shape(shape), raw_bytes(data)
+        case (str(name), tuple(shape), data) if version == _DENSE and name in _DTYPES:
+            dtype, shape, raw = _DTYPES[name], shape and new_shape(shape), raw_bytes(data)
             if raw.nbytes == math.prod(shape) * dtype.itemsize:
                 # Even a buffer from beside the stream is copied: weights in shared memory are packed on every call.
                 return _core.copy_of(np.frombuffer(raw, dtype.newbyteorder("<")).reshape(shape), dtype)

@@ -19,9 +19,9 @@ import numpy as np
 from mxlite import _core
 from mxlite._core import NDArray, ndarray
 from mxlite._files import PathLike, atomic_write, open_to_read
-from mxlite.dispatch import DTYPES, Shape, Spec, canonical
+from mxlite.dispatch import Shape, Spec, canonical
 from mxlite.dispatch.sparse import from_parts, parts_of
-from mxlite.errors import FileError, InvalidTypeError, MXNetError, OutOfMemoryError
+from mxlite.errors import FileError, InvalidTypeError, InvalidValueError, MXNetError, OutOfMemoryError
 
 Arrays: TypeAlias = list[NDArray] | dict[str, NDArray]
 _Values: TypeAlias = np.ndarray[Any, Any]
@@ -74,7 +74,7 @@ class _Reader:
         name_count = self._count("names", 8)
         if name_count not in (0, count):
             raise FileError(f"it has {count} arrays but {name_count} names")
-        return dict(zip(self._names(count), arrays, strict=True)) if name_count else arrays
+        return _by_name(self._names(count), arrays) if name_count else arrays
 
     def _extend_natively(self, arrays: list[NDArray], count: int) -> None:
         # 187 arrays in 3.6 MB, from the page cache on one thread: 0.5 ms so, 3.1 ms by `_array`, 0.24 ms as bytes.
@@ -173,8 +173,6 @@ class _Reader:
             widened = values.astype(np.uint32)
             widened <<= 16
             return _core.copy_of(widened.view(np.float32), np.dtype(np.float32))
-        elif dtype not in DTYPES:
-            raise FileError(f"its dtype is {dtype}, expected one of {', '.join(map(str, DTYPES))}")
         return array
 
     def _sparse(self, storage: int) -> NDArray:
@@ -195,6 +193,15 @@ class _Reader:
             return from_parts(make(shape, values, *reversed(indices)))
         except ValueError as error:
             raise FileError(f"the {stype} array is damaged: {error}") from None
+
+
+def _by_name(names: list[str], arrays: list[NDArray]) -> dict[str, NDArray]:
+    named: dict[str, NDArray] = {}
+    for name, array in zip(names, arrays, strict=True):
+        first = named.setdefault(name, array)
+        if first is not array and b"".join(record_of(first)) != b"".join(record_of(array)):
+            raise FileError(f"different arrays have the name {name!r:.100}, and a dict would lose all but one")
+    return named
 
 
 def _read(file: BinaryIO, source: object) -> Arrays:
@@ -236,7 +243,9 @@ def record_of(array: NDArray, tag: int = _V2) -> list[Any]:
     def extents(shape: Shape) -> bytes:
         return struct.pack(f"<i{len(shape)}q", len(shape), *shape)
 
-    description = extents(array.shape) + struct.pack("<3i", _CPU, 0, _STORED_DTYPES.index(np.dtype(array.dtype)))
+    if (dtype := np.dtype(array.dtype)) not in _STORED_DTYPES:
+        raise InvalidTypeError(f"MXNet's format cannot hold an array of {dtype}; np.save and np.savez can")
+    description = extents(array.shape) + struct.pack("<3i", _CPU, 0, _STORED_DTYPES.index(dtype))
     if array.stype == "default":
         return [struct.pack("<Ii", tag, _DENSE) + description, array.asnumpy().reshape(-1).data]
     parts = parts_of(array)
@@ -261,14 +270,17 @@ def _names_and_arrays(data: object) -> tuple[list[bytes], list[NDArray]]:
     for key in keys:
         if not isinstance(data[key], NDArray):
             raise InvalidTypeError(f"data[{key!r}] is a {type(data[key]).__name__}, expected an NDArray")
-    return [name.encode() for name in names], [data[key] for key in keys]
+    try:
+        return [name.encode() for name in names], [data[key] for key in keys]
+    except UnicodeEncodeError as error:
+        raise InvalidValueError(f"data has the key {error.object!a:.100}, which is not valid Unicode") from None
 
 
 def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
     """Write an array, or a list or dict of arrays, to a parameter file. A failure leaves the old file whole."""
     names, arrays = _names_and_arrays(data)
     # Only version 3 has scalars. MXNet reads it under `np_shape` alone, and then reads no other.
-    tag = _V3 if any(array.ndim == 0 or type(array) is ndarray for array in arrays) else _V2
+    tag = _V3 if any(array.ndim == 0 or isinstance(array, ndarray) for array in arrays) else _V2
     with atomic_write(fname) as file:
         file.write(_SIGNATURE + struct.pack("<2Q", 0, len(arrays)))
         for array in arrays:

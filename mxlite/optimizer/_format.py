@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from mxlite import nd
+from mxlite import _core
 from mxlite.errors import FileError, InvalidTypeError
 from mxlite.nd import NDArray
 
@@ -24,8 +24,8 @@ _VERSION = 1
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sIQ")
 _CHECKSUM = struct.Struct("<I")
 _PICKLE = b"\x80"
-_NUMBER_KINDS = "biuf"
-_ARRAY_KINDS = ("nd", "csr", "row_sparse", "numpy", "scalar")
+_NUMBER_KINDS = "biufc"
+_ARRAY_KINDS = ("nd", "np", "csr", "row_sparse", "numpy", "scalar")
 
 
 def is_storable(value: Any) -> bool:
@@ -54,10 +54,15 @@ def _to_json(value: Any, data: list[bytes]) -> Any:
         return value
     array = value.asnumpy() if isinstance(value, NDArray) else np.asarray(value)
     data.append(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
-    kind = "nd" if isinstance(value, NDArray) else "numpy" if isinstance(value, np.ndarray) else "scalar"
-    if isinstance(value, NDArray) and value.stype != "default":
-        kind = value.stype
-    return {kind: [array.dtype.name, array.shape]}
+    return {_kind(value): [array.dtype.name, array.shape]}
+
+
+def _kind(array: object) -> str:
+    if not isinstance(array, NDArray):
+        return "numpy" if isinstance(array, np.ndarray) else "scalar"
+    if array.stype != "default":
+        return array.stype
+    return "np" if isinstance(array, _core.ndarray) else "nd"
 
 
 def _from_json(value: Any, data: io.BytesIO) -> Any:
@@ -76,8 +81,8 @@ def _from_json(value: Any, data: io.BytesIO) -> Any:
             array = np.frombuffer(data.read(max(size, 0)), stored).reshape(shape).astype(name)
             if kind in ("numpy", "scalar"):
                 return array if kind == "numpy" else array[()]
-            values = nd.array(array, dtype=array.dtype)
-            return values if kind == "nd" else values.tostype(kind)
+            values = _core.copy_of(array, array.dtype)
+            return values if kind == "nd" else _core.as_np(values) if kind == "np" else values.tostype(kind)
     raise ValueError(f"{value!r:.100} is no known kind of value")
 
 

@@ -14,6 +14,7 @@ HINTS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "
 
 
 _MAX_OUTPUTS = 100_000  # A damaged count must not fill the memory with names.
+_OUTPUT_COUNTS = {"num_outputs": 1, "sections": 0}  # The attributes that give it, and their least values.
 
 
 def is_reserved(key: str) -> bool:
@@ -69,8 +70,9 @@ def parse_operator(definition: type[Operator], attrs: Mapping[str, str]) -> Oper
 
 def _parse(definition: type[Operator], attrs: tuple[tuple[str, str], ...]) -> Operator:
     operator = definition(**dict(attrs))
-    if not 0 < (count := getattr(operator, "num_outputs", 1)) <= _MAX_OUTPUTS:
-        raise InvalidValueError(f"num_outputs is {count}, expected 1 to {_MAX_OUTPUTS}")
+    for name, least in _OUTPUT_COUNTS.items():
+        if not least <= (count := getattr(operator, name, least)) <= _MAX_OUTPUTS:
+            raise InvalidValueError(f"{name} is {count}, expected {least} to {_MAX_OUTPUTS:,}")
     return operator
 
 

@@ -13,7 +13,7 @@ from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.nd._control_flow import cond, foreach, while_loop
 from mxlite.ops.creation import FLOAT32
 from mxlite.symbol._dtypes import infer_dtypes
-from mxlite.symbol._graph import ControlFlow, Entry, Graph, Item, Partial
+from mxlite.symbol._graph import ControlFlow, Entry, Graph, Item, Partial, check_nesting
 from mxlite.symbol._program import Program
 from mxlite.symbol._shapes import complete, infer_shapes, merge
 
@@ -47,6 +47,9 @@ class _Subgraphs(ControlFlow):
         return ["output"] if self.num_outputs == 1 else [f"output{index}" for index in range(self.num_outputs)]
 
     def attach(self, subgraphs: Sequence[Graph], input_count: int) -> None:
+        inner = (node.operator for graph in subgraphs for node in graph.nodes)
+        self.nesting = 1 + max((each.nesting for each in inner if isinstance(each, ControlFlow)), default=0)
+        check_nesting(self.nesting)
         self._outputs = range(input_count, input_count + self.num_outputs)
         feeds, yields = self._feeds(), self._yields(self._outputs)
         found = [(len(graph.variables), len(graph.heads)) for graph in subgraphs]

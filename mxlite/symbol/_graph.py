@@ -11,6 +11,7 @@ Item = TypeVar("Item")
 # A shape in which None stands for an extent that is not known.
 Partial: TypeAlias = tuple[int | None, ...]
 
+_MAX_NESTING = 32  # Each level of control flow is a level of Python calls.
 
 # The `__init__` of the variables that MXNet makes for these inputs.
 _INITIALIZERS = {
@@ -48,6 +49,7 @@ class ControlFlow(Operator):
 
     inputs = ("*data",)
     takes_any_attribute: ClassVar[bool] = False
+    nesting = 0  # The levels of graphs within it.
 
     if TYPE_CHECKING:  # `attach` sets these, which are no attributes of the operator.
         subgraphs: Sequence["Graph"]
@@ -129,6 +131,11 @@ def _in_order(heads: Sequence[Entry]) -> list[Node]:
             stack.append((node, True))
             stack.extend((entry.node, False) for entry in reversed(node.inputs))
     return order
+
+
+def check_nesting(depth: int) -> None:
+    if depth > _MAX_NESTING:
+        raise InvalidValueError(f"control flow is nested more than {_MAX_NESTING} deep, which is the limit")
 
 
 def input_order(operator: Operator) -> list[str]:

@@ -13,13 +13,12 @@ from mxlite.errors import FileError, InvalidValueError, MXNetError, UnsupportedE
 from mxlite.symbol._attributes import HINTS, parse_operator, reserved, variable
 from mxlite.symbol._control_flow import DEFINITIONS
 from mxlite.symbol._custom import Custom
-from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, call
+from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, call, check_nesting
 
 Kind = TypeVar("Kind")
 
 _VERSION = 10901
 _UNVERSIONED = 800
-_MAX_NESTING = 32  # Each level of control flow is a level of Python calls.
 _SURROGATE = re.compile(r"[\ud800-\udfff]")  # JSON can spell one, but it can be neither printed nor saved.
 
 # MXNet computes outputs that it does not show. It numbers them in `node_row_ptr`, which only other tools read.
@@ -128,8 +127,7 @@ class _Reader:
         self._definitions = operators_by_name() | DEFINITIONS | {"Custom": Custom}
 
     def graph(self, document: Mapping[str, Any], depth: int) -> Graph:
-        if depth > _MAX_NESTING:
-            raise InvalidValueError(f"subgraphs are nested more than {_MAX_NESTING} deep")
+        check_nesting(depth)
         records = [_expect(record, dict, "a node") for record in _field(document, "nodes", list)]
         links = [_links(record, "inputs", len(records)) for record in records]
         sorter = graphlib.TopologicalSorter({number: [n for n, _ in inputs] for number, inputs in enumerate(links)})
@@ -199,7 +197,11 @@ def _hand_hints_to_inputs(node: Node) -> None:
 
 
 def write(graph: Graph) -> str:
-    return json.dumps(_document(graph) | {"attrs": {"mxnet_version": ["int", _VERSION]}}, indent=2, ensure_ascii=False)
+    text = json.dumps(_document(graph) | {"attrs": {"mxnet_version": ["int", _VERSION]}}, indent=2, ensure_ascii=False)
+    if found := _SURROGATE.search(text):
+        line = text[: found.end()].rpartition("\n")[2].strip()
+        raise InvalidValueError(f"a name or an attribute is not valid Unicode, so no file can hold it: {line[-100:]!a}")
+    return text
 
 
 def _document(graph: Graph) -> dict[str, Any]:

@@ -334,7 +334,7 @@ class Symbol:
     def save(self, fname: PathLike, remove_amp_cast: bool = True) -> None:
         """Write `tojson` to a file, whole or not at all."""
         with atomic_write(fname) as file:
-            file.write(self.tojson().encode(errors="surrogatepass"))
+            file.write(self.tojson().encode())
 
 
 def _check_contexts(ctx: Context | None, group2ctx: Mapping[str, Context] | None) -> None:

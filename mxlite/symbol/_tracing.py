@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from mxlite import attribute
 from mxlite import name as naming
 from mxlite.dispatch.attributes import parse
 from mxlite.errors import FailedCheckError
 from mxlite.nd._control_flow import Nested, flatten, regroup
-from mxlite.symbol._attributes import user_attrs
+from mxlite.symbol._attributes import parse_operator, user_attrs
 from mxlite.symbol._control_flow import Cond, Foreach, WhileLoop
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node
 from mxlite.symbol._symbol import Symbol, apply, single_entry
@@ -74,9 +74,9 @@ def _outputs(
     definition: type[ControlFlow], cuts: Sequence[_Cut], inputs: Sequence[Entry], given: Mapping[str, object]
 ) -> list[Entry]:
     attrs = {"num_args": len(cuts) + len(inputs), "num_outputs": len(cuts[-1].graph.heads), **given}
-    operator = definition(**attrs)
-    operator.attach([cut.graph for cut in cuts], len(inputs))
     texts = user_attrs(None) | {key: str(value) for key, value in attrs.items()}
+    operator = cast(ControlFlow, parse_operator(definition, texts))  # From the text, as when the graph is loaded.
+    operator.attach([cut.graph for cut in cuts], len(inputs))
     return Node(naming.current().get(None, definition.name), texts, operator, inputs).outputs
 
 
