@@ -7,10 +7,10 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO
 
-from mxlite._files import PathLike, atomic_write, open_to_read
+from mxlite._files import PathLike, atomic_write, open_to_read, writing
 from mxlite._progress import progress_bar
 from mxlite.errors import FailedCheckError, FileError
 
@@ -87,6 +87,21 @@ def _receive(url: str, verify_ssl: bool) -> Iterator[bytes]:
         raise _TransferError(f"the connection closed after {received} of {size} bytes")
 
 
+def _transfer(url: str, keep: Callable[[Iterable[bytes]], None], retries: int = 5, verify_ssl: bool = True) -> None:
+    """Give the chunks of `url` to `keep`, anew for each attempt."""
+    if not url.lower().startswith(("http://", "https://", "file://")):
+        raise FileError(f"cannot download {url}: expected an address that starts with http://, https:// or file://")
+    print(f"Downloading {url}", file=sys.stderr)
+    while True:
+        try:
+            return keep(_receive(url, verify_ssl))
+        except FileError as error:
+            if (retries := retries - 1) <= 0 or not isinstance(error, _TransferError):
+                raise FileError(f"cannot download {url}: {error}") from None
+            print(f"Trying again: {error}", file=sys.stderr)
+            time.sleep(_PAUSE)
+
+
 def download(
     url: str,
     path: PathLike | None = None,
@@ -111,38 +126,28 @@ def download(
         warnings.warn("verify_ssl is False, so the server's identity is not checked", stacklevel=2)
     if not overwrite and is_intact(target, sha1_hash):
         return target
-    if not url.lower().startswith(("http://", "https://", "file://")):
-        raise FileError(f"cannot download {url}: expected an address that starts with http://, https:// or file://")
     _make_folder(os.path.dirname(target))
-    print(f"Downloading {url}", file=sys.stderr)
-    while True:
-        try:
-            _save(_receive(url, verify_ssl), target, sha1_hash)
-            return target
-        except FileError as error:
-            if (retries := retries - 1) <= 0 or not isinstance(error, _TransferError):
-                raise FileError(f"cannot download {url}: {error}") from None
-            print(f"Trying again: {error}", file=sys.stderr)
-            time.sleep(_PAUSE)
+    _transfer(url, lambda chunks: _save(chunks, target, sha1_hash), retries, verify_ssl)
+    return target
 
 
-def _members(archive: str) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(archive: str, packed: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
     import tarfile
     import zipfile
 
     if archive.endswith(".zip"):
-        with zipfile.ZipFile(archive) as zipped:
+        with zipfile.ZipFile(packed) as zipped:
             for name in zipped.namelist():
                 with zipped.open(name) as file:
                     yield name, file
     else:
-        with tarfile.open(archive) as tarred:
+        with tarfile.open(fileobj=packed) as tarred:
             for member in tarred:
                 if member.isfile() and (content := tarred.extractfile(member)):
                     yield member.name, content
 
 
-def unpack(archive: str, folder: str, checksums: Mapping[str, str]) -> None:
+def _unpack(archive: str, packed: IO[bytes], folder: str, checksums: Mapping[str, str]) -> None:
     """Copy the files that `checksums` names from a zip or tar file. Its own paths and links are never followed."""
     import tarfile
     import zipfile
@@ -150,7 +155,7 @@ def unpack(archive: str, folder: str, checksums: Mapping[str, str]) -> None:
 
     missing = dict(checksums)
     try:
-        for path, file in _members(archive):
+        for path, file in _members(archive, packed):
             if (name := path.rpartition("/")[2]) in missing:
                 _save(_chunks(file), os.path.join(folder, name), missing.pop(name))
     except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
@@ -159,23 +164,33 @@ def unpack(archive: str, folder: str, checksums: Mapping[str, str]) -> None:
         raise FileError(f"cannot unpack {os.path.basename(archive)}: it lacks {', '.join(missing)}")
 
 
+def _fetch_archive(url: str, folder: str, checksums: Mapping[str, str]) -> None:
+    import tempfile
+
+    def keep(chunks: Iterable[bytes]) -> None:
+        # It has no name, so a killed process does not leave it behind.
+        with writing(os.path.join(folder, os.path.basename(url))), tempfile.TemporaryFile(dir=folder) as packed:
+            packed.writelines(chunks)
+            packed.seek(0)
+            _unpack(url, packed, folder, checksums)
+
+    _make_folder(folder)
+    _transfer(url, keep)
+
+
 def fetch_files(folder: str, checksums: Mapping[str, str], remote: str, archive: str | None = None) -> list[str]:
     """Return the paths in `folder` of the files that `checksums` names, having replaced any absent or damaged one.
 
     They come from the repository's folder `remote`, singly or in an `archive`, which may lie in `folder` already.
     """
-    import tempfile
-
     wanted = {name: sha1 for name, sha1 in checksums.items() if not is_intact(os.path.join(folder, name), sha1)}
     if wanted and archive and os.path.isfile(local := os.path.join(folder, archive)):
-        with contextlib.suppress(FileError):  # MXNet leaves broken downloads behind.
-            unpack(local, folder, wanted)
+        with contextlib.suppress(FileError), open_to_read(local) as packed:  # MXNet leaves broken downloads behind.
+            _unpack(local, packed, folder, wanted)
             wanted = {}
     try:
         if wanted and archive:
-            _make_folder(folder)
-            with tempfile.TemporaryDirectory(prefix=".mxlite-", dir=folder) as scratch:
-                unpack(download(repository_url(f"{remote}/{archive}"), scratch), folder, wanted)
+            _fetch_archive(repository_url(f"{remote}/{archive}"), folder, wanted)
         else:
             for name, sha1 in wanted.items():
                 download(repository_url(f"{remote}/{name}"), os.path.join(folder, name), sha1_hash=sha1)
