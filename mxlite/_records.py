@@ -1,4 +1,4 @@
-"""The framing of RecordIO files.
+"""The framing of RecordIO files, and the keys of their records.
 
 A record is one or more parts. Each is a magic word, a word that holds its kind and length, and its bytes, padded to
 a multiple of 4. A record is split wherever it holds the magic word itself at such a multiple.
@@ -7,7 +7,9 @@ a multiple of 4. A record is split wherever it holds the magic word itself at su
 import os
 import struct
 import weakref
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,26 @@ _MAGIC = 0xCED7230A
 _HEADER = struct.Struct("<2I")
 _LENGTH_BITS = 29
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
+
+
+class Occurrence(NamedTuple):
+    """Stands for a key that several records share, in the one of them that has this `number`, from 0."""
+
+    key: Any
+    number: int
+
+
+def told_apart(keys: Sequence[Any], meanings: Sequence[Any]) -> list[Any]:
+    """Return `keys`, with an `Occurrence` in place of each that has several of the `meanings`."""
+    if len(set(keys)) == len(keys):
+        return list(keys)
+    pairs = list(zip(keys, meanings, strict=True))
+    counts: Counter[Any] = Counter()
+    occurrences = {}
+    for key, meaning in dict.fromkeys(pairs):
+        occurrences[key, meaning] = Occurrence(key, counts[key])
+        counts[key] += 1
+    return [occurrences[key, meaning] if counts[key] > 1 else key for key, meaning in pairs]
 
 
 def frame(record: bytes) -> bytes:
@@ -47,6 +69,11 @@ class RecordFile:
         parts, end = self._parts(offset)
         pieces = [os.pread(self._file.fileno(), length, start) for start, length in parts]
         return _MAGIC.to_bytes(4, "little").join(pieces) if parts else None, end
+
+    def peek(self, offset: int, size: int) -> bytes:
+        """Return the first `size` bytes of the record at `offset`."""
+        pieces = [os.pread(self._file.fileno(), min(length, size), start) for start, length in self._parts(offset)[0]]
+        return _MAGIC.to_bytes(4, "little").join(pieces)[:size]
 
     def offsets(self) -> Iterator[int]:
         """Yield the offset of every record."""

@@ -3,6 +3,7 @@
 import contextlib
 import numbers
 import os
+import re
 import struct
 import threading
 import weakref
@@ -12,10 +13,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from mxlite import _codec
-from mxlite._files import PathLike
-from mxlite._lines import line_error, numbered_lines
-from mxlite._records import RecordFile, frame
-from mxlite.errors import FailedCheckError, FileError, InvalidTypeError, InvalidValueError
+from mxlite._files import PathLike, check_writable, writing
+from mxlite._lines import parsed_lines, split_line
+from mxlite._records import Occurrence, RecordFile, frame, told_apart
+from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
 
@@ -29,23 +30,22 @@ class _Appender:
 
     def __init__(self, path: PathLike) -> None:
         self._path, self._owner, self.size = path, os.getpid(), 0
-        try:
+        with writing(path):
             self._file: BinaryIO = open(os.fspath(path), "wb", buffering=0)  # noqa: SIM115
-        except OSError as error:
-            raise FileError(f"cannot write {path}: {error.strerror}") from None
         self.close = weakref.finalize(self, self._file.close)
 
     def append(self, piece: bytes) -> None:
         if os.getpid() != self._owner:
             raise FailedCheckError(f"cannot write {self._path}: another process opened it")
-        try:
-            rest = memoryview(piece)
-            while rest:
-                rest = rest[self._file.write(rest) :]
-        except OSError as error:
-            with contextlib.suppress(OSError):
-                self._file.truncate(self._file.seek(self.size))
-            raise FileError(f"cannot write {self._path}: {error.strerror}") from None
+        with writing(self._path):
+            try:
+                rest = memoryview(piece)
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except BaseException:
+                with contextlib.suppress(OSError):
+                    self._file.truncate(self._file.seek(self.size))
+                raise
         self.size += len(piece)
 
 
@@ -123,34 +123,54 @@ class MXRecordIO:
 
 
 class MXIndexedRecordIO(MXRecordIO):
-    """Reads or writes records by key. The text file `idx_path` has a key, a tab and an offset on each line."""
+    """Reads or writes records by key. The text file `idx_path` has a key, a tab and an offset on each line.
+
+    If several records share a key, a reader's `keys` has `(key, 0)`, `(key, 1)` and so on for them.
+    """
 
     def __init__(self, idx_path: PathLike, uri: PathLike, flag: str, key_type: Callable[[Any], Any] = int) -> None:
         self.idx_path, self.key_type = idx_path, key_type
         super().__init__(uri, flag)
 
     def open(self) -> None:
+        if self.writable:
+            check_writable(self.idx_path)  # If the index is refused, the old records must stay.
         super().open()
         if self.writable:
             self._files["index"] = _Appender(self.idx_path)
-        entries = [] if self.writable else [self._entry(*line) for line in numbered_lines(self.idx_path)]
-        self.idx = dict(entries)
-        self.keys = [key for key, _ in entries]
+        entries = [] if self.writable else parsed_lines(self.idx_path, self._entry, "a key, a tab and an offset")
+        offsets = [offset for _, offset in entries]
+        self.keys = told_apart([key for key, _ in entries], offsets)
+        self.idx = dict(zip(self.keys, offsets, strict=True))
 
-    def _entry(self, number: int, line: str) -> tuple[Any, int]:
-        try:
-            key, offset = line.strip().split("\t")[:2]
-            if int(offset) >= 0:
-                return self.key_type(key), int(offset)
-        except ValueError:
-            pass
-        raise line_error(self.idx_path, number, f"it is {line!r:.100}, expected a key, a tab and an offset")
+    def _entry(self, line: str) -> tuple[Any, int]:
+        fields = split_line(line)
+        if len(fields) < 2:
+            raise ValueError("it has no tab between two fields")
+        if int(fields[1]) < 0:
+            raise ValueError("the offset is negative")
+        return self.key_type(fields[0]), int(fields[1])
+
+    def _line(self, key: Any, offset: int) -> bytes:
+        line = f"{key!s}\t{offset}\n"
+        with contextlib.suppress(TypeError, ValueError):
+            # A reader would take a mark of byte order for that of the file.
+            if self._entry(line) == (key, offset) and not re.search(r"^\ufeff|[\r\n]", str(key)):
+                return line.encode()
+        raise InvalidValueError(f"the key is {key!a:.100}, which a line of the index cannot hold")
+
+    def _offset(self, key: Any) -> int:
+        if key not in self.idx and Occurrence(key, 0) in self.idx:
+            raise InvalidValueError(
+                f"several records of {self.idx_path} have the key {key!r}; ask for {(key, 0)}, {(key, 1)} and so on"
+            )
+        return self.idx[key]
 
     def seek(self, idx: Any) -> None:
         """Make the record with key `idx` the next that `read` returns."""
         self._records("r")
         with self._lock():
-            self._position = self.idx[idx]
+            self._position = self._offset(idx)
 
     def tell(self) -> int:
         """Return the offset at which the next record will be written."""
@@ -159,7 +179,7 @@ class MXIndexedRecordIO(MXRecordIO):
     def read_idx(self, idx: Any) -> bytes:
         """Return the record with key `idx`."""
         records: RecordFile = self._records("r")
-        record, end = records.read(self.idx[idx])
+        record, end = records.read(self._offset(idx))
         if record is None:
             raise records.error(end, f"the file ends where {self.idx_path} places record {idx!r}")
         with self._lock():
@@ -169,13 +189,11 @@ class MXIndexedRecordIO(MXRecordIO):
     def write_idx(self, idx: Any, buf: bytes) -> None:
         """Add a record under the key `idx`."""
         key = self.key_type(idx)
-        text = str(key)
-        if not text or text != text.lstrip() or any(separator in text for separator in "\t\r\n"):
-            raise InvalidValueError(f"the key is {key!r:.100}, which a line of the index cannot hold")
         with self._lock():
             offset = self.tell()
+            line = self._line(key, offset)
             self.write(buf)
-            self._files["index"].append(f"{text}\t{offset}\n".encode())
+            self._files["index"].append(line)
             self.idx[key] = offset
             self.keys.append(key)
 
@@ -198,14 +216,28 @@ def _as_bytes(data: object, name: str) -> bytes:
     return bytes(data)
 
 
+def _stored_labels(label: Any) -> np.ndarray[Any, Any]:
+    """Round labels to float32, unless that would make them others."""
+    given = np.asarray(label)
+    if label is None or not given.size or given.dtype.kind == "c":
+        raise ValueError("a record needs one or more real numbers as its label")
+    wide = given.astype(np.float64)
+    with np.errstate(over="ignore"):
+        stored = wide.astype("<f4")
+    changed = stored != wide if given.dtype.kind in "iu" else np.isinf(stored) != np.isinf(wide)
+    if changed.any():
+        raise ValueError(f"labels are stored as float32, which cannot hold {given[changed][0]}; an id can have 64 bits")
+    return stored
+
+
 def pack(header: Iterable[Any], s: bytes) -> bytes:
     """Return a record that holds an `IRHeader` and the bytes `s`."""
     content = _as_bytes(s, "s")
     try:
         _, label, *ids = IRHeader(*header)
+        labels = _stored_labels(label)
         if isinstance(label, numbers.Number):
-            return _IR_HEADER.pack(0, label, *ids) + content
-        labels = np.asarray(label, "<f4")
+            return _IR_HEADER.pack(0, labels.item(), *ids) + content
         return _IR_HEADER.pack(labels.size, 0, *ids) + labels.tobytes() + content
     except (struct.error, TypeError, ValueError, OverflowError) as error:
         raise InvalidValueError(f"header is {header!r:.200}, expected a flag, a label and two ids: {error}") from None
@@ -223,6 +255,12 @@ def unpack(s: bytes) -> tuple[IRHeader, bytes]:
     if header.flag:
         header = header._replace(label=np.frombuffer(record[_IR_HEADER.size : end], "<f4").copy())
     return header, record[end:]
+
+
+def _ids(records: RecordFile, offsets: Iterable[int]) -> list[int]:
+    """Return the id of each record that has a header, without reading the rest."""
+    starts = (records.peek(offset, _IR_HEADER.size) for offset in offsets)
+    return [IRHeader(*_IR_HEADER.unpack(start)).id for start in starts if len(start) == _IR_HEADER.size]
 
 
 def _swap_red_and_blue(pixels: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

@@ -16,7 +16,12 @@ def as_path(path: PathLike) -> str:
     """Return a string, as importing pathlib would slow `import mxlite` by a tenth."""
     if not isinstance(path, str | os.PathLike):
         raise InvalidTypeError(f"the file name is {path!r:.100}, expected a string or a path")
-    return os.fsdecode(path)
+    try:
+        if b"\0" not in os.fsencode(path):
+            return os.fsdecode(path)
+    except UnicodeEncodeError as error:
+        raise FileError(f"the file name {path!a:.200} cannot be spelled in this locale's {error.encoding}") from None
+    raise FileError(f"the file name {path!a:.200} holds a NUL")
 
 
 def _reworded(error: OSError, message: str) -> FileError:
@@ -26,8 +31,9 @@ def _reworded(error: OSError, message: str) -> FileError:
 
 
 def open_to_read(path: PathLike) -> BinaryIO:
+    name = as_path(path)
     try:
-        return open(as_path(path), "rb")
+        return open(name, "rb")
     except OSError as error:
         raise _reworded(error, f"cannot read {path}: {error.strerror}") from None
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import mxlite
 from mxlite import nd
@@ -136,6 +137,14 @@ def _read_image(path: str, arguments: argparse.Namespace) -> Array:
     return batch if arguments.channels_last else batch.transpose(0, 3, 1, 2)
 
 
+def _as_input(name: str, values: Array, dtype: DTypeLike | None) -> NDArray:
+    """Convert to the graph's dtype, unless that changes integers, which may be ids."""
+    converted = nd.array(values, dtype=dtype or np.float32)
+    if values.dtype.kind in "iu" and (changed := values[converted.asnumpy().reshape(values.shape) != values]).size:
+        raise InvalidValueError(f"{name!r} holds {changed[0]}, which the graph's {np.dtype(converted.dtype)} cannot")
+    return converted
+
+
 def _bind(checkpoint: Checkpoint, inputs: dict[str, Array]) -> Callable[[], list[NDArray]]:
     """Return a function that runs the graph on `inputs`, and returns its finished outputs."""
     if absent := [name for name in checkpoint.inputs if name not in inputs]:
@@ -150,9 +159,7 @@ def _bind(checkpoint: Checkpoint, inputs: dict[str, Array]) -> Callable[[], list
     labels = {name: np.zeros(shapes.get(name, 1)) for name in checkpoint.labels}
     dtypes, _, _ = checkpoint.symbol.infer_type_partial(**{name: array.dtype for name, array in values.items()})
     dtype_of = dict(zip(checkpoint.arguments, dtypes, strict=True))
-    values |= {
-        name: nd.array(array, dtype=dtype_of.get(name) or np.float32) for name, array in (labels | inputs).items()
-    }
+    values |= {name: _as_input(name, array, dtype_of.get(name)) for name, array in (labels | inputs).items()}
     executor = checkpoint.symbol.bind(
         mxlite.cpu(),
         {name: values[name] for name in checkpoint.arguments},

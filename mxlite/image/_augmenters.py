@@ -1,7 +1,7 @@
 """Augmenters: the steps that take a decoded image to a network's input.
 
 They draw from Python's `random` (`LightingAug` from `numpy.random`), so a seeded script gets MXNet's images.
-Those that vary colours need float32 images, and most of them write into the image that they are given.
+Most of those that vary colours write into the image that they are given. One of integers gets a float32 copy instead.
 """
 
 import dataclasses
@@ -31,12 +31,18 @@ _RGB_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, 
 _YIQ_TO_RGB = np.array([[1, 0.956, 0.621], [1, -0.272, -0.647], [1, -1.107, 1.705]])
 
 
+def _floating(src: NDArray) -> NDArray:
+    """Return an image on which arithmetic neither wraps nor truncates."""
+    return src if np.dtype(src.dtype).kind == "f" else src.astype("float32")
+
+
 def _operand(values: Values, src: NDArray) -> NDArray | float:
     return nd.array(values, dtype=src.dtype) if isinstance(values, Sequence | np.ndarray) else values
 
 
 def color_normalize(src: NDArray, mean: Values | None, std: Values | None = None) -> NDArray:
-    """Subtract `mean` from `src` and divide it by `std`, in place, and return it. Either may be None."""
+    """Subtract `mean` from `src` and divide it by `std`, in place if it holds floats. Either may be None."""
+    src = _floating(src)
     if mean is not None:
         src -= _operand(mean, src)
     if std is not None:
@@ -46,7 +52,7 @@ def color_normalize(src: NDArray, mean: Values | None, std: Values | None = None
 
 def _mix_channels(src: NDArray, matrix: Array) -> NDArray:
     """Multiply each pixel, as a column, by `matrix`."""
-    return nd.dot(src, nd.array(matrix.T))
+    return nd.dot(_floating(src), nd.array(matrix.T))
 
 
 class Augmenter:
@@ -85,8 +91,12 @@ class RandomOrderAug(SequentialAug):
     """Apply the augmenters `ts` in a random order."""
 
     def __call__(self, src: NDArray) -> NDArray:
-        random.shuffle(self.ts)
-        return super().__call__(src)
+        steps = list(self.ts)  # Another thread may be going through the old list.
+        random.shuffle(steps)
+        self.ts = steps
+        for step in steps:
+            src = step(src)
+        return src
 
 
 @dataclasses.dataclass(eq=False)
@@ -163,7 +173,7 @@ class CastAug(Augmenter):
 
 def _jitter(src: NDArray, spread: float, origin: NDArray | float) -> NDArray:
     """Scale the distance of `src` from `origin`, in place, by a random factor within `spread` of 1."""
-    change = random.uniform(-spread, spread)
+    src, change = _floating(src), random.uniform(-spread, spread)
     src *= 1 + change
     src -= origin * change
     return src
@@ -229,6 +239,7 @@ class LightingAug(Augmenter):
     eigvec: Array
 
     def __call__(self, src: NDArray) -> NDArray:
+        src = _floating(src)
         src += nd.array(self.eigvec @ (self.eigval * np.random.normal(0, self.alphastd, 3)))
         return src
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import warnings
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from mxlite import nd, recordio
 from mxlite._files import PathLike, open_to_read
-from mxlite._lines import line_error, numbered_lines
-from mxlite.errors import FailedCheckError, FileError, InvalidValueError, check_choice
+from mxlite._lines import parsed_lines, split_line
+from mxlite._records import RecordFile, told_apart
+from mxlite.errors import FailedCheckError, FileError, InvalidValueError, check_choice, listed
 from mxlite.image._augmenters import CreateAugmenter, Step
 from mxlite.image._decoding import imdecode
 from mxlite.io import DataBatch, DataDesc, DataIter
+from mxlite.io._relabelling import check_unambiguous, record_ids
 from mxlite.nd import NDArray
 from mxlite.ops.arithmetic import Array
 from mxlite.ops.checks import check_at_least
@@ -22,19 +25,29 @@ _Listing: TypeAlias = dict[Any, tuple[NDArray, str]]  # The labels and the file 
 _Example: TypeAlias = tuple[Array, Array]  # An image and its labels.
 
 
-def _read_listing(path: PathLike, dtype: str) -> _Listing:
-    listing: _Listing = {}
-    for number, line in numbered_lines(path):
-        try:
-            first, label, *rest = line.strip().split("\t")
-            key, name, labels = int(first), rest.pop(), [float(text) for text in (label, *rest)]
-        except (ValueError, IndexError):
-            expected = "a key, labels and a file name, with tabs between them"
-            raise line_error(path, number, f"it is {line!r:.100}, expected {expected}") from None
-        if key in listing:
-            raise line_error(path, number, f"the key {key} has been used already")
-        listing[key] = nd.array(labels, dtype=dtype), name
-    return listing
+def _exact_labels(labels: Any, dtype: str) -> NDArray:
+    """Return the labels in `dtype`. That must change no integer, and make none of a fraction."""
+    given = np.ravel(labels)
+    stored = nd.array(given, dtype=dtype)
+    if "i" in (np.dtype(dtype).kind, given.dtype.kind) and stored.asnumpy().tolist() != given.tolist():
+        raise InvalidValueError(f"the labels are {given.tolist()!r:.100}, which dtype {dtype} cannot hold")
+    return stored
+
+
+def _read_listing(path: PathLike, dtype: str) -> tuple[list[Any], _Listing]:
+    """Return the key of each line, and what they stand for."""
+
+    def parse(line: str) -> tuple[int, tuple[tuple[float, ...], str], NDArray]:
+        if len(fields := split_line(line)) < 3:
+            raise ValueError(f"it has {len(fields)} of at least 3 fields")
+        key, *texts, name = fields
+        labels = tuple(int(text) if text.isdecimal() else float(text) for text in texts)
+        return int(key), (labels, name), _exact_labels(labels, dtype)
+
+    lines = parsed_lines(path, parse, "a key, labels and a file name, with tabs between them")
+    numbers, meanings, labels = zip(*lines, strict=True)
+    keys = told_apart(numbers, meanings)
+    return keys, {key: (label, name) for key, label, (_, name) in zip(keys, labels, meanings, strict=True)}
 
 
 class ImageIter(DataIter):
@@ -82,10 +95,21 @@ class ImageIter(DataIter):
         label_shape = (batch_size, label_width) if label_width > 1 else (batch_size,)
         self.provide_label = [DataDesc(label_name, label_shape, np.dtype(dtype).type)]
 
-        self.imglist = _read_listing(path_imglist, dtype) if path_imglist else None
-        if self.imglist is None and imglist is not None:
-            entries = ((nd.array(np.ravel(item[:-1]), dtype=dtype), item[-1]) for item in imglist)
-            self.imglist = dict(enumerate(entries, 1))
+        overruled = {
+            "aug_list is given": [] if aug_list is None else list(kwargs),
+            "path_imglist is given": ["imglist"] if path_imglist and imglist is not None else [],
+            "there is no path_imgrec": ["path_imgidx"] if path_imgidx and not path_imgrec else [],
+        }
+        for reason, names in overruled.items():
+            if names:
+                warnings.warn(f"ImageIter ignores {listed(names)}, as {reason}", stacklevel=2)
+
+        self.imglist: _Listing | None = None
+        if path_imglist:
+            listed_keys, self.imglist = _read_listing(path_imglist, dtype)
+        elif imglist is not None:
+            self.imglist = dict(enumerate(((_exact_labels(item[:-1], dtype), item[-1]) for item in imglist), 1))
+            listed_keys = list(self.imglist)
         self.imgrec: Any = None
         self.seq: list[Any] | None = None  # The keys in their order, or None to read a record file straight through.
         if path_imgrec and path_imgidx:
@@ -96,9 +120,13 @@ class ImageIter(DataIter):
         elif path_imgrec:
             self.imgrec = recordio.MXRecordIO(path_imgrec, "r")
         elif self.imglist is not None:
-            self.seq = list(self.imglist)
+            self.seq = listed_keys
         else:
             raise FailedCheckError("there are no images: give path_imgrec, path_imglist or imglist")
+        if path_imgrec and self.imglist is not None:
+            records = RecordFile(path_imgrec)
+            check_unambiguous(self.imglist, path_imglist)
+            check_unambiguous(self.seq or record_ids(records, records.offsets()), path_imgidx or path_imgrec)
         self.num_image = None if self.seq is None else len(self.seq) // num_parts
         if self.seq is not None and self.num_image is not None:
             self.seq = self.seq[part_index * self.num_image :][: self.num_image]
@@ -180,8 +208,9 @@ class ImageIter(DataIter):
             self._fill(examples)
             examples = (examples * self.batch_size)[: self.batch_size]  # A batch may be many times the data set.
         images, labels = (np.stack(arrays) for arrays in zip(*examples, strict=True))
-        labels = labels.reshape(self.provide_label[0][1])
-        return DataBatch([nd.array(images)], [nd.array(labels, dtype=self._dtype)], pad)
+        return DataBatch(
+            [nd.array(images)], [_exact_labels(labels, self._dtype).reshape(self.provide_label[0][1])], pad
+        )
 
     # The steps from a file to an example, which subclasses call and replace.
 

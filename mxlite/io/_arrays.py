@@ -15,17 +15,27 @@ from mxlite.ops.checks import check_at_least
 _Named = list[tuple[str, NDArray]]
 
 
+def _as_array(source: Any) -> NDArray:
+    """All but NDArrays become float32, as in MXNet. Integers that this would change, such as ids, become int64."""
+    if isinstance(source, NDArray):
+        return source
+    rounded, values = nd.array(source), np.asarray(source)
+    if values.dtype.kind in "iu" and np.can_cast(values.dtype, np.int64) and (rounded.asnumpy() != values).any():
+        return nd.array(values, dtype=np.int64)
+    return rounded
+
+
 def _named(arrays: Any, name: str) -> _Named:
-    """Return the arrays in the order of their names. All but NDArrays become float32."""
+    """Return a list's arrays in its order, and a dict's in that of their names."""
     if arrays is None:
         return []
     if hasattr(arrays, "shape"):
         arrays = [arrays]
     if isinstance(arrays, list | tuple):
-        arrays = {name if len(arrays) == 1 else f"_{number}_{name}": item for number, item in enumerate(arrays)}
+        return [(name if len(arrays) == 1 else f"_{n}_{name}", _as_array(item)) for n, item in enumerate(arrays)]
     if not isinstance(arrays, Mapping):
         raise InvalidTypeError(f"{name} is a {type(arrays).__name__}, expected an array, or a list or dict of arrays")
-    return [(key, item if isinstance(item, NDArray) else nd.array(item)) for key, item in sorted(arrays.items())]
+    return [(key, _as_array(arrays[key])) for key in sorted(arrays)]
 
 
 class NDArrayIter(BatchIter):

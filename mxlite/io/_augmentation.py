@@ -82,6 +82,13 @@ class Augmentation(Options):
         elif (self.min_crop_size, self.max_crop_size) != (-1, -1):
             _check_range("min_crop_size and max_crop_size", self.min_crop_size, self.max_crop_size)
 
+    def overruled(self) -> dict[str, str]:
+        if self.random_resized_crop:
+            names = dict.fromkeys(["min_crop_size", "max_crop_size"], "random_resized_crop is set")
+        else:
+            names = dict.fromkeys(["min_random_area", "max_random_area"], "random_resized_crop is not set")
+        return names | ({"rand_mirror": "mirror is set"} if self.mirror else {})
+
     @property
     def _ratios(self) -> tuple[float, float]:
         if self.min_aspect_ratio is None:

@@ -18,7 +18,7 @@ from mxlite.ops.creation import FLOAT32
 Values: TypeAlias = np.ndarray[Any, Any]
 
 # These tuned MXNet's buffers and messages, and change no result.
-_IGNORED = {"ctx", "device_id", "prefetch_buffer", "shuffle_chunk_seed", "shuffle_chunk_size", "silent", "verbose"}
+_IGNORED = {"ctx", "device_id", "prefetch_buffer", "silent", "verbose"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,6 +32,10 @@ class Options:
     seed: int = 0
     num_parts: int = 1
     part_index: int = 0
+
+    def overruled(self) -> dict[str, str]:
+        """Give the options that others leave without effect, and why."""
+        return {}
 
 
 _Kind = TypeVar("_Kind", bound=Options)
@@ -54,6 +58,9 @@ def parse_options(kind: type[_Kind], iterator: str, arguments: dict[str, Any]) -
     check_at_least(1, batch_size=options.batch_size)
     if not 0 <= options.part_index < options.num_parts:
         raise InvalidValueError(f"part_index is {options.part_index}, expected 0 to {options.num_parts - 1}")
+    for name, reason in options.overruled().items():
+        if getattr(options, name) != fields[name].default:
+            warnings.warn(f"{iterator} ignores its argument {name!r}, as {reason}", stacklevel=3)
     return options
 
 

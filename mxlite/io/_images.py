@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from mxlite import _codec, nd, recordio
-from mxlite._lines import line_error, numbered_lines
-from mxlite._records import RecordFile
+from mxlite._lines import parsed_lines, split_line
+from mxlite._records import RecordFile, told_apart
 from mxlite.errors import FileError, InvalidValueError
 from mxlite.io._augmentation import Augmentation
 from mxlite.io._data_set import DataSetIter, Values, parse_options
+from mxlite.io._relabelling import check_unambiguous, record_ids
 from mxlite.ops.checks import check_at_least
 
 _FLAG_FOR_CHANNELS = {1: _codec.GREY, 3: _codec.COLOR, 4: _codec.UNCHANGED}
@@ -41,20 +42,29 @@ class _ImageOptions(Augmentation):
     max_random_contrast: float = 0
     max_random_illumination: float = 0
 
+    def overruled(self) -> dict[str, str]:
+        means, stds = ([f"{statistic}_{channel}" for channel in "rgba"] for statistic in ("mean", "std"))
+        gains = [*stds, "scale", "max_random_contrast", "max_random_illumination"]
+        by_dtype = {"uint8": [*gains, *means, "mean_img"], "int8": gains}.get(self.dtype.name, [])
+        names = super().overruled() | dict.fromkeys(means if self.mean_img else [], "mean_img is given")
+        return names | dict.fromkeys(by_dtype, f"dtype is {self.dtype}")
+
     def per_channel(self, statistic: str) -> Values:
         values = [getattr(self, f"{statistic}_{channel}") for channel in "rgba"[: self.data_shape[0]]]
         return np.array(values, np.float32).reshape(-1, 1, 1)
 
 
-def _read_labels(path: str, width: int) -> dict[int, list[float]]:
-    labels = {}
-    for number, line in numbered_lines(path):
-        try:
-            key, *fields = line.split()
-            labels[int(key)] = [float(fields[place]) for place in range(width)]
-        except (ValueError, IndexError):
-            raise line_error(path, number, f"it is {line!r:.100}, expected an id, {width} labels and a path") from None
-    return labels
+def _read_labels(path: str, width: int) -> dict[int, tuple[float, ...]]:
+    def parse(line: str) -> tuple[int, tuple[float, ...]]:
+        # MXNet also takes spaces here, and reads no path.
+        key, *fields = (word for field in split_line(line) for word in field.split() or [""])
+        if len(fields) < width:
+            raise ValueError("it has too few fields")
+        return int(key), tuple(map(float, fields[:width]))
+
+    keys, labels = zip(*parsed_lines(path, parse, f"an id, {width} labels and a path, between tabs"), strict=True)
+    check_unambiguous(told_apart(keys, labels), path)
+    return dict(zip(keys, labels, strict=True))
 
 
 class ImageRecordIter(DataSetIter):
@@ -78,14 +88,15 @@ class ImageRecordIter(DataSetIter):
             raise InvalidValueError(f"dtype is {options.dtype}, expected a floating-point type, uint8 or int8")
         self._records = RecordFile(options.path_imgrec)
         if options.path_imgidx:
-            self._offsets = sorted(
-                recordio.MXIndexedRecordIO(options.path_imgidx, options.path_imgrec, "r").idx.values()
-            )
+            index = recordio.MXIndexedRecordIO(options.path_imgidx, options.path_imgrec, "r")
+            self._offsets = sorted(index.idx[key] for key in index.keys)
         else:
             self._offsets = list(self._records.offsets())
         if not self._offsets:
-            raise FileError(f"cannot read {options.path_imgidx or options.path_imgrec}: it has no records")
+            raise FileError(f"cannot read {options.path_imgrec}: it has no records")
         self._labels = _read_labels(options.path_imglist, options.label_width) if options.path_imglist else None
+        if self._labels:
+            check_unambiguous(record_ids(self._records, self._offsets), options.path_imgrec)
         self._random = np.random.default_rng((options.seed if options.seed_aug is None else options.seed_aug) % 2**64)
         data, label = (options.data_shape, options.dtype), ((options.label_width,), np.dtype(np.float32))
         super().__init__(options, len(self._offsets), data, label)

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,33 +17,57 @@ from mxlite.errors import FileError, InvalidValueError
 from mxlite.io._data_set import DataSetIter, Options, Values, parse_options
 from mxlite.io._protocol import DataBatch
 
+# A semicolon or a tab that stands between two values, and not beside a comma.
+_OTHER_DELIMITER = re.compile(r"[^,\s] *([;\t])\s*[^,\s]")
+_BLOCK_VALUES = 1 << 18
+
+
+def _rows(path: str) -> Iterator[tuple[int, str]]:
+    for number, line in numbered_lines(path):
+        if row := line.rstrip(",; \t"):  # Spreadsheets add empty columns and rows.
+            yield number, row
+
 
 def _read_csv(path: str, name: str, shape: Shape, dtype: DType) -> Values:
-    """Return a row for each example of `shape`, which the argument `name` gave."""
+    """Return a row for each example of `shape`, which the argument `name` gave. The first row sets the delimiter."""
     if min(shape, default=0) < 1:
         raise InvalidValueError(f"{name} is {shape}, expected positive extents")
-    width, number = math.prod(shape), 0
+    width, number, delimiter = math.prod(shape), 0, ","
+    # Narrow floats are read wide, as NumPy would make a value that is too large for them infinite.
+    read_as = np.dtype(np.float64) if dtype.kind == "f" else dtype
 
-    def rows() -> Iterator[str]:
+    def checked(rows: Iterable[tuple[int, str]]) -> Iterator[str]:
         nonlocal number
-        for number, line in numbered_lines(path):
-            row = line.rstrip(", \t")  # Spreadsheets add empty columns and rows.
-            if not row:
+        for number, row in rows:
+            if delimiter != "," and "," in row:
+                cause = f"has commas, though {delimiter!r} separates the values; write decimals with a point"
+            elif row.count('"') % 2:
+                cause = "has a quote that is not closed"
+            elif (count := row.count(delimiter) + 1) != width:
+                cause = f"has {count} values separated by {delimiter!r}, expected {width} numbers for {name} {shape}"
+            else:
+                yield row
                 continue
-            if (count := row.count(",") + 1) != width or row.count('"') % 2:
-                cause = f"{row!r:.60} has {count} comma-separated values, expected {width} numbers for {name} {shape}"
-                raise line_error(path, number, cause)
-            yield row
+            raise line_error(path, number, f"{row!r:.60} {cause}")
 
-    lines = rows()
-    if (first := next(lines, None)) is None:
+    blocks, rows = [], _rows(path)
+    while block := list(itertools.islice(rows, 1 + _BLOCK_VALUES // width)):
+        if not blocks and (other := _OTHER_DELIMITER.search(block[0][1])):
+            delimiter = other[1]
+        try:
+            values = np.loadtxt(checked(block), read_as, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
+        except FileError:
+            raise
+        except ValueError as error:  # NumPy stops at the bad row, but does not count blank lines.
+            hint = " If this line is a header, remove it." if not blocks and number == block[0][0] else ""
+            raise line_error(path, number, re.sub(r"at row \d+,", "in", str(error)) + hint) from None
+        with np.errstate(over="ignore"):
+            blocks.append(values.astype(dtype, copy=False))
+        for row, column in np.argwhere(np.isinf(blocks[-1]) != np.isinf(values)):
+            raise line_error(path, block[row][0], f"{values[row, column]} is too large for dtype {dtype}")
+    if not blocks:
         raise FileError(f"cannot read {path}: it has no rows")
-    try:
-        return np.loadtxt(itertools.chain([first], lines), dtype, comments=None, delimiter=",", quotechar='"', ndmin=2)
-    except FileError:
-        raise
-    except ValueError as error:  # NumPy stops at the bad row, but does not count blank lines.
-        raise line_error(path, number, re.sub(r"at row \d+,", "in", str(error))) from None
+    return np.concatenate(blocks)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,10 +81,14 @@ class _CSVOptions(Options):
     num_parts: int = dataclasses.field(default=1, init=False)
     part_index: int = dataclasses.field(default=0, init=False)
 
+    def overruled(self) -> dict[str, str]:
+        return {"label_shape": "there is no label_csv"} if self.label_csv == "NULL" else {}
+
 
 class CSVIter(DataSetIter):
     """Batches of `batch_size` rows of the file `data_csv`, which has no header; each row fills `data_shape`.
 
+    Commas, semicolons or tabs separate the values.
     Labels come likewise from `label_csv` and `label_shape`, or else are 0. Both have the `dtype`, float32 by default.
     """
 
@@ -101,6 +129,7 @@ class _MNISTOptions(Options):
     batch_size: int = 128
     shuffle: bool = True
     flat: bool = False
+    round_batch: bool = dataclasses.field(default=False, init=False)  # MXNet ignored it.
 
 
 class MNISTIter(DataSetIter):

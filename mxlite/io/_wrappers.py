@@ -45,12 +45,13 @@ class ResizeIter(BatchIter):
         return _next_batch(self.data_iter)
 
 
-def _fetch(source: DataIter) -> Future[DataBatch | None]:
-    future: Future[DataBatch | None] = Future()
+def _fetch(sources: Sequence[DataIter]) -> Future[list[DataBatch | None]]:
+    """Ask the sources in turn. At once, they would draw from the shared random generators in no fixed order."""
+    future: Future[list[DataBatch | None]] = Future()
 
     def run() -> None:
         try:
-            future.set_result(_next_batch(source))
+            future.set_result(list(map(_next_batch, sources)))
         except BaseException as error:
             future.set_exception(error)
 
@@ -74,7 +75,7 @@ def _renamed(groups: list[list[DataDesc]], renames: _Renames) -> list[DataDesc]:
 
 
 class PrefetchingIter(BatchIter):
-    """Joins the batches of one or more iterators, each of which makes its next batch in a thread meanwhile.
+    """Joins the batches of one or more iterators, which make their next batches in a thread meanwhile.
 
     `rename_data` and `rename_label` have a dict of new names for each iterator. What an iterator raises is
     raised to the reader, until `reset`.
@@ -100,12 +101,11 @@ class PrefetchingIter(BatchIter):
 
     def _prefetch(self) -> None:
         self._process = os.getpid()
-        self._pending = [_fetch(source) for source in self.iters]
+        self._pending = _fetch(self.iters)
 
     def reset(self) -> None:
         if self._process == os.getpid():
-            for future in self._pending:
-                future.exception()  # Only waits: nobody asked for this batch.
+            self._pending.exception()  # Only waits: nobody asked for this batch.
         for source in self.iters:
             source.reset()
         self._prefetch()
@@ -113,7 +113,7 @@ class PrefetchingIter(BatchIter):
     def _produce(self) -> DataBatch | None:
         if self._process != os.getpid():
             raise FailedCheckError("PrefetchingIter lost its threads in a fork; call reset in the new process")
-        batches = [batch for future in self._pending if (batch := future.result()) is not None]
+        batches = [batch for batch in self._pending.result() if batch is not None]
         if not batches:
             return None
         first = batches[0]

@@ -1,5 +1,6 @@
 """`ImageIter`."""
 
+import copy
 import random
 
 import numpy as np
@@ -83,9 +84,28 @@ def test_labels_may_be_wide_and_whole():
         ({"path_imgrec": "a.rec", "shuffle": True}, "needs path_imgidx"),
         ({"imglist": [[0, "a.lst"]]}, "'a.lst': not an image"),
         ({"imglist": LISTED, "aug_list": []}, r"'0.png' has shape \(3, 5, 6\)"),
+        ({"imglist": [[1.5, "0.png"]], "dtype": "int32"}, "int32 cannot hold"),
+        ({"imglist": [[2**24 + 1, "0.png"]]}, "float32 cannot hold"),
+        ({"imglist": [[0, "a\0"]]}, "holds a NUL"),
         (RECORDS | {"label_width": 2}, "record 0 of a.rec has 1 labels"),
     ],
 )
 def test_bad_input(options, message):
     with pytest.raises(mx.MXNetError, match=message):
         next(image.ImageIter(1, SHAPE, **options))
+
+
+def test_an_overruled_argument_is_named():
+    with pytest.warns(UserWarning, match="ignores 'rand_mirror', as aug_list is given"):
+        image.ImageIter(1, SHAPE, imglist=LISTED, aug_list=[], rand_mirror=True)
+
+
+@pytest.mark.parametrize(
+    "step", [image.ColorNormalizeAug([20.5], [2]), image.ColorJitterAug(0.9, 0.9, 0.9), image.HueJitterAug(0.5)]
+)
+def test_decoded_pixels_neither_wrap_nor_truncate(step):
+    pixels, results = np.uint8([[[0, 100, 255]]]), []
+    for dtype in ("uint8", "float32"):
+        random.seed(0)
+        results.append(copy.copy(step)(mx.nd.array(pixels, dtype=dtype)).asnumpy())
+    np.testing.assert_array_equal(*results, strict=True)

@@ -62,6 +62,20 @@ def test_a_seed_fixes_the_augmentation(batch, options):
     assert not np.array_equal(batch(**options, seed=1)[0], data)
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("mean_r", {"dtype": "uint8"}),
+        ("scale", {"dtype": "int8"}),
+        ("min_random_area", {}),
+        ("max_crop_size", {"random_resized_crop": True}),
+    ],
+)
+def test_an_overruled_argument_is_named(batch, name, options):
+    with pytest.warns(UserWarning, match=f"ignores its argument '{name}', as"):
+        batch(**options, **{name: 2})
+
+
 def test_hsl_shift():
     colors = np.vstack([IMAGES[0, 0] / 255, [[1, 1, 0]]])
     triples = [colorsys.rgb_to_hls(*color) for color in colors]

@@ -1,7 +1,9 @@
 """Iterators over arrays, tables and other iterators. The expected batches are MXNet 1.9.1's."""
 
+import itertools
 import pickle
 import struct
+import time
 
 import numpy as np
 import pytest
@@ -61,6 +63,40 @@ def test_csv_is_never_shuffled(tmp_path):
     np.savetxt(path := tmp_path / "a.csv", SEVEN[:6])
     with pytest.warns(UserWarning, match="ignores its argument 'shuffle'"):
         assert one_pass(io.CSVIter(data_csv=path, data_shape=1, batch_size=3, shuffle=True)) == FULL
+
+
+@pytest.mark.parametrize("row", ["1.5;-2", "1.5\t-2\t", '"1.5";"-2";;', "1.5 ; -2", "1.5,\t-2", '"1.5"\t"-2"'])
+def test_csv_delimiters(tmp_path, row):
+    (path := tmp_path / "a.csv").write_text(f"{row}\n{row}\n")
+    assert next(io.CSVIter(data_csv=path, data_shape=2, batch_size=2)).data[0].asnumpy().tolist() == [[1.5, -2]] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("1,5;2,5", "decimals with a point"), ("x,y\n1,2", "header"), ("inf,1\n\n1,1e39", "line 3: 1e.39 is too large")],
+)
+def test_csv_refusals_name_the_cause(tmp_path, text, cause):
+    (path := tmp_path / "a.csv").write_text(text)
+    with pytest.raises(FileError, match=cause):
+        io.CSVIter(data_csv=path, data_shape=2, batch_size=1)
+
+
+def test_arrays_keep_their_order_and_their_ids():
+    batch = next(io.NDArrayIter([np.full(1, number) for number in range(12)], np.array([2**24 + 1])))
+    assert [array.asnumpy().item() for array in batch.data + batch.label] == [*range(12), 2**24 + 1]
+    assert batch.data[0].dtype == np.float32
+
+
+def test_prefetched_sources_draw_in_a_fixed_order():
+    draws = itertools.count()
+
+    class Drawing(io.NDArrayIter):
+        def next(self):
+            time.sleep(0.005 * (self is sources[0]))
+            return io.DataBatch([next(draws)], pad=0)
+
+    sources = [Drawing(SEVEN), Drawing(SEVEN)]
+    assert [batch.data for batch in itertools.islice(io.PrefetchingIter(sources), 2)] == [[0, 1], [2, 3]]
 
 
 @pytest.mark.parametrize("row", ["1", "1,2,3", "1,x", ",2", "1;2", '"1,2'])
