@@ -1,4 +1,4 @@
-"""The module of one symbol: an executor, and the roles of its variables."""
+"""The module of one symbol: an executor for each context, and the roles of its variables."""
 
 import copy
 import logging
@@ -14,9 +14,10 @@ from mxlite.context import Context
 from mxlite.dispatch import Shape
 from mxlite.dispatch.attributes import parse
 from mxlite.dispatch.sparse import densified
-from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, listed, suggestion
+from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, UnsupportedError, listed, suggestion
 from mxlite.initializer import InitDesc
 from mxlite.io import DataDesc
+from mxlite.module import _shares
 from mxlite.module._base import DEFAULT_INITIALIZER, BaseModule
 from mxlite.module._batches import arrays_of, describe
 from mxlite.module._checkpoint import GivenParams, Params, load_checkpoint, save_checkpoint, states_path
@@ -63,6 +64,11 @@ class Module(BaseModule):
             raise InvalidTypeError(f"symbol is a {type(symbol).__name__}, expected a Symbol")
         self._symbol = symbol
         self._context = list(context) if isinstance(context, list | tuple) else [context]
+        self._loads = list(work_load_list or [1] * len(self._context))
+        if len(self._loads) != len(self._context) or min(self._loads, default=0) <= 0:
+            raise FailedCheckError(f"work_load_list is {self._loads}, expected a positive number for each context")
+        if compression_params and len(self._context) > 1:
+            raise UnsupportedError("mxlite does not compress gradients; leave out compression_params")
         self._data_names, self._label_names = list(data_names or ()), list(label_names or ())
         self._state_names, self._fixed_param_names = list(state_names or ()), list(fixed_param_names or ())
         arguments = symbol.list_arguments()
@@ -81,7 +87,7 @@ class Module(BaseModule):
         self._indices = {name: index for index, name in enumerate(self._param_names)}  # The optimizer's.
         self._data_shapes: list[DataDesc] = []
         self._label_shapes: list[DataDesc] | None = None
-        self._executors: dict[tuple[tuple[str, Shape], ...], Executor] = {}  # By input shapes, the current one last.
+        self._executors: dict[tuple[tuple[str, Shape], ...], list[Executor]] = {}  # By input shapes, the current last.
 
     @staticmethod
     def load(prefix: PathLike, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> "Module":
@@ -129,10 +135,15 @@ class Module(BaseModule):
 
     @property
     def output_shapes(self) -> list[tuple[str, Shape]]:
-        return [(name, output.shape) for name, output in zip(self.output_names, self._executor.outputs, strict=True)]
+        return [(name, output.shape) for name, output in zip(self.output_names, self._outputs(True), strict=True)]
 
     @property
     def _executor(self) -> Executor:
+        """That of the first share, which holds the parameters and their gradients."""
+        return self._group[0]
+
+    @property
+    def _group(self) -> list[Executor]:
         self._check_bound()
         return next(reversed(self._executors.values()))
 
@@ -160,18 +171,31 @@ class Module(BaseModule):
         shared = {name: densified(own[name]) for name in held if name in own}
         if self.params_initialized:
             _require(held, shared)
-        shapes, dtypes = {desc.name: desc.shape for desc in inputs}, {desc.name: desc.dtype for desc in inputs}
+        (shapes, *others), dtypes = _shares.shapes_of(inputs, self._loads), {desc.name: desc.dtype for desc in inputs}
         requests = self._requests(grad_req, inputs_need_grad) if for_training else {}
         shared_gradients = shared_module._executor.grad_dict if shared_module is not None else {}
         executor = simple_bind(self._symbol._graph, shapes, dtypes, requests, shared, shared_gradients, None, held)
 
-        self._executors = {tuple(shapes.items()): executor}
+        self._executors = {
+            tuple((desc.name, desc.shape) for desc in inputs): [
+                executor,
+                *(self._beside(executor, each) for each in others),
+            ]
+        }
         self._data_shapes, self._label_shapes = data, labels
         self._arg_params = {name: executor.arg_dict[name] for name in self._param_names}
         self._aux_params = dict(executor.aux_dict)
         self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
         if shared_module is not None and shared_module.optimizer_initialized:
             self.borrow_optimizer(shared_module)
+
+    def _beside(self, first: Executor, shapes: Mapping[str, Shape]) -> Executor:
+        """Bind a later share of the batch."""
+        shared = {name: first.arg_dict[name] for name in self._param_names}
+        requests = {name: "add" if name in shared else request for name, request in first._requests.items()}
+        shared |= {name: state.copy() for name, state in first.aux_dict.items()}
+        dtypes = {name: array.dtype for name, array in first.arg_dict.items()}
+        return simple_bind(self._symbol._graph, shapes, dtypes, requests, shared, first.grad_dict)
 
     def _requests(self, grad_req: Any, inputs_need_grad: bool) -> dict[str, str]:
         learnt = [name for name in self._param_names if name not in self._fixed_param_names]
@@ -184,23 +208,30 @@ class Module(BaseModule):
 
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
         """Prepare for inputs of other shapes, with the same parameters."""
-        current = self._executor
+        current = self._group
         data, labels = self._describe(data_shapes, label_shapes)
-        shapes = {name: shape for name, shape in (*data, *(labels or ())) if name in current.arg_dict}
-        executor = self._executors.pop(key := tuple(shapes.items()), None)
-        if executor is None:
-            executor = current.reshape(partial_shaping=True, allow_up_sizing=True, **shapes)
-            arrays = executor.arg_dict | executor.aux_dict
-            for name, array in self._bound_params().items():
-                if arrays[name] is not array:
-                    raise InvalidValueError(
-                        f"inputs of shapes {shapes} need {name!r} of shape {arrays[name].shape}, not {array.shape}"
-                    )
-        executor.set_monitor_callback(*current._monitor_options)
-        self._executors[key] = executor
+        inputs = [desc for desc in (*data, *(labels or ())) if desc.name in current[0].arg_dict]
+        group = self._executors.pop(key := tuple((desc.name, desc.shape) for desc in inputs), None)
+        if group is None:
+            group = []
+            for index, shapes in enumerate(_shares.shapes_of(inputs, self._loads)):
+                is_bound = index < len(current)
+                group.append(self._reshaped(current[index], shapes) if is_bound else self._beside(group[0], shapes))
+        group[0].set_monitor_callback(*current[0]._monitor_options)
+        self._executors[key] = group
         if len(self._executors) > _KEPT_EXECUTORS:
             del self._executors[next(iter(self._executors))]
         self._data_shapes, self._label_shapes = data, labels
+
+    def _reshaped(self, old: Executor, shapes: Mapping[str, Shape]) -> Executor:
+        new = old.reshape(partial_shaping=True, allow_up_sizing=True, **shapes)
+        arrays = new.arg_dict | new.aux_dict
+        for name, array in self._bound_params().items():
+            if arrays[name].shape != array.shape:
+                raise InvalidValueError(
+                    f"inputs of shapes {shapes} need {name!r} of shape {arrays[name].shape}, not {array.shape}"
+                )
+        return new
 
     def _describe(self, data_shapes: Any, label_shapes: Any) -> tuple[list[DataDesc], list[DataDesc] | None]:
         data = describe("data_shapes", data_shapes)
@@ -293,12 +324,12 @@ class Module(BaseModule):
                     DataDesc(desc.name, arrays.get(desc.name, desc).shape, desc.dtype, desc.layout)
                     for desc in bound_labels
                 ]
-        executor = self._executor
+        group = self._group
         for desc, array in pairs:
-            if desc.name in executor.arg_dict:
-                executor.arg_dict[desc.name][:] = array
+            if desc.name in group[0].arg_dict:
+                _shares.fill(group, desc.name, array)
         self._unfed_labels = self._idle_labels - {*self._state_names, *(desc.name for desc, _ in pairs)}
-        executor.forward(self.for_training if is_train is None else is_train)
+        _shares.forward(group, self.for_training if is_train is None else is_train)
 
     def backward(self, out_grads: Any = None) -> None:
         """Compute the gradients for the last `forward`."""
@@ -310,7 +341,7 @@ class Module(BaseModule):
                 f"the loss reads {listed(sorted(self._unfed_labels))}, which the last batch did not fill. "
                 f"Give the batches labels, and name them so in label_shapes, label_names and the iterator's label_name"
             )
-        self._executor.backward(out_grads)
+        _shares.backward(self._group, out_grads)
 
     def init_optimizer(
         self,
@@ -325,7 +356,7 @@ class Module(BaseModule):
             self.logger.warning("The module has an optimizer already; pass force_init=True to replace it")
             return
         if isinstance(kvstore, str):
-            kv.create(kvstore)  # It refuses a distributed one. On one device there is nothing else for it to do.
+            kv.create(kvstore)  # It refuses a distributed one. In one memory there is nothing else for it to do.
         names = {index: name for name, index in self._indices.items()}
         if isinstance(optimizer, str):
             first = self._data_shapes[0]
@@ -378,41 +409,41 @@ class Module(BaseModule):
         """Return the gradients of the data, as `get_outputs` does."""
         if not self.inputs_need_grad:
             raise FailedCheckError("the data has no gradients; bind the module with inputs_need_grad=True")
-        return self._by_context(self._data_names, self._executor.grad_dict, merge_multi_context)
+        return self._by_context(self._data_names, [each.grad_dict for each in self._group], merge_multi_context)
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
         """Return the outputs of the last `forward`. Unless they are merged, each is a list of the contexts' shares."""
-        outputs = self._executor.outputs
-        if len(self._context) == 1:
-            return _for_one_context(outputs, merge_multi_context)
+        return self._outputs(merge_multi_context)
+
+    def _outputs(self, is_merged: bool) -> list[Any]:
+        columns = zip(*(executor.outputs for executor in self._group), strict=True)
+        if not is_merged or len(self._context) == 1:
+            return [parts[0] if is_merged else list(parts) for parts in columns]
         axes = (DataDesc.get_batch_axis(head.attr("__layout__")) for head in self._symbol)
-        return [self._shared_out(output, axis, merge_multi_context) for output, axis in zip(outputs, axes, strict=True)]
+        return [_shares.joined(parts, axis) for parts, axis in zip(columns, axes, strict=True)]
 
-    def _by_context(self, names: Sequence[str], arrays: Mapping[str, Any], is_merged: bool) -> list[Any]:
-        if len(self._context) == 1:
-            return _for_one_context([arrays[name] for name in names], is_merged)
+    def _by_context(self, names: Sequence[str], shares: Sequence[Mapping[str, Any]], is_merged: bool) -> list[Any]:
+        columns = [[arrays[name] for arrays in shares] for name in names]
+        if not is_merged or len(self._context) == 1:
+            return [parts[0] if is_merged else parts for parts in columns]
         axes = {desc.name: DataDesc.get_batch_axis(desc.layout) for desc in self._data_shapes}
-        return [self._shared_out(arrays[name], axes.get(name, 0), is_merged) for name in names]
-
-    def _shared_out(self, array: NDArray, axis: int, is_merged: bool) -> Any:
-        """Give what several contexts would: a copy, which outlives the next batch, or a share of the batch for each."""
-        if is_merged:
-            return array.copy()
-        count = len(self._context)
-        if not 0 <= axis < array.ndim or array.shape[axis] % count:
-            return [array]
-        return list(array.split(count, axis))
+        return [_shares.joined(parts, axes.get(name, 0)) for name, parts in zip(names, columns, strict=True)]
 
     def get_states(self, merge_multi_context: bool = True) -> list[Any]:
         """Return the arrays of `state_names`, as `get_outputs` does."""
-        return self._by_context(self._state_names, self._executor.arg_dict, merge_multi_context)
+        return self._by_context(self._state_names, [each.arg_dict for each in self._group], merge_multi_context)
 
     def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
         """Copy `states`, in either form that `get_states` has, or fill the states with `value`."""
         if (states is None) == (value is None):
             raise FailedCheckError("set_states takes either states or value")
         for name, state in zip(self._state_names, states or [value] * len(self._state_names), strict=True):
-            self._executor.arg_dict[name][:] = nd.concatenate(state) if isinstance(state, list) else state
+            if isinstance(state, NDArray):
+                _shares.fill(self._group, name, state)
+                continue
+            parts = state if isinstance(state, list) else [state] * len(self._group)
+            for executor, part in zip(self._group, parts, strict=True):
+                executor.arg_dict[name][:] = part
 
     def update_metric(self, eval_metric: metric.EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         if pre_sliced:
@@ -422,10 +453,6 @@ class Module(BaseModule):
         names = [*names, *(f"label{index}" for index in range(len(names), len(labels)))]
         outputs = dict(zip(self.output_names, self.get_outputs(), strict=True))
         eval_metric.update_dict(dict(zip(names, labels, strict=False)), outputs)
-
-
-def _for_one_context(arrays: Iterable[NDArray | None], is_merged: bool) -> list[Any]:
-    return [array if is_merged else [array] for array in arrays]
 
 
 def _require(names: Iterable[str], given: Mapping[str, object]) -> None:

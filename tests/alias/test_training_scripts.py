@@ -20,7 +20,7 @@ def test_losses_are_mxnets(script):
     np.testing.assert_allclose(list(map(float, done.stdout.split())), LOSSES[script], rtol=0.003)
 
 
-@pytest.mark.parametrize("script", ["numpy_arrays", "numpy_dialect", "overrides"])
+@pytest.mark.parametrize("script", ["module_contexts", "numpy_arrays", "numpy_dialect", "overrides"])
 def test_a_script_that_checks_itself(script):
     done = run_python("-m", "mxlite", "exec", ROOT / "tests" / "alias" / "scripts" / f"{script}.py")
     assert done.stdout == "done\n", done.stderr

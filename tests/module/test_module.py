@@ -135,7 +135,7 @@ def test_shared_modules_share_their_parameters():
     assert_close(run(second), expected(bias=0))
 
 
-def test_several_contexts_act_as_one():
+def test_several_contexts_take_a_list_of_batches():
     module = ready(context=[mx.cpu(0), mx.cpu(1)])
     module.forward([Batch([nd.array(DATA[:3])]), Batch([nd.array(DATA[3:6])])])
     (output,) = module.get_outputs()

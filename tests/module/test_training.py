@@ -185,3 +185,13 @@ def test_training_refuses_a_label_that_nothing_fills(labels):
     module = mx.mod.Module(dense.symbol())
     with pytest.raises(AssertionError, match="'softmax_label', which the last batch did not fill"):
         module.fit(mx.io.NDArrayIter(DATA, labels, 7), num_epoch=1)
+
+
+def test_a_batch_too_small_to_share_goes_to_one_context():
+    module = mx.mod.Module(dense.symbol(), context=[mx.cpu(0), mx.cpu(1)])
+    module.bind([("data", (1, 4))], [("softmax_label", (1,))])
+    module.set_params(dense.params(), {})
+    for rows, shares in (1, 1), (5, 2), (1, 1):
+        module.forward(mx.io.DataBatch([nd.array(DATA[:rows])]))
+        assert_close(module.get_outputs()[0], expected()[:rows])
+        assert len(module.get_outputs(merge_multi_context=False)[0]) == shares

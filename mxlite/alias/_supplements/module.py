@@ -1,5 +1,6 @@
 """Private names of `mxnet.module`, among them the executor group through which scripts skip `Module.forward`."""
 
+import itertools
 from typing import Any
 
 from mxlite.alias._supplements.base import _as_list
@@ -35,12 +36,16 @@ class _ExecutorGroup:
 
     @property
     def execs(self) -> list[Any]:
-        return [self._module._executor]
+        return self._module._group
 
     @property
     def data_arrays(self) -> list[Any]:
-        arrays = [self._module._executor.arg_dict[name] for name, _ in self._module.data_shapes]
-        return [[(slice(0, len(array)), array)] for array in arrays]
+        found = []
+        for name, _ in self._module.data_shapes:
+            arrays = [executor.arg_dict[name] for executor in self.execs]
+            bounds = itertools.pairwise([0, *itertools.accumulate(map(len, arrays))])
+            found.append([(slice(*pair), array) for pair, array in zip(bounds, arrays, strict=True)])
+        return found
 
     @property
     def param_names(self) -> list[str]:
