@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from mxlite import _core
+from mxlite._dialect import as_np
 from mxlite.errors import FileError, InvalidTypeError
 from mxlite.nd import NDArray
 
@@ -82,7 +83,7 @@ def _from_json(value: Any, data: io.BytesIO) -> Any:
             if kind in ("numpy", "scalar"):
                 return array if kind == "numpy" else array[()]
             values = _core.copy_of(array, array.dtype)
-            return values if kind == "nd" else _core.as_np(values) if kind == "np" else values.tostype(kind)
+            return values if kind == "nd" else as_np(values) if kind == "np" else values.tostype(kind)
     raise ValueError(f"{value!r:.100} is no known kind of value")
 
 
