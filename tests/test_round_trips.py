@@ -12,6 +12,8 @@ from hypothesis.extra import numpy as shaped
 
 from mxlite import MXNetError, nd, np, recordio, sym
 from mxlite.optimizer import _format
+from mxlite.symbol._symbol import apply
+from tests.kernels.cases import all_cases
 
 DTYPES = list("?bhilBHILefdFD")
 REAL = [numpy.dtype(code).type for code in DTYPES[:-2]]
@@ -91,6 +93,14 @@ def test_graphs(name, note, number, kind):
     else:
         with pytest.raises(MXNetError, match="not valid Unicode"):
             graph.tojson()
+
+
+def test_every_operators_attributes_survive_a_file():
+    for case in all_cases():
+        graph = apply(case.name, *[X] * len(case.inputs), **case.attributes)
+        saved, loaded = (symbol._node.operator for symbol in (graph, sym.load_json(graph.tojson())))
+        for name in saved.attributes():
+            assert repr(getattr(loaded, name)) == repr(getattr(saved, name)), case
 
 
 def nested(depth):

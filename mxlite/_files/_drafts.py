@@ -80,7 +80,7 @@ class Replacement:
         self._is_unnamed = unnamed is not None
         self.descriptor = _open_named(self._name, mode) if unnamed is None else unnamed
 
-    def finish(self) -> None:
+    def finish(self, flushes_new: bool) -> None:
         """Do what is slow, so that a kill is unlikely to find the draft with a name."""
         if self._old:
             for owner in ((-1, self._old.st_gid), (self._old.st_uid, -1)):
@@ -88,7 +88,8 @@ class Replacement:
                     os.fchown(self.descriptor, *owner)
             if os.fstat(self.descriptor).st_mode != self._old.st_mode:
                 os.fchmod(self.descriptor, stat.S_IMODE(self._old.st_mode))
-        os.fsync(self.descriptor)
+        if self._old or flushes_new:
+            os.fsync(self.descriptor)
 
     def prepare(self) -> None:
         """Do the last thing that needs room on the disk."""
@@ -115,7 +116,7 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self.descriptor = self._file.fileno()
 
-    def finish(self) -> None:
+    def finish(self, flushes_new: bool) -> None:
         self._file.seek(0)
 
     def prepare(self) -> None:

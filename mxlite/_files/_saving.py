@@ -79,8 +79,11 @@ def saved_together() -> Iterator[list[tuple[PathLike, _Draft]]]:
 
 
 @contextlib.contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """Yield a new file, which takes the place and the permissions of `path` once the block has ended well."""
+def atomic_write(path: PathLike, flushes_new: bool = True) -> Iterator[BinaryIO]:
+    """Yield a new file, which takes the place and the permissions of `path` once the block has ended well.
+
+    It is first flushed to the disk, against a loss of power. Without `flushes_new`, only if an old file is at stake.
+    """
     with saved_together() as drafts, writing(path):
         draft = _new_draft(as_path(path))
         try:
@@ -89,7 +92,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             # NumPy writes through C's buffers, and does not notice if emptying the last one fails.
             if os.lseek(draft.descriptor, 0, os.SEEK_CUR) > os.fstat(draft.descriptor).st_size:
                 raise OSError(errno.ENOSPC, "the disk is full, or the file is too large")
-            draft.finish()
+            draft.finish(flushes_new)
         except BaseException:
             draft.close()
             raise

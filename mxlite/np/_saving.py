@@ -25,7 +25,8 @@ def _destination(file: Any, suffix: str = "") -> contextlib.AbstractContextManag
     """Open the file of that name, which gets `suffix` if it lacks it. An open file stays its owner's business."""
     if not _is_name(file):
         return contextlib.nullcontext(file)
-    return atomic_write(os.fsdecode(file).removesuffix(suffix) + suffix)
+    # Scripts write a file for each sample. On ext4, flushing makes a small save take 2.6 ms, where NumPy takes 0.07.
+    return atomic_write(os.fsdecode(file).removesuffix(suffix) + suffix, flushes_new=False)
 
 
 def _save(file: Any, arr: Any, *args: Any, **options: Any) -> None:
