@@ -50,7 +50,8 @@ def _read_csv(path: str, name: str, shape: Shape, dtype: DType) -> Values:
                 continue
             raise line_error(path, number, f"{row!r:.60} {cause}")
 
-    blocks, rows = [], _rows(path)
+    blocks: list[Values] = []
+    rows = _rows(path)
     while block := list(itertools.islice(rows, 1 + _BLOCK_VALUES // width)):
         if not blocks and (other := _OTHER_DELIMITER.search(block[0][1])):
             delimiter = other[1]
