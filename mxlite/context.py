@@ -1,6 +1,7 @@
 """MXNet's device contexts. Every array lives in main memory, whichever CPU it names."""
 
 import re
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,6 +11,7 @@ from mxlite.errors import InvalidValueError
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "num_gpus"]
 
 _gpu_is_cpu = config.gpu_is_cpu
+_entered: ContextVar[tuple["Context", ...]] = ContextVar("mxlite_entered_contexts", default=())
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,10 +59,11 @@ class Context:
         return self
 
     def __enter__(self) -> "Context":
-        return self.usable()
+        _entered.set((*_entered.get(), self.usable()))
+        return self
 
     def __exit__(self, *exception: object) -> None:
-        """Restore nothing: all usable contexts are the same memory."""
+        _entered.set(_entered.get()[:-1])
 
     def __repr__(self) -> str:
         return f"{self.device_type}({self.device_id})"
@@ -87,6 +90,11 @@ def cpu_pinned(device_id: int = 0) -> Context:
 def num_gpus() -> int:
     """Return 0: mxlite runs on CPUs only."""
     return 0
+
+
+def entered_context() -> Context:
+    """Return the context of the innermost `with` block, which picks among a parameter's copies."""
+    return entered[-1] if (entered := _entered.get()) else cpu()
 
 
 def current_context() -> Context:

@@ -113,6 +113,10 @@ class ndarray(np.ndarray):
     __slots__ = ()
     __module__ = "mxnet.numpy"
 
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        is_pickled = len(args) == 1 and args[0] is None  # MXNet's pickles fill this placeholder afterwards.
+        return (NDArray if is_pickled else np.ndarray)(*args, **options)._as(cls)
+
     def __getitem__(self, key: Any) -> Any:
         part = _get(self, key)
         if part.ndim:
@@ -128,6 +132,10 @@ class ndarray(np.ndarray):
     def reshape_view(self, *shape: Any, **options: Any) -> Any:
         """Return a view with another shape."""
         return np.ndarray.reshape(self, *shape, **options)
+
+    def argsort(self, axis: Any = -1, kind: Any = None, order: Any = None) -> Any:
+        """Return the indices that would sort the values. Equal ones keep their order."""
+        return np.argsort(self, axis, "stable", order)
 
     def __array_function__(self, function: Any, *call: Any) -> Any:
         return adopted(np.ndarray.__array_function__(self, function, *call), function.__name__ in COPIERS)

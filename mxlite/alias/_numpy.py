@@ -19,6 +19,7 @@ from mxlite.alias._array import (
     promoting,
     reducing,
 )
+from mxlite.alias._supplements import numpy_linalg as linalg
 from mxlite.alias._supplements import numpy_random as random
 from mxlite.context import Context
 
@@ -26,7 +27,7 @@ _OLD_NAMES = {"alltrue": "all", "sometrue": "any", "product": "prod", "round_": 
 _OLD_NAMES |= {"trapz": "trapezoid", "NAN": "nan", "NaN": "nan", "PINF": "inf"}
 NAMES: dict[str, Any] = {name: getattr(np, name) for name in np.__all__}
 NAMES |= {old: NAMES[new] for old, new in _OLD_NAMES.items()}
-NAMES |= {"NINF": -numpy.inf, "PZERO": 0.0, "NZERO": -0.0, "random": random}
+NAMES |= {"NINF": -numpy.inf, "PZERO": 0.0, "NZERO": -0.0, "linalg": linalg, "random": random}
 
 
 def _placing(function: Function) -> Function:
@@ -70,6 +71,12 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", out:
     return result if out is None else result.copyto(out)
 
 
+def _linspace(*args: Any, **options: Any) -> Any:
+    """As NumPy's `linspace`, but the step is a Python number."""
+    result = np.linspace(*args, **options)
+    return (result[0], result[1].tolist()) if type(result) is tuple else result
+
+
 def _argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None) -> Any:
     """As NumPy's `argsort`, but equal values keep their order."""
     return np.argsort(a, axis, "stable", order)
@@ -106,7 +113,14 @@ def _broadcast_arrays(*args: Any) -> Any:
 
 
 NAMES |= {name: reducing(NAMES[name]) for name in (*REDUCTIONS, "amax", "amin")}
-NAMES |= {"array": _array, "arange": _arange, "argsort": _argsort, "full": _full, "where": _where}
+NAMES |= {
+    "array": _array,
+    "arange": _arange,
+    "argsort": _argsort,
+    "full": _full,
+    "linspace": _linspace,
+    "where": _where,
+}
 NAMES |= {name: _window(NAMES[name]) for name in ("blackman", "hamming", "hanning")}
 NAMES |= {name: indexing(NAMES[name]) for name in ("take", "take_along_axis")}
 _DTYPE_PLACES = {"empty": 1, "eye": 3, "identity": 1, "linspace": 5, "logspace": 5, "ones": 1, "tri": 3, "zeros": 1}
@@ -117,5 +131,5 @@ NAMES |= {"broadcast_arrays": _broadcast_arrays, "ndarray": ndarray}
 for _name, _function in NAMES.items():
     if getattr(_function, "__module__", "").startswith("mxlite.") and not isinstance(_function, type):
         _function = _ufunc(_function) if hasattr(_function, "nin") else adopting(_function, _name in COPIERS)
-        NAMES[_name] = _function = promoting(_function) if _name in AVERAGES else _function
+        NAMES[_name] = _function = promoting(_function) if _name in (*AVERAGES, "average", "bincount") else _function
         _function.__module__, _function.__qualname__ = "mxlite.alias._supplements.numpy", _name  # For pickle.

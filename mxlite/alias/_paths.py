@@ -42,7 +42,6 @@ RENAMED = {
     "nd.numpy_extension": "npx",
     "np": "numpy",
     "npx.image": "nd.image",
-    "numpy.linalg": "np.linalg",
     "numpy_extension": "npx",
     "rnd": "random",
     "sym": "symbol",

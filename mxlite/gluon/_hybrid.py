@@ -135,14 +135,17 @@ class HybridBlock(Block):
     def forward(self, x: Any, *args: Any) -> Any:
         # Between kernels the caches are cold, and visiting each parameter would add 3% to ResNet-50.
         epoch, weights = self._kept_weights
-        if epoch is _parameter.epoch and not args and type(x) is NDArray:
+        if epoch is _parameter.epoch and not args and type(x) is NDArray and not x._device:
             return self.hybrid_forward(nd, x, **weights) if weights else self.hybrid_forward(nd, x)
         first = x if isinstance(x, NDArray) and not args else self._first_tensor((x, *args))
         if isinstance(first, Symbol):
             return self._compose(x, *args)
-        if isinstance(first, ndarray) or (args and any(isinstance(tensor, ndarray) for tensor in _tensors(args))):
-            return self._forward_np((x, *args), first.context)
-        return self._forward_nd((x, *args), first.context)
+        is_np = isinstance(first, ndarray) or (args and any(isinstance(tensor, ndarray) for tensor in _tensors(args)))
+        run = self._forward_np if is_np else self._forward_nd
+        if not first._device:
+            return run((x, *args), first.context)
+        with first.context as ctx:  # So that `data()` gives the copy that belongs with the input.
+            return run((x, *args), ctx)
 
     def _forward_nd(self, args: Sequence[Any], ctx: Context) -> Any:
         if self._active:

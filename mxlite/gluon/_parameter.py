@@ -8,7 +8,7 @@ import numpy as np
 
 from mxlite import autograd, initializer, nd, symbol
 from mxlite._dialect import as_nd, as_np, is_np_array, is_scoped_np
-from mxlite.context import Context, current_context
+from mxlite.context import Context, current_context, entered_context
 from mxlite.dispatch import Shape
 from mxlite.dispatch.sparse import densified
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, check_choice
@@ -290,7 +290,7 @@ class Parameter:
         if len(self._ctx_list) == 1 and ctx is None:
             return 0
         ids = [context.device_id for context in self._ctx_list]
-        if (ctx := ctx or current_context()).device_id not in ids:
+        if (ctx := ctx or entered_context()).device_id not in ids:
             raise MXNetError(f"{self.name} was not initialized on {ctx}, but only on {self._ctx_list}")
         return ids.index(ctx.device_id)
 

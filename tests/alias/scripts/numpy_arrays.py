@@ -40,6 +40,16 @@ assert ((halves * counts).dtype, (floats * floats.astype("float64")).dtype) == (
 assert counts.mean(dtype="float64").dtype == np.mean(counts, None, "float64").dtype == np.float64
 assert (floats == numpy.float64(0.1)).tolist() == [True, False]
 
+assert [factor.shape for factor in np.linalg.svd(np.eye(2, 3))] == [(2, 2), (2,), (2, 3)]
+assert np.linspace(0, 1, 3, retstep=True)[1] * 2 == 1
+assert np.bincount(counts, weights=floats).dtype == np.float32
+
+# The form in which MXNet pickles its arrays.
+record = bytes.fromhex("cafa93f9 00000000 01000000 0100000000000000 01000000 00000000 00000000 00004040")
+restored = np.ndarray(None)
+restored.__setstate__({"handle": bytearray(record)})
+assert (type(restored), restored.tolist()) == (np.ndarray, [3])
+
 net = gluon.nn.Dense(2)
 net.initialize()
 floats.attach_grad()

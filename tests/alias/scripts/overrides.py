@@ -114,6 +114,26 @@ step(net, gluon.Trainer([weight], "sgd", {"learning_rate": 0.25}, None), [nd.one
 assert [values(array) for array in weight.list_data()] == [[0.75, 0.75]] * 2
 
 
+class Tied(gluon.HybridBlock):
+    def __init__(self, other):
+        super().__init__()
+        self.other = other
+
+    def hybrid_forward(self, F, x):
+        return x * self.other[0].weight.data()
+
+
+net, weight = dense(ctx=contexts)  # Without an argument, `data` picks the copy on the context of the call.
+net(ONES)
+tied = Tied(net)
+with autograd.record():
+    outputs = [tied(nd.full((1, 2), ctx.device_id + 1, ctx)) for ctx in contexts]
+autograd.backward(outputs)
+with contexts[1]:
+    assert values(weight.grad()) == [2, 2]
+assert values(weight.grad()) == [1, 1]
+
+
 class Shifted(gluon.nn.Dense):
     def __call__(self, x):
         return super().__call__(x + 1)
