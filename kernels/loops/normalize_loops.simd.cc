@@ -6,6 +6,7 @@
 #include "loops/normalize_loops.h"
 
 #include "loops/math.h"
+#include "loops/normalize_wide.h"
 
 namespace mxlite::loops {
 namespace {
@@ -66,7 +67,9 @@ MXLITE_INLINE void ForEachPower(int64_t begin, int64_t end, const auto& logit, c
 // The peak may miss a NaN, which reaches the whole line through the sum.
 template <bool kLogarithm>
 struct Softmax {
-  explicit Softmax(float scale) : sign(scale < 0 ? -1 : 1), magnitude(scale * sign) {}
+  // Where the scale shrinks them, distances from the peak are halved first, so that none overflows.
+  explicit Softmax(float scale)
+      : sign((scale < 0 ? -1 : 1) * (scale * scale < 1 ? 0.5f : 1)), magnitude(scale / sign) {}
 
   // Scaling last keeps the peak's own logit at exactly zero, with or without fused multiply-add.
   MXLITE_INLINE Floats Logit(const float* x, Floats peak) const {
@@ -160,11 +163,8 @@ struct LayerNorm {
 
   // For the rare line whose variance is not safe.
   [[gnu::cold]] void InFloat64(const float* x, float* y, int64_t length, int64_t stride) const {
-    double sum = 0, square = 0;
-    for (int64_t i = 0; i < length; ++i) sum += x[i * stride];
-    const double mean = sum / length;
-    for (int64_t i = 0; i < length; ++i) square += (x[i * stride] - mean) * (x[i * stride] - mean);
-    const double scale = 1 / __builtin_sqrt(square / length + eps);
+    const auto [mean, variance] = MomentsOf({length, stride, 1}, x);
+    const double scale = 1 / __builtin_sqrt(variance + eps);
     for (int64_t i = 0; i < length; ++i) {
       y[i * stride] = static_cast<float>((x[i * stride] - mean) * scale * gamma[i] + beta[i]);
     }

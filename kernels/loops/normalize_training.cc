@@ -2,8 +2,10 @@
 #include "loops/normalize_training.h"
 
 #include <cmath>
+#include <vector>
 
 #include "loops/normalize_training_loops.h"
+#include "loops/normalize_wide.h"
 #include "mxlite/parallel.h"
 #include "mxlite/rounding.h"
 
@@ -99,6 +101,9 @@ class BatchNormPasses : public ColumnsPlan {
     return Gather(context, channel * spread_, spread_);
   }
 
+  // The elements of a channel, from its first on.
+  Group Channel() const { return {shape_.outer, shape_.extent * shape_.inner, shape_.inner}; }
+
   float Get(const float* columns, int64_t channel) const { return columns[channel * spread_]; }
   void Set(float* columns, int64_t channel, double value) const {
     std::fill_n(columns + channel * spread_, spread_, static_cast<float>(value));
@@ -170,9 +175,24 @@ class BatchNormTrainingPlan final : public BatchNormPasses {
       }
     }
     Map(data, nullptr, Floats(outputs[0]), context);
+    for (int64_t channel = 0; channel < shape_.extent; ++channel) {
+      if (!IsInRange(variances[channel] + eps_)) RedoInFloat64(channel, inputs, outputs);
+    }
   }
 
  private:
+  void RedoInFloat64(int64_t channel, Inputs inputs, Outputs outputs) const {
+    const float* data = Floats(inputs[0]) + channel * shape_.inner;
+    float* to = Floats(outputs[0]) + channel * shape_.inner;
+    const WideMoments moments = MomentsOf(Channel(), data);
+    const double gamma = fix_gamma_ ? 1 : Floats(inputs[1])[channel];
+    const double slope = gamma / std::sqrt(moments.variance + eps_),
+                 beta = Floats(inputs[2])[channel];
+    Channel().ForEach([&](int64_t i) { to[i] = (data[i] - moments.mean) * slope + beta; });
+    Floats(outputs[1])[channel] = moments.mean;
+    Floats(outputs[2])[channel] = moments.variance;
+  }
+
   static constexpr int64_t kSamples = 8;
   int64_t samples_[kSamples];  // Where they lie in the first channel.
 };
@@ -192,6 +212,7 @@ class BatchNormBackwardPlan final : public BatchNormPasses {
       Set(map.pivots, channel, means[channel]);
     }
     Sum(data, grad, context);
+    std::vector<int64_t> out_of_range;
     for (int64_t channel = 0; channel < shape_.extent; ++channel) {
       const Totals totals = TotalsOf(context, channel);
       // What rounding took from the mean.
@@ -199,24 +220,47 @@ class BatchNormBackwardPlan final : public BatchNormPasses {
       const double inverse = 1 / std::sqrt(variances[channel] + eps_);
       const double to_gamma = (totals.products - rest * totals.grads) * inverse;
       const double gain = (fix_gamma_ ? 1 : gamma[channel]) * inverse;
+      const bool has_products =
+          totals.products != 0 || (totals.grads != 0 && variances[channel] != 0);
+      bool is_in_range =
+          IsInRange(variances[channel] + eps_) && (!has_products || IsInRange(totals.products));
       if (use_global_stats_) {
         Set(map.pivots, channel, 0);
         Set(map.slopes, channel, gain);
       } else {
         const double slope = -gain * to_gamma * inverse * share_;
+        is_in_range &= slope == 0 || IsInRange(slope);
         Set(map.gains, channel, gain);
         Set(map.slopes, channel, slope);
         Set(map.intercepts, channel, -gain * totals.grads * share_ - rest * slope);
       }
       Floats(outputs[1])[channel] = totals.grads;
       if (!fix_gamma_) Floats(outputs[2])[channel] = to_gamma;
+      if (!is_in_range) out_of_range.push_back(channel);
     }
     // Fixed statistics only scale the gradient, so not even a NaN in the data reaches it.
-    if (use_global_stats_) return Map(grad, nullptr, Floats(outputs[0]), context);
-    Map(data, grad, Floats(outputs[0]), context);
+    Map(use_global_stats_ ? grad : data, use_global_stats_ ? nullptr : grad, Floats(outputs[0]),
+        context);
+    for (int64_t channel : out_of_range) RedoInFloat64(channel, inputs, outputs);
   }
 
  private:
+  // The batch's variance may not have fitted in float32, so it is found again.
+  void RedoInFloat64(int64_t channel, Inputs inputs, Outputs outputs) const {
+    const int64_t first = channel * shape_.inner;
+    const float *grad = Floats(inputs[0]) + first, *data = Floats(inputs[1]) + first;
+    WideMoments moments{Floats(inputs[3])[channel], Floats(inputs[4])[channel]};
+    if (!use_global_stats_) {
+      const float gamma = fix_gamma_ ? 1 : Floats(inputs[2])[channel];
+      moments = MomentsOf(Channel(), data);
+      WideGradient(Channel(), moments, eps_, data, grad, &gamma, 0, Floats(outputs[0]) + first);
+    }
+    if (fix_gamma_) return;
+    double products = 0;
+    Channel().ForEach([&](int64_t i) { products += (data[i] - moments.mean) * grad[i]; });
+    Floats(outputs[2])[channel] = products / std::sqrt(moments.variance + eps_);
+  }
+
   bool use_global_stats_;
 };
 

@@ -2,6 +2,7 @@
 #include "loops/normalize_training_loops.h"
 
 #include "loops/math.h"
+#include "loops/normalize_wide.h"
 
 namespace mxlite::loops {
 namespace {
@@ -149,6 +150,7 @@ template <bool kLogarithm>
 // (x - pivot) * scale - shift, and its gradient (grad * gamma - mean - score * slope) * scale.
 struct RowTerms {
   float pivot, scale, shift, mean, slope;
+  bool is_in_range;  // Otherwise the others are of no use.
 };
 
 // The moments are found again, about the rounded mean.
@@ -163,10 +165,28 @@ MXLITE_INLINE RowTerms TermsOf(const float* x, const float* grad, const float* g
     sums[0] += d, sums[1] += d * d, sums[2] += h, sums[3] += h * d;
   });
   const double rest = totals[0] * share;
-  const double inverse = 1 / __builtin_sqrt(totals[1] * share - rest * rest + eps);
-  return {pivot, static_cast<float>(inverse), static_cast<float>(rest * inverse),
+  const double variance = totals[1] * share - rest * rest + eps;
+  const double inverse = 1 / __builtin_sqrt(variance);
+  const bool has_products = totals[1] != 0 && totals[2] != 0;
+  return {pivot,
+          static_cast<float>(inverse),
+          static_cast<float>(rest * inverse),
           static_cast<float>(totals[2] * share),
-          static_cast<float>((totals[3] - rest * totals[2]) * inverse * share)};
+          static_cast<float>((totals[3] - rest * totals[2]) * inverse * share),
+          IsInRange(variance) && (IsInRange(totals[3]) || (totals[3] == 0 && !has_products))};
+}
+
+[[gnu::cold, gnu::noinline]] void RowInFloat64(const float* x, const float* grad,
+                                               const float* gamma, int64_t width, double eps,
+                                               float* to, const ColumnSums& columns) {
+  const Group row{1, 0, width};
+  const WideMoments moments = MomentsOf(row, x);
+  WideGradient(row, moments, eps, x, grad, gamma, 1, to);
+  const double inverse = 1 / __builtin_sqrt(moments.variance + eps);
+  for (int64_t i = 0; i < width; ++i) {
+    columns.products[i] += (x[i] - moments.mean) * inverse * grad[i];
+    columns.grads[i] += grad[i];
+  }
 }
 
 // A few rows at a time, which are still in the cache and share their additions to the columns.
@@ -180,12 +200,16 @@ MXLITE_INLINE RowTerms TermsOf(const float* x, const float* grad, const float* g
     RowTerms rows[kRows];
     for (int64_t i = 0, start = first * width; i < count; ++i, start += width) {
       rows[i] = TermsOf(data + start, grads + start, gamma, width, eps);
+      if (!rows[i].is_in_range) {
+        RowInFloat64(data + start, grads + start, gamma, width, eps, to + start, columns);
+      }
     }
     ForEachPlace(0, width, [&](auto place) {
       const Floats gain = place.Read(gamma);
       Floats to_gamma{}, to_beta{};
       for (int64_t i = 0, start = first * width; i < count; ++i, start += width) {
-        const auto [pivot, scale, shift, mean, slope] = rows[i];
+        const auto [pivot, scale, shift, mean, slope, is_in_range] = rows[i];
+        if (!is_in_range) continue;
         __builtin_prefetch(data + start + kRows * width + place.at);
         __builtin_prefetch(grads + start + kRows * width + place.at);
         const Floats grad = place.Read(grads + start);

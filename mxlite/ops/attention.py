@@ -8,6 +8,7 @@ from mxlite.dispatch import Spec, calls, operator
 from mxlite.errors import InvalidValueError
 from mxlite.ops.checks import check_at_least, check_floating, check_rank, check_same_dtype, check_shape
 from mxlite.ops.family import Composite
+from mxlite.ops.headroom import at_least_float32
 
 
 class _Interleaved(Composite):
@@ -44,9 +45,11 @@ class _Interleaved(Composite):
         return result
 
     def scores(self, queries: NDArray, projections: NDArray) -> NDArray:
-        products = calls.batch_dot(queries, self.part(projections, self.parts - 2, self.parts), transpose_b=True)
+        keys = self.part(projections, self.parts - 2, self.parts)
+        # A product may overflow float16 before it is scaled.
+        products = calls.batch_dot(at_least_float32(queries), at_least_float32(keys), transpose_b=True)
         result: NDArray = calls._mul_scalar(products, 1 / math.sqrt(queries.shape[2]))
-        return result
+        return result.astype(queries.dtype, copy=False)
 
 
 @operator("_contrib_interleaved_matmul_selfatt_qk", inputs=["queries_keys_values"])

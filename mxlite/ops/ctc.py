@@ -85,6 +85,7 @@ class CTCLoss(Operator):
             arrived = _advance(reached[step], may_skip) + emitted
             reached[step + 1] = np.where(is_running[step, :, None], arrived, reached[step])
         loss = -np.logaddexp.reduce(np.where(is_end, reached[-1], -np.inf), axis=1)
+        is_possible |= np.isnan(loss)
         return _Alignments(loss, log_probabilities, path, may_skip, reached[1:], is_end, is_possible, is_running)
 
     def reference(self, data: Array, label: Array, *optional: Array | None) -> Array:

@@ -14,8 +14,9 @@ from mxlite.ops.arithmetic import Array, sigmoid, widened
 from mxlite.ops.checks import check_floating, check_rank, check_shape
 from mxlite.ops.family import Composite
 from mxlite.ops.gather import positions
+from mxlite.ops.headroom import at_least_float32
 from mxlite.ops.identity import Identity
-from mxlite.ops.softmax import softmax
+from mxlite.ops.softmax import log_softmax, softmax
 from mxlite.ops.stored import OfStored
 
 _Normalization = Literal["null", "batch", "valid"]
@@ -186,7 +187,7 @@ class MAERegressionOutput(_Regression, CopyingHead):
     """Return a copy of `data`, as the prediction of a network that learns by absolute error."""
 
     def _slope(self, error: NDArray) -> NDArray:
-        return (error > 0) * 2 - 1  # As in MXNet, an exact prediction counts as too low.
+        return calls.sign(error) - (error == 0)  # As in MXNet, an exact prediction counts as too low.
 
 
 @operator("LogisticRegressionOutput", inputs=["data", "label"])
@@ -212,7 +213,7 @@ class SVMOutput(CopyingHead):
         # One class against the rest: the labelled score should exceed the margin, as should minus each other.
         signs = calls.one_hot(label, out.shape[-1], on_value=-1, off_value=1, dtype=out.dtype)._view(out.shape)
         shortfall = calls.relu(self.margin + signs * out)
-        return signs * (shortfall > 0 if self.use_linear else 2 * shortfall) * self.regularization_coefficient
+        return signs * (calls.sign(shortfall) if self.use_linear else 2 * shortfall) * self.regularization_coefficient
 
 
 @operator("MakeLoss", inputs=["data"])
@@ -266,9 +267,10 @@ class IdentityAttachKLSparseReg(Composite):
         if not is_recording():
             return calls._copy(data)
         with Override(recording=False):
-            average = calls.mean(data, 0)
+            average = calls.mean(at_least_float32(data), 0)
             if moving_avg is not None:
-                average = calls.elemwise_add(moving_avg * self.momentum, average * (1 - self.momentum), out=moving_avg)
+                average = at_least_float32(moving_avg) * self.momentum + average * (1 - self.momentum)
+                average.copyto(moving_avg)
             slopes = (1 - self.sparseness_target) / (1 - average) - self.sparseness_target / average
         return calls._attach_penalty(data, slopes * self.penalty)
 
@@ -286,7 +288,7 @@ class AttachPenalty(CopyingHead):
 
 @operator("softmax_cross_entropy", inputs=["data", "label"])
 class SoftmaxCrossEntropy(Operator):
-    """Sum, over the rows of a matrix, -log of the softmax at the row's `label`. A row adds at most -log(1e-8)."""
+    """Sum, over the rows of a matrix, -log of the softmax at the row's `label`."""
 
     def parameters(self, data: Spec) -> dict[str, Shape]:
         return {"label": data.shape[:1]}
@@ -299,7 +301,7 @@ class SoftmaxCrossEntropy(Operator):
 
     def reference(self, data: Array, label: Array) -> Array:
         classes = positions(label, data.shape[1], "raise")
-        return -np.log(np.maximum(softmax(data, 1)[np.arange(len(data)), classes], 1e-8)).sum()
+        return -log_softmax(data, 1)[np.arange(len(data)), classes].sum()
 
     def gradient_data(self, grad: NDArray, data: NDArray, label: NDArray) -> NDArray:
         return calls._backward_SoftmaxOutput(calls.softmax(data), label) * grad

@@ -1,7 +1,7 @@
 """Layers that rescale data by its statistics."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,10 +10,11 @@ from mxlite._core import NDArray, is_recording
 from mxlite.config import Override, Settings
 from mxlite.dispatch import Operator, Shape, Spec, calls, operator
 from mxlite.errors import InvalidValueError
-from mxlite.ops.arithmetic import Array, moments, widened
+from mxlite.ops.arithmetic import Array
 from mxlite.ops.checks import check_alike, check_at_least, check_axis, check_floating, check_rank, check_same_dtype
+from mxlite.ops.headroom import at_least_float32, precise, updated_in_float32, with_headroom
 from mxlite.ops.layer import Layer
-from mxlite.ops.normalization_training import batch_norm_gradients
+from mxlite.ops.normalization_training import batch_norm_gradients, centred
 
 _UNRECORDED = Override(recording=False)
 
@@ -33,11 +34,12 @@ class _Normalization(Layer):
     def _aligned(self, parameter: Array, data: Array) -> Array:
         return parameter.reshape(parameter.shape + (1,) * (data.ndim - 1 - self.parameter_axis(data)))
 
+    @with_headroom
     def _standardize(self, data: Array, gamma: Array, beta: Array, axes: Shape, eps: float) -> list[Array]:
         """Return the result, and the mean and deviation over `axes`."""
-        mean, variance = moments(data, axes)
+        offsets, mean, variance = centred(data, axes)
         deviation = np.sqrt(variance + eps)
-        return [(data - mean) / deviation * self._aligned(gamma, data) + self._aligned(beta, data), mean, deviation]
+        return [offsets / deviation * self._aligned(gamma, data) + self._aligned(beta, data), mean, deviation]
 
 
 @operator("BatchNorm", inputs=["data", "gamma", "beta", "moving_mean", "moving_var"])
@@ -77,34 +79,50 @@ class BatchNorm(_Normalization):
             self.check_parameters(data, gamma, *others)
         return [data, gamma, gamma] if self.output_mean_var else data
 
+    @with_headroom
     def reference(self, data: Array, gamma: Array, beta: Array, mean: Array, variance: Array) -> Array:
-        x = widened(data)
-        inverse = 1 / np.sqrt(variance.astype(np.float64) + self.eps)
-        scale = (inverse if self.fix_gamma else inverse * gamma).astype(x.dtype)
-        result = x - self._aligned(mean, x)
-        result *= self._aligned(scale, x)
-        result += self._aligned(beta, x)
+        inverse = 1 / np.sqrt(precise(variance) + self.eps)
+        scale = (inverse if self.fix_gamma else inverse * gamma).astype(data.dtype)
+        result = data - self._aligned(mean, data)
+        result *= self._aligned(scale, data)
+        result += self._aligned(beta, data)
         return [result, mean, variance if self.gives_variance else inverse] if self.output_mean_var else result
 
     def expands(self, settings: Settings) -> bool:
         return settings.training and not self.use_global_stats
 
     def expand(self, data: NDArray, gamma: NDArray, beta: NDArray, *moving: NDArray) -> NDArray | list[NDArray]:
-        out, mean, variance = calls._BatchNormTraining(data, gamma, beta, self.eps, self.fix_gamma, self.axis)
+        parameters = map(at_least_float32, (gamma, beta))  # The statistics take their dtype.
+        out, mean, variance = calls._BatchNormTraining(data, *parameters, self.eps, self.fix_gamma, self.axis)
         # MXNet moves them in the backward pass, so a call that can have none leaves the model as it is.
         if is_recording() and data.size:
-            with _UNRECORDED:
-                for average, batch in zip(moving, (mean, variance), strict=True):
+            with _UNRECORDED, updated_in_float32(*moving) as averages:
+                for average, batch in zip(averages, (mean, variance), strict=True):
                     calls.elemwise_add(average * self.momentum, batch * (1 - self.momentum), out=average)
         if not self.output_mean_var:
             return out
-        return [out, mean, variance if self.gives_variance else calls.rsqrt(variance + self.eps)]
+        statistics = mean, variance if self.gives_variance else calls.rsqrt(variance + self.eps)
+        return [out, *(each.astype(gamma.dtype, copy=False) for each in statistics)]
 
     def gradient(
-        self, grad: NDArray, data: NDArray, gamma: NDArray, moving_mean: NDArray, moving_var: NDArray
-    ) -> list[NDArray]:
-        attributes = {"eps": self.eps, "fix_gamma": self.fix_gamma, "axis": self.axis, "use_global_stats": True}
-        return batch_norm_gradients(grad, data, gamma, moving_mean, moving_var, **attributes)
+        self,
+        grad: NDArray,
+        data: NDArray,
+        gamma: NDArray,
+        moving_mean: NDArray,
+        moving_var: NDArray,
+        wanted: Sequence[bool],
+    ) -> list[NDArray | None]:
+        attributes = {"eps": self.eps, "axis": self.axis, "use_global_stats": True}
+        if not any(wanted[3:]):
+            return batch_norm_gradients(
+                grad, data, gamma, moving_mean, moving_var, fix_gamma=self.fix_gamma, **attributes
+            )
+        gain = calls.ones_like(gamma) if self.fix_gamma else gamma
+        to_data, to_gain, to_beta = batch_norm_gradients(grad, data, gain, moving_mean, moving_var, **attributes)
+        inverse = calls.rsqrt(moving_var + self.eps)
+        to_statistics = -to_beta * gain * inverse, -0.5 * to_gain * gain * inverse * inverse
+        return [to_data, None if self.fix_gamma else to_gain, to_beta, *to_statistics]
 
 
 @operator("LayerNorm", inputs=["data", "gamma", "beta"])
@@ -235,19 +253,26 @@ class L2Normalization(Operator):
         check_rank(data, {"instance": 1, "channel": 2, "spatial": 3}[self.mode])
         return data
 
+    @with_headroom
     def reference(self, data: Array) -> Array:
-        return data / np.sqrt(np.square(data, dtype=np.float64).sum(self.axes(data), keepdims=True) + self.eps)
+        squares = np.square(data, dtype=np.promote_types(data.dtype, np.float64))
+        return data / np.sqrt(squares.sum(self.axes(data), keepdims=True) + self.eps)
 
     def gradient(self, grad: NDArray, data: NDArray, specs: Sequence[Spec]) -> NDArray:
-        def total(terms: NDArray) -> NDArray:
-            # To `sum`, no axes mean all.
-            return calls.sum(terms, axes, keepdims=True) if (axes := self.axes(specs[0])) else terms
+        def reduced(reduce: Callable[..., NDArray], terms: NDArray) -> NDArray:
+            # To a reduction, no axes mean all.
+            return reduce(terms, axes, keepdims=True) if (axes := self.axes(specs[0])) else terms
 
-        # Squares, and the default eps, are beyond the range of float16.
-        x, grad = (calls.Cast(each, "float32") if each.dtype == np.float16 else each for each in (data, grad))
-        inverse = calls.rsqrt(total(calls.square(x)) + self.eps)
-        unit = x * inverse
-        return (grad - unit * total(grad * unit)) * inverse
+        if not data.size:
+            return grad
+        # Squares of shares of the peak are in range. It cancels, so it needs no gradient of its own.
+        peak = calls._maximum_scalar(reduced(calls.max, abs(data.detach())), math.sqrt(abs(self.eps)))
+        shares, floor = data / peak, math.sqrt(abs(self.eps)) / peak
+        inverse = calls.rsqrt(
+            reduced(calls.sum, calls.square(shares)) + math.copysign(1, self.eps) * calls.square(floor)
+        )
+        unit = shares * inverse
+        return (grad - unit * reduced(calls.sum, grad * unit)) * inverse / peak
 
 
 class _LocalResponse(Operator):
@@ -281,8 +306,9 @@ class LRN(_LocalResponse):
     def infer(self, data: Spec) -> Spec:
         return self._check(data)
 
+    @with_headroom
     def reference(self, data: Array) -> Array:
-        return data * self._base(widened(data)) ** -self.beta
+        return data * self._base(data) ** -self.beta
 
     def gradient(self, grad: NDArray, data: NDArray) -> NDArray:
         return calls._backward_LRN(grad, data, **vars(self))
@@ -295,8 +321,8 @@ class LRNBackward(_LocalResponse):
     def infer(self, grad: Spec, data: Spec) -> Spec:
         return self._check(check_alike({"grad": grad, "data": data}))
 
+    @with_headroom
     def reference(self, grad: Array, data: Array) -> Array:
-        x = widened(data)
-        base = self._base(x)
+        base = self._base(data)
         direct = grad * base**-self.beta
-        return direct - 2 * self.alpha * self.beta / self.nsize * x * self._window_sums(direct * x / base)
+        return direct - 2 * self.alpha * self.beta / self.nsize * data * self._window_sums(direct * data / base)

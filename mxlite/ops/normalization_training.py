@@ -1,13 +1,15 @@
 """The private operators behind the training of BatchNorm and LayerNorm."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from mxlite._core import NDArray
 from mxlite.dispatch import Operator, Shape, Spec, calls, operator
-from mxlite.ops.arithmetic import Array, moments
+from mxlite.ops.arithmetic import Array
 from mxlite.ops.checks import check_alike, check_axis, check_floating, check_same_dtype, check_shape
+from mxlite.ops.headroom import precise, with_headroom
 
 
 def _check_vectors(data: Spec, axis: int, **vectors: Spec) -> None:
@@ -23,11 +25,21 @@ def _other_axes(data: Array, axis: int) -> Shape:
     return tuple(other for other in range(data.ndim) if other != axis % data.ndim)
 
 
+def centred(data: Array, axes: Shape) -> tuple[Array, Array, Array]:
+    """Return `data` less its mean over `axes`, that mean and the variance, in at least float64. Of nothing, NaN."""
+    count, wide = math.prod(data.shape[axis] for axis in axes), np.promote_types(data.dtype, np.float64)
+    mean = data.sum(axes, wide, keepdims=True) / count
+    offsets = data - mean
+    if data.dtype == wide:  # The mean has no digits to spare, and its rounding may exceed the spread.
+        offsets -= offsets.sum(axes, keepdims=True) / count
+    return offsets, mean, np.square(offsets).sum(axes, keepdims=True) / count
+
+
 def _through_statistics(grad: Array, standard: Array, axes: Shape) -> Array:
     """Take from `grad` what the mean and the variance over `axes` absorb of a change in the data."""
     if not grad.size:
         return grad
-    return grad - grad.mean(axes, np.float64, keepdims=True) - standard * (grad * standard).mean(axes, keepdims=True)
+    return grad - grad.mean(axes, keepdims=True) - standard * (grad * standard).mean(axes, keepdims=True)
 
 
 class BatchStatistics(Operator):
@@ -52,11 +64,12 @@ class BatchNormTraining(BatchStatistics):
         _check_vectors(data, self.axis, gamma=gamma, beta=beta)
         return [data, gamma, gamma]
 
+    @with_headroom
     def reference(self, data: Array, gamma: Array, beta: Array) -> list[Array]:
         axes = _other_axes(data, self.axis)
-        mean, variance = moments(data, axes)
+        offsets, mean, variance = centred(data, axes)
         scale = self._gain(gamma, axes) / np.sqrt(variance + self.eps)
-        return [(data - mean) * scale + np.expand_dims(beta, axes), mean.ravel(), variance.ravel()]
+        return [offsets * scale + np.expand_dims(beta, axes), mean.ravel(), variance.ravel()]
 
     def gradient(self, grad: NDArray, data: NDArray, gamma: NDArray, hidden: list[NDArray]) -> list[Any]:
         return batch_norm_gradients(grad, data, gamma, *hidden, **vars(self))
@@ -79,16 +92,19 @@ class BatchNormBackward(BatchStatistics):
         _check_vectors(data, self.axis, gamma=gamma, mean=mean, variance=variance)
         return [data, gamma] if self.fix_gamma else [data, gamma, gamma]
 
+    @with_headroom
     def reference(self, grad: Array, data: Array, gamma: Array, mean: Array, variance: Array) -> list[Array]:
         axes = _other_axes(data, self.axis)
-        inverse = 1 / np.sqrt(np.expand_dims(variance, axes).astype(np.float64) + self.eps)
-        standard = np.subtract(data, np.expand_dims(mean, axes), dtype=np.float64) * inverse
-        free = grad
-        if not self.use_global_stats and data.size:
-            standard -= standard.mean(axes, keepdims=True)  # The mean was rounded.
-            free = _through_statistics(grad, standard, axes)
+        grad = precise(grad)
+        if self.use_global_stats:
+            offsets, variance = precise(data) - np.expand_dims(mean, axes), precise(np.expand_dims(variance, axes))
+        else:  # The given ones were rounded, perhaps to infinity.
+            offsets, _, variance = centred(data, axes)
+        inverse = 1 / np.sqrt(variance + self.eps)
+        standard = offsets * inverse
+        free = grad if self.use_global_stats else _through_statistics(grad, standard, axes)
         to_gamma = [] if self.fix_gamma else [(grad * standard).sum(axes)]
-        return [free * (self._gain(gamma, axes) * inverse), grad.sum(axes, np.float64), *to_gamma]
+        return [free * (self._gain(gamma, axes) * inverse), grad.sum(axes), *to_gamma]
 
 
 def batch_norm_gradients(*arrays: NDArray, **attributes: object) -> list[Any]:
@@ -112,11 +128,11 @@ class LayerNormBackward(Operator):
         check_same_dtype({"data": data, "gamma": gamma})
         return [data, gamma, gamma]
 
+    @with_headroom
     def reference(self, grad: Array, data: Array, gamma: Array) -> list[Array]:
-        others = _other_axes(data, -1)
-        mean, variance = moments(data, (-1,))
+        others, grad = _other_axes(data, -1), precise(grad)
+        offsets, _, variance = centred(data, (-1,))
         deviation = np.sqrt(variance + self.eps)
-        standard = (data - mean) / deviation
-        scaled = np.multiply(grad, gamma, dtype=np.float64)
-        to_data = _through_statistics(scaled, standard, (-1,)) / deviation
-        return [to_data, (grad * standard).sum(others), grad.sum(others, np.float64)]
+        standard = offsets / deviation
+        to_data = _through_statistics(grad * gamma, standard, (-1,)) / deviation
+        return [to_data, (grad * standard).sum(others), grad.sum(others)]

@@ -20,6 +20,7 @@ from mxlite.ops.checks import (
     check_same_dtype,
     check_shape,
 )
+from mxlite.ops.headroom import at_least_float32
 from mxlite.ops.join import Concat
 from mxlite.ops.recurrent_scan import GATES, Mode, Scan
 from mxlite.ops.sequence import Given, check_lengths, name_optional
@@ -211,6 +212,11 @@ class RNN(Operator):
         states = {name: given.pop(name) for name in self.state_names}
         for name, array in states.items():  # Each scan checks the other axes.
             check_shape(name, array._dense_spec, (len(cells), *array.shape[1:]), "it has a row for each cell")
+        if all(array.dtype == np.float16 for array in (data, *states.values(), *cells[0].values())):
+            # The gradient reads the gates and cells of every step, which float16 would round or overflow.
+            wide = [{name: at_least_float32(array) for name, array in cell.items()} for cell in cells]
+            inputs = (array if array is None else at_least_float32(array) for array in (state, *optional))
+            return [each.astype(np.float16) for each in self.run(at_least_float32(data), wide, *inputs)]  # type: ignore[arg-type]
         settings = config.settings()
         if self.use_sequence_length:  # A NaN in the padding would reach the gradient of the weights.
             data = calls.SequenceMask(data, given["sequence_length"], use_sequence_length=True)

@@ -193,7 +193,8 @@ class ScanBackward(Scanning):
             elif self.mode == "gru":
                 sums, carried = self._gru_step(grad, active, states[before], cells[after]), grad * active[1]
             else:
-                sums = [grad * (1 - active[0] ** 2) if self.mode == "rnn_tanh" else np.where(active[0] > 0, grad, 0)]
+                (state,) = active  # Where a relu's is not positive, it is zero or NaN.
+                sums = [grad * (1 - state**2) if self.mode == "rnn_tanh" else np.where(state > 0, grad, state)]
             incoming[step] = recurrent[step] = np.where(is_running, np.concatenate(sums, axis=1), 0)
             if self.mode == "gru":
                 recurrent[step, :, 2 * self.state_size :] *= active[0]
@@ -203,8 +204,8 @@ class ScanBackward(Scanning):
             (incoming @ arrays["i2h_weight"]).reshape(data.shape),
             incoming.T @ _rows(data),
             recurrent.T @ previous,
-            incoming.sum(0),
-            recurrent.sum(0),
+            incoming.sum(0, np.float64),
+            recurrent.sum(0, np.float64),
             state_grad[None],
             *[cell_grad[None]] * (self.mode == "lstm"),
             *[projection_grad] * (projection is not None),

@@ -1,15 +1,17 @@
 """Softmax and its two relatives."""
 
-from typing import ClassVar
+import functools
+from typing import Any, ClassVar
 
 import numpy as np
 
 from mxlite._core import NDArray
-from mxlite.dispatch import DType, Operator, Spec, calls, operator
+from mxlite.dispatch import Call, DType, Operator, Spec, calls, operator
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.ops.arithmetic import Array
 from mxlite.ops.checks import check_alike, check_axis, check_floating, check_shape
-from mxlite.ops.family import define
+from mxlite.ops.family import define, with_parameters
+from mxlite.ops.headroom import with_headroom
 from mxlite.ops.scalars import as_indices
 
 
@@ -48,16 +50,38 @@ class Softmax(Operator):
 
     def reference(self, data: Array, length: Array | None = None) -> Array:
         z = np.moveaxis(data, self.axis, -1).astype(np.float64, order="C")
-        z *= self.scale
+        z *= np.sign(self.scale)
         beyond = np.False_
         if length is not None:
             beyond = np.arange(z.shape[-1]) >= as_indices(length).reshape(*z.shape[:-1], 1)
             z[beyond] = -np.inf
+        if abs(self.scale) != 1:
+            z = _scaled_distances(z, abs(self.scale)).astype(np.float64, copy=False)
         result = log_softmax(z, -1) if self.function == "log_softmax" else np.where(beyond, 0, softmax(z, -1))
         return np.moveaxis(result, -1, self.axis)
 
     def gradient_data(self, grad: NDArray, out: NDArray) -> NDArray:
         return calls._backward_softmax(grad, out, self.axis, self.scale, self.function == "log_softmax")
+
+    def lowered(self, call: Call) -> Operator:
+        is_rounded = call.outputs[0].dtype.itemsize < max(call.inputs[0].dtype.itemsize, 4)
+        return self._recomputing()(**vars(self)) if is_rounded and call.settings.recording else self
+
+    @classmethod
+    @functools.cache
+    def _recomputing(cls) -> Any:
+        """Return the variant for a result that has too few digits, or too little range, to give the gradient."""
+
+        def gradient_data(self: Softmax, grad: NDArray, *inputs: NDArray) -> NDArray:
+            attributes = vars(self) | {"dtype": None}
+            out = getattr(calls, self.name)(*inputs, **attributes)
+            return Softmax.gradient_data(self, grad.astype(out.dtype, copy=False), out)
+
+        members = {
+            "__doc__": cls.__doc__,
+            "gradient_data": with_parameters(["grad", *cls.input_names()], gradient_data),
+        }
+        return type(cls.__name__, (cls,), members)
 
 
 @operator("_backward_softmax", inputs=["head", "result"])
@@ -89,6 +113,12 @@ class SoftmaxBackward(Operator):
             return [grad - total(weighted), -weighted * total(head)]
         centred = grad - total(grad * result)
         return [result * centred, head * centred - grad * total(head * result)]
+
+
+@with_headroom
+def _scaled_distances(rows: Array, scale: float) -> Array:
+    """Scaling comes last, so that it neither overflows nor rounds away small differences between large values."""
+    return (rows - rows.max(-1, keepdims=True, initial=-np.inf)) * scale
 
 
 def _shifted(data: Array, axis: int) -> Array:

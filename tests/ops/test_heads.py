@@ -54,9 +54,9 @@ def test_a_pending_label_is_not_taken_for_the_data():
         assert not nd.LinearRegressionOutput(nd.zeros((256, 256)), label).asnumpy().any()
 
 
-def test_cross_entropy_is_capped_for_each_row():
+def test_cross_entropy_holds_for_a_class_that_is_very_unlikely():
     loss = call(nd.softmax_cross_entropy, np.array([[0.0, 0], [0, 100]]), np.array([1.0, 0]))
-    assert_close(loss, np.array([math.log(2e8)]))
+    assert_close(loss, np.array([math.log(2) + 100]))
 
 
 def test_crop():

@@ -102,15 +102,22 @@ void Backward(const GateGradientRow& given) {
     } else if constexpr (kKind == CellKind::kTanh) {
       at.Set(row.input_grad, grad * (1 - at.Get(row.gates) * at.Get(row.gates)));
     } else {
-      at.Set(row.input_grad, at.Get(row.gates) > 0 ? grad : Floats{});
+      const Floats state = at.Get(row.gates);  // If not positive, it is zero or NaN.
+      at.Set(row.input_grad, state > 0 ? grad : state);
     }
   });
 }
 
 float SumRow(const float* values, int64_t count) {
-  Floats sums = {};
-  ForEachVector(count, [&](auto at) __attribute__((always_inline)) { sums += at.Get(values); });
-  return SumLanes(sums);
+  constexpr int64_t kBlock = 64 * kLanes;  // After which a sum moves to float64.
+  double total = 0;
+  for (; count > 0; values += kBlock, count -= kBlock) {
+    Floats sums = {};
+    ForEachVector(count < kBlock ? count : kBlock,
+                  [&](auto at) __attribute__((always_inline)) { sums += at.Get(values); });
+    total += SumLanes(sums);
+  }
+  return total;
 }
 
 }  // namespace

@@ -12,7 +12,8 @@ def affine(data, axis=1):
 
 def batch_norm(data, axis=1, name="BatchNorm", **others):
     moving = [f32(data.shape[axis]), f32(data.shape[axis], low=0.5)]
-    return Case(name, [*affine(data, axis), *moving], constants=(3, 4), axis=axis, accepts=NATIVE, **others)
+    constants = (3, 4) if others.get("training") else ()
+    return Case(name, [*affine(data, axis), *moving], constants=constants, axis=axis, accepts=NATIVE, **others)
 
 
 CASES = [
