@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.headroom import with_headroom
 
 # A "center" box is x, y, width, height.
 BoxFormat: TypeAlias = Literal["corner", "center"]
@@ -18,7 +19,15 @@ def convert(boxes: Array, source: BoxFormat, target: BoxFormat) -> Array:
     if source == target:
         return boxes
     a, b = boxes[..., :2], boxes[..., 2:]
-    return np.concatenate([(a + b) / 2, b - a] if target == "center" else [a - b / 2, a + b / 2], -1)
+    return np.concatenate([a / 2 + b / 2, b - a] if target == "center" else [a - b / 2, a + b / 2], -1)
+
+
+def convert_gradient(grad: Array, source: BoxFormat, target: BoxFormat) -> Array:
+    """Return the gradient of `convert`'s boxes, given that of its result."""
+    if source == target:
+        return grad
+    a, b = grad[..., :2], grad[..., 2:]
+    return np.concatenate([a / 2 - b, a / 2 + b] if target == "center" else [a + b, (b - a) / 2], -1)
 
 
 def encode(boxes: Array, anchors: Array) -> Array:
@@ -36,14 +45,28 @@ def decode(offsets: Array, anchors: Array, anchor_format: BoxFormat = "corner") 
     return convert(boxes, "center", "corner")
 
 
+@with_headroom
 def overlaps(lhs: Array, rhs: Array) -> Array:
     """Return intersection over union for each pair from two lists of boxes. Empty and inverted boxes meet nothing."""
-    left, top, right, bottom = widened(lhs).T[:, :, None]
-    lefts, tops, rights, bottoms = np.ascontiguousarray(widened(rhs).T)
+    left, top, right, bottom = lhs.T[:, :, None]
+    lefts, tops, rights, bottoms = np.ascontiguousarray(rhs.T)
     shared = np.maximum(np.minimum(right, rights) - np.maximum(left, lefts), 0)
     shared *= np.maximum(np.minimum(bottom, bottoms) - np.maximum(top, tops), 0)
     union = (right - left) * (bottom - top) + (rights - lefts) * (bottoms - tops) - shared
     return np.where(shared == 0, 0, shared / union)
+
+
+@with_headroom
+def overlaps_gradient(grad: Array, lhs: Array, rhs: Array) -> Array:
+    """Return the gradient of `lhs` under `overlaps`. Edges that coincide share that of the intersection's."""
+    low, high, lows, highs = lhs[:, None, :2], lhs[:, None, 2:], rhs[:, :2], rhs[:, 2:]
+    sides = np.maximum(np.minimum(high, highs) - np.maximum(low, lows), 0)
+    shared, areas = sides.prod(-1), (high - low).prod(-1) + (highs - lows).prod(-1)
+    scale = np.where(shared == 0, 0, grad / np.square(areas - shared))[..., None]
+    of_sides, of_own = scale * areas[..., None] * sides[..., ::-1], scale * shared[..., None] * (high - low)[..., ::-1]
+    of_low = of_own - of_sides * np.heaviside(low - lows, 0.5)
+    of_high = of_sides * np.heaviside(highs - high, 0.5) - of_own
+    return np.concatenate([of_low, of_high], -1).sum(1)
 
 
 def best_first(scores: Array) -> Array:

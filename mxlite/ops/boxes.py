@@ -5,7 +5,18 @@ import numpy as np
 from mxlite.dispatch import Operator, Spec, operator
 from mxlite.errors import InvalidIndexError, InvalidValueError
 from mxlite.ops.arithmetic import Array, widened
-from mxlite.ops.box_geometry import BoxFormat, best_first, convert, decode, encode, match, overlaps, suppress
+from mxlite.ops.box_geometry import (
+    BoxFormat,
+    best_first,
+    convert,
+    convert_gradient,
+    decode,
+    encode,
+    match,
+    overlaps,
+    overlaps_gradient,
+    suppress,
+)
 from mxlite.ops.checks import check_floating, check_holds_indices, check_rank, check_real, check_shape
 from mxlite.ops.reference_gradient import with_reference_gradient
 
@@ -18,6 +29,7 @@ class BoxNms(Operator):
     A detection is a row of the last axis, with a box at `coord_start`, a score, and a class if `id_index` is set.
     Only the `topk` best that score above `valid_thresh` and are not of class `background_id` take part.
     Classes do not suppress each other unless `force_suppress` is set. A `topk` of 0 returns `data` unchanged.
+    A score of NaN takes part, as the worst.
     """
 
     overlap_thresh: float = 0.5
@@ -53,7 +65,7 @@ class BoxNms(Operator):
     def survivors(self, rows: Array) -> Array:
         """Return the positions of the rows of one list that are output, in their new order."""
         scores, has_classes = rows[:, self.score_index], self.id_index >= 0
-        is_valid = scores > self.valid_thresh
+        is_valid = ~(scores <= self.valid_thresh)
         if has_classes:
             is_valid &= rows[:, self.id_index] != self.background_id
         order = np.flatnonzero(is_valid)
@@ -72,21 +84,20 @@ class BoxNms(Operator):
         return result
 
     def reference_gradient(self, grad: Array, data: Array) -> Array:
-        """As in MXNet, a row's gradient goes back to where the row came from, whatever the boxes' formats."""
         if self.topk == 0:
             return grad
         result = np.zeros_like(data)
         for index in np.ndindex(data.shape[:-2]):
             kept = self.survivors(data[index])
             result[index][kept] = grad[index][: len(kept)]
+        result[..., self._box] = convert_gradient(result[..., self._box], self.in_format, self.out_format)
         return result
 
 
+@with_reference_gradient
 @operator("_contrib_box_iou", inputs=["lhs", "rhs"])
 class BoxIou(Operator):
     """Return the intersection over union of each box of `lhs` with each of `rhs`, with the leading axes of both."""
-
-    has_zero_gradient = True
 
     format: BoxFormat = "corner"
 
@@ -99,6 +110,15 @@ class BoxIou(Operator):
     def reference(self, lhs: Array, rhs: Array) -> Array:
         lists = (convert(boxes.reshape(-1, 4), self.format, "corner") for boxes in (lhs, rhs))
         return overlaps(*lists).reshape(lhs.shape[:-1] + rhs.shape[:-1])
+
+    def reference_gradient(self, grad: Array, lhs: Array, rhs: Array) -> list[Array]:
+        ours, theirs = (convert(boxes.reshape(-1, 4), self.format, "corner") for boxes in (lhs, rhs))
+        grad = grad.reshape(len(ours), len(theirs))
+        of_lhs, of_rhs = overlaps_gradient(grad, ours, theirs), overlaps_gradient(grad.T, theirs, ours)
+        return [
+            convert_gradient(each, self.format, "corner")
+            for each in (of_lhs.reshape(lhs.shape), of_rhs.reshape(rhs.shape))
+        ]
 
 
 @operator("_contrib_bipartite_matching", inputs=["data"])
@@ -121,7 +141,6 @@ class BipartiteMatching(Operator):
     def infer(self, data: Spec) -> list[Spec]:
         check_floating(data)
         check_rank(data, 2)
-        check_holds_indices(data.dtype, max(data.shape[-2:]))
         return [Spec((*data.shape[:-2], count), data.dtype) for count in data.shape[-2:]]
 
     def reference(self, data: Array) -> list[Array]:
@@ -130,17 +149,17 @@ class BipartiteMatching(Operator):
         for index in np.ndindex(data.shape[:-2]) if data.size else ():
             rows, columns = (found[:limit] for found in match(sign * data[index], sign * self.threshold))
             of_row[index][rows], of_column[index][columns] = columns, rows
+        check_holds_indices(data.dtype, max(of_row.max(initial=0), of_column.max(initial=0)) + 1)
         return [of_row, of_column]
 
 
+@with_reference_gradient
 @operator("_contrib_box_encode", inputs=["samples", "matches", "anchors", "refs", "means", "stds"])
 class BoxEncode(Operator):
     """Return the normalised offsets from each anchor to the box of `refs` that `matches` names, and a mask.
 
     Boxes are corners. Both outputs are zero for an anchor whose entry in `samples` is not above 0.5.
     """
-
-    has_zero_gradient = True
 
     def output_names(self) -> list[str]:
         return ["output0", "output1"]
@@ -168,15 +187,32 @@ class BoxEncode(Operator):
         mask[used] = 1
         return [targets, mask]
 
+    def reference_gradient(self, grad: Array, _: Array, samples: Array, matches: Array, *inputs: Array) -> list[Array]:
+        anchors, refs, means, stds = inputs
+        used = np.nonzero(samples > 0.5)
+        chosen = used[0], matches[used].astype(np.intp)
+        offsets, of_offsets = encode(refs[chosen], anchors[used]), grad[used] / stds
+        size, ref_size = (convert(boxes, "corner", "center")[:, 2:] for boxes in (anchors[used], refs[chosen]))
+        of_centre, of_log = of_offsets[:, :2] / size, of_offsets[:, 2:]
+        of_anchors, of_refs = np.zeros_like(anchors), np.zeros_like(refs)
+        of_anchors[used] = -np.concatenate([of_centre, of_centre * offsets[:, :2] + of_log / size], 1)
+        np.add.at(of_refs, chosen, np.concatenate([of_centre, of_log / ref_size], 1))
+        return [
+            np.zeros_like(samples),
+            np.zeros_like(matches),
+            *(convert_gradient(each, "corner", "center") for each in (of_anchors, of_refs)),
+            -of_offsets.sum(0, np.float64),
+            -(of_offsets * (offsets - means) / stds).sum(0, np.float64),
+        ]
 
+
+@with_reference_gradient
 @operator("_contrib_box_decode", inputs=["data", "anchors"])
 class BoxDecode(Operator):
     """Apply offsets of shape (batch, n, 4) to `anchors` of shape (1, n, 4) in `format`, and return corners.
 
     Offsets are first scaled by `std0` to `std3`. A positive `clip` caps the logarithms of the size ratios.
     """
-
-    has_zero_gradient = True
 
     std0: float = 1.0
     std1: float = 1.0
@@ -191,12 +227,23 @@ class BoxDecode(Operator):
         check_shape("anchors", anchors, (1, *data.shape[1:]), f"the images of data {data.shape} share them")
         return data.dense()
 
+    def _offsets(self, data: Array) -> tuple[Array, Array]:
+        """Return the scaled and capped offsets, and their derivative by `data`."""
+        stds = np.array([self.std0, self.std1, self.std2, self.std3], data.dtype)
+        caps = np.array([np.inf] * 2 + [self.clip if self.clip > 0 else np.inf] * 2, data.dtype)
+        offsets = data * stds
+        return np.minimum(offsets, caps), stds * (offsets <= caps)
+
     def reference(self, data: Array, anchors: Array) -> Array:
-        data = widened(data)
-        offsets = data * np.array([self.std0, self.std1, self.std2, self.std3], data.dtype)
-        if self.clip > 0:
-            offsets[..., 2:] = np.minimum(offsets[..., 2:], self.clip)
-        return decode(offsets, anchors, self.format)
+        return decode(self._offsets(widened(data))[0], anchors, self.format)
+
+    def reference_gradient(self, grad: Array, data: Array, anchors: Array) -> list[Array]:
+        (offsets, slopes), size = self._offsets(data), convert(anchors, self.format, "center")[..., 2:]
+        of_centre, of_size = np.split(convert_gradient(grad, "center", "corner"), 2, -1)
+        of_size = of_size * np.exp(offsets[..., 2:])
+        of_anchors = np.concatenate([of_centre, of_centre * offsets[..., :2] + of_size], -1).sum(0, keepdims=True)
+        of_data = np.concatenate([of_centre * size, of_size * size], -1) * slopes
+        return [of_data, convert_gradient(of_anchors, self.format, "center")]
 
 
 def _check_boxes(name: str, boxes: Spec, least: int, most: int | None) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 
 from mxlite.dispatch import Operator, Shape, Spec, operator
 from mxlite.errors import InvalidValueError
-from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.arithmetic import Array
 from mxlite.ops.checks import check_alike, check_at_least
+from mxlite.ops.headroom import with_headroom
 from mxlite.ops.interpolation import check_images
 from mxlite.ops.reference_gradient import with_reference_gradient
 from mxlite.ops.window import Window
@@ -57,9 +58,10 @@ class Correlation(Operator):
         fixed, *moved = (np.s_[..., y : y + height, x : x + width] for y, x in [(margin, margin), *corners])
         return fixed, moved
 
+    @with_headroom
     def reference(self, data1: Array, data2: Array) -> Array:
         patch, positions = self._window(self.kernel_size), self._positions(data1)
-        first, second = patch.pad(widened(data1)), patch.pad(widened(data2))
+        first, second = patch.pad(data1), patch.pad(data2)
         (fixed, regions), costs = self._regions(first), []
         for moved in regions:
             a, b = first[fixed], second[moved]
@@ -76,7 +78,7 @@ class Correlation(Operator):
             tap += grad / (self.kernel_size**2 * data1.shape[1])
         for moved, of_cost in zip(regions, of_costs.swapaxes(0, 1)[:, :, None], strict=True):
             a, b = first[fixed], second[moved]
-            sign = None if self.is_multiply else np.where(a >= b, 1, -1)
+            sign = None if self.is_multiply else np.sign(a - b) + (a == b)
             of_first[fixed] += of_cost * (b if sign is None else sign)
             of_second[moved] += of_cost * (a if sign is None else -sign)
         return [patch.crop(padded, data1.shape[2:]) for padded in (of_first, of_second)]

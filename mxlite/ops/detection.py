@@ -8,7 +8,7 @@ from mxlite.dispatch import Operator, Shape, Spec, operator
 from mxlite.errors import InvalidValueError
 from mxlite.ops.arithmetic import Array, widened
 from mxlite.ops.box_geometry import best_first, convert, decode, encode, match, overlaps, suppress
-from mxlite.ops.checks import check_at_least, check_rank, check_real, check_shape
+from mxlite.ops.checks import check_at_least, check_holds_indices, check_rank, check_real, check_shape
 from mxlite.ops.interpolation import check_images
 
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
@@ -77,19 +77,20 @@ class MultiBoxDetection(Operator):
         return Spec((batch, count, 6), cls_prob.dtype)
 
     def reference(self, cls_prob: Array, loc_pred: Array, anchor: Array) -> Array:
-        cls_prob = widened(cls_prob)
+        dtype, cls_prob = cls_prob.dtype, widened(cls_prob)
         result = np.full((len(cls_prob), anchor.shape[1], 6), -1, cls_prob.dtype)
         for classes, offsets, output in zip(cls_prob[:, 1:], loc_pred, result, strict=True):
-            scores = np.fmax.reduce(classes, 0, initial=-np.inf)
-            found = np.flatnonzero(scores >= max(self.threshold, -1))
+            scores = classes.max(0, initial=-np.inf)
+            found = np.flatnonzero(~(scores < max(self.threshold, -1)))  # NaN is kept, as the worst.
             if not len(found):
                 continue
             rows = output[: len(found)]
-            rows[:, 0], rows[:, 1] = (classes[:, found] == scores[found]).argmax(0), scores[found]
+            rows[:, 0], rows[:, 1] = classes[:, found].argmax(0), scores[found]
             boxes = decode(offsets.reshape(-1, 4)[found] * np.array(self.variances, rows.dtype), anchor[0, found])
             rows[:, 2:] = boxes.clip(0, 1) if self.clip else boxes
             if 0 < self.nms_threshold <= 1:
                 self._suppress(rows)
+        check_holds_indices(dtype, int(result[..., 0].max(initial=0)) + 1)
         return result
 
     def _suppress(self, rows: Array) -> None:
@@ -149,6 +150,7 @@ class MultiBoxTarget(Operator):
             nearest[taken], is_matched[taken] = takers, True
             truth = rows[nearest[is_matched]]
             offsets[image, is_matched] = encode(truth[:, 1:5], anchors[is_matched]) / self.variances
+            offsets[image, np.isnan(closeness)] = np.nan
             mask[image, is_matched] = 1
             classes[image, is_matched] = truth[:, 0] + 1
             classes[image, self._background(is_matched, closeness, widened(cls_pred[image]))] = 0
@@ -206,6 +208,7 @@ class _Proposal(Operator):
         return _around(pixels * float(stride) + (stride - 1) / 2, extents.reshape(-1, 2) - 1)
 
     def reference(self, cls_prob: Array, bbox_pred: Array, im_info: Array) -> Array | list[Array]:
+        check_holds_indices(cls_prob.dtype, len(cls_prob))  # Each image has regions.
         cls_prob, bbox_pred, im_info = map(widened, (cls_prob, bbox_pred, im_info))
         kinds, count, pixels = cls_prob.shape[1] // 2, self.rpn_post_nms_top_n, _pixels(*cls_prob.shape[2:])
         anchors = self._anchors(pixels).astype(cls_prob.dtype)

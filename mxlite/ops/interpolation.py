@@ -98,5 +98,5 @@ def table_images(table: Array, shape: Shape) -> Array:
 
 
 def slope_taps(taps: Taps, moves: Array = True) -> Taps:
-    """Return the derivative of one axis's linear taps by their position, which is zero unless it `moves` them."""
+    """Return the derivative of one axis's linear taps by something that `moves` their position at that rate."""
     return Taps(taps.pixel, np.broadcast_to(np.asarray(moves)[..., None] * np.array([-1, 1]), taps.pixel.shape))

@@ -71,9 +71,11 @@ class _Regions(Operator):
         table, rois, shape = pixel_table(self.planes(data, *extra)), widened(rois), self.pooled_shape(data)
         result = np.zeros((len(rois), *shape), table.dtype)
         for row in np.flatnonzero(self.is_read(rois[:, 0], len(data))):
-            image, box, own = int(rois[row, 0]), rois[row, 1:], (array[row] for array in extra)
-            is_finite = np.isfinite(box).all()
-            result[row] = self.pool(table, image, box, data.shape[2:], *own).reshape(shape) if is_finite else np.nan
+            if np.isfinite(rois[row]).all():
+                image, box, own = int(rois[row, 0]), rois[row, 1:], (array[row] for array in extra)
+                result[row] = self.pool(table, image, box, data.shape[2:], *own).reshape(shape)
+            else:
+                result[row] = np.nan
         return result
 
     def unpool(
@@ -94,7 +96,10 @@ class _Regions(Operator):
             image, box, own = int(rois[row, 0]), rois[row, 1:], (array[row] for array in extra)
             self.unpool(of_table, grad[row], table, image, box, data.shape[2:], *own)
         result[places] = table_images(of_table, places.shape)
-        return result.reshape(data.shape)
+        result = result.reshape(data.shape)
+        for image in rois[self.is_read(rois[:, 0], len(data)) & ~np.isfinite(rois).all(1), 0]:
+            result[... if np.isnan(image) else int(image)] = np.nan  # The region may be anywhere.
+        return result
 
 
 class _Rectangular(_Regions):
@@ -118,7 +123,7 @@ class ROIPooling(_Rectangular):
     """
 
     def is_read(self, images: Array, batch: int) -> Array:
-        return (images > -1) & (images < batch)
+        return ~((images <= -1) | (images >= batch))
 
     def windows(self, box: Array, extents: Shape) -> list[list[slice]]:
         """Return the rows of pixels that each row of bins covers, and likewise the columns."""
@@ -147,9 +152,25 @@ class ROIPooling(_Rectangular):
                 of_table[covered[table[covered].argmax(0)], np.arange(len(grad))] += share
 
 
+class _Aligned(_Rectangular):
+    """Regions whose coordinates are not rounded, and so have a gradient."""
+
+    def box_gradient(self, grad: Array, table: Array, image: int, box: Array, extents: Shape) -> Array:
+        """Return the gradient of one region's coordinates, given that of its bins with the channels last."""
+        raise NotImplementedError
+
+    def reference_gradient(self, grad: Array, data: Array, rois: Array, *extra: Array) -> Array:
+        table, of_rois = pixel_table(self.planes(data)), np.zeros_like(rois)
+        of_rois[self.is_read(rois[:, 0], len(data)), 1:] = np.nan
+        for row in self.differentiated(rois, len(data)):
+            of_bins = np.moveaxis(grad[row], 0, -1)
+            of_rois[row, 1:] = self.box_gradient(of_bins, table, int(rois[row, 0]), rois[row, 1:], data.shape[2:])
+        return [super().reference_gradient(grad, data, rois), of_rois]
+
+
 @with_reference_gradient
 @operator("_contrib_ROIAlign", inputs=["data", "rois"])
-class ROIAlign(_Rectangular):
+class ROIAlign(_Aligned):
     """Average bilinear samples in each of `pooled_size` bins of each region, a row of image index and corners.
 
     A bin has `sample_ratio` samples along each axis, by default one for each pixel, and a region at most 65,536.
@@ -172,23 +193,32 @@ class ROIAlign(_Rectangular):
     def planes(self, data: Array, *extra: Array) -> Array:
         return _by_position(data, math.prod(self.pooled_size)) if self.position_sensitive else data
 
-    def taps(self, image: int, box: Array, extents: Shape, *own: Array) -> Taps:
+    def taps(self, image: int, box: Array, extents: Shape, *own: Array, slope: int | None = None) -> Taps:
+        """With `slope`, return the taps' derivative by that coordinate of `box`."""
         first, last = _corners(box * self.spatial_scale - (0.5 if self.aligned else 0))
-        sizes = np.maximum(last - first, 0 if self.aligned else 1)
-        axes = []
-        for start, size, bins, extent in zip(first, sizes, self.pooled_size, extents, strict=True):
-            position = start + _samples(size, bins, self.sample_ratio)
-            axes.append(
-                _mean_taps(clamped_taps(position, extent, _misses(position, extent)), extent, position.shape[-1])
-            )
+        least, axes = 0 if self.aligned else 1, []
+        for axis, (start, span, bins, extent) in enumerate(
+            zip(first, last - first, self.pooled_size, extents, strict=True)
+        ):
+            offsets = _samples(np.maximum(span, least), bins, self.sample_ratio)
+            position = start + offsets
+            taps = clamped_taps(position, extent, _misses(position, extent))
+            if slope is not None and slope % 2 != axis:  # x comes before y.
+                share = offsets / span if span > least else 0  # Of the last corner in a position.
+                taps = slope_taps(taps, _is_inside(position, extent) * (share if slope > 1 else 1 - share))
+            axes.append(_mean_taps(taps, extent, position.shape[-1]))
         count = math.prod(self.pooled_size)
         plane = image * count + np.arange(count).reshape(self.pooled_size) if self.position_sensitive else image
         return image_taps(_as_rows(axes[0]), axes[1], extents, plane)
 
+    def box_gradient(self, grad: Array, table: Array, image: int, box: Array, extents: Shape) -> Array:
+        slopes = (gather(table, self.taps(image, box, extents, slope=slope)) for slope in range(4))
+        return [(each * grad).sum() * self.spatial_scale for each in slopes]
+
 
 @with_reference_gradient
 @operator("_contrib_RROIAlign", inputs=["data", "rois"])
-class RROIAlign(_Rectangular):
+class RROIAlign(_Aligned):
     """Apply `ROIAlign` to rotated regions: rows of image index, centre x and y, width, height and degrees.
 
     A region may have at most 2**20 samples.
@@ -198,7 +228,8 @@ class RROIAlign(_Rectangular):
 
     sampling_ratio: int = -1
 
-    def taps(self, image: int, box: Array, extents: Shape, *own: Array) -> Taps:
+    def _grid(self, box: Array) -> tuple[Array, Array, tuple[Array, Array]]:
+        """Return the samples' offsets down and across the region, and their y and x. The bins' axes come first."""
         (x, y, width, height), angle = box[:4] * self.spatial_scale, np.radians(box[4])
         sizes = np.maximum([height, width], 1)
         down, across = (
@@ -207,10 +238,31 @@ class RROIAlign(_Rectangular):
         )
         _check_samples(down.size * across.size, _MOST_ROTATED_SAMPLES)
         down, across, cos, sin = down[:, None, :, None], across[:, None, :], np.cos(angle), np.sin(angle)
-        positions = (down * cos - across * sin + y, across * cos + down * sin + x)
+        return down, across, (down * cos - across * sin + y, across * cos + down * sin + x)
+
+    def _mean_over_bins(self, image: int, positions: tuple[Array, Array], extents: Shape, *moves: Array) -> Taps:
+        """Given how y and x move, return the derivative of the taps."""
         rows, columns = (clamped_taps(at, n, _misses(at, n)) for at, n in zip(positions, extents, strict=True))
-        pixel, weight = (part.reshape(*self.pooled_size, -1) for part in image_taps(rows, columns, extents, image))
-        return Taps(pixel, weight / (down.shape[2] * across.shape[2]))
+        pixel, weight = image_taps(rows, columns, extents, image)
+        if moves:
+            down, across = (_is_inside(at, n) * move for at, n, move in zip(positions, extents, moves, strict=True))
+            weight = image_taps(slope_taps(rows, down), columns, extents, image).weight
+            weight = weight + image_taps(rows, slope_taps(columns, across), extents, image).weight
+        weight = weight / math.prod(positions[0].shape[2:])
+        return Taps(pixel.reshape(*self.pooled_size, -1), weight.reshape(*self.pooled_size, -1))
+
+    def taps(self, image: int, box: Array, extents: Shape, *own: Array) -> Taps:
+        return self._mean_over_bins(image, self._grid(box)[2], extents)
+
+    def box_gradient(self, grad: Array, table: Array, image: int, box: Array, extents: Shape) -> Array:
+        (down, across, positions), scale = self._grid(box), self.spatial_scale
+        cos, sin = np.cos(np.radians(box[4])), np.sin(np.radians(box[4]))
+        wider, taller = (
+            offsets / size if size * scale > 1 else 0 for offsets, size in ((across, box[2]), (down, box[3]))
+        )
+        turned = np.radians(-down * sin - across * cos), np.radians(down * cos - across * sin)
+        moves = (0, scale), (scale, 0), (-wider * sin, wider * cos), (taller * cos, taller * sin), turned
+        return [(gather(table, self._mean_over_bins(image, positions, extents, *move)) * grad).sum() for move in moves]
 
 
 class _PositionSensitive(_Regions):
@@ -321,7 +373,7 @@ class DeformablePSROIPooling(_PositionSensitive):
             is_outside = (position < -0.5) | (position > extent - 0.5)
             taps = clamped_taps(position, extent, is_outside)
             if axis == slope_axis:
-                taps = slope_taps(taps, (position > 0) & (position < extent - 1))
+                taps = slope_taps(taps, _is_inside(position, extent))
             axes.append(_mean_taps(taps, extent, np.maximum((~is_outside).sum(-1, keepdims=True), 1)))
         classes = shifts.shape[1]
         plane = _plane(image * classes + np.arange(classes)[:, None, None], bins, self.group_size)
@@ -387,6 +439,10 @@ def _samples(size: Array, bins: int, ratio: int) -> Array:
 
 def _misses(position: Array, extent: int) -> Array:
     return (position < -1) | (position > extent)
+
+
+def _is_inside(position: Array, extent: int) -> Array:
+    return (position > 0) & (position < extent - 1)
 
 
 def _mean_taps(samples: Taps, extent: int, count: Array) -> Taps:

@@ -127,15 +127,17 @@ class AdaptiveAvgPooling2D(Operator):
 
     def reference(self, data: Array) -> Array:
         rows, columns = map(self.windows, data.shape[2:], self._extents())
-        data = np.stack([widened(data[:, :, window]).mean(2) for window in rows], 2)
+        data = np.stack([data[:, :, window].mean(2, np.float64) for window in rows], 2)
         return np.stack([data[..., window].mean(3) for window in columns], 3)
 
     def reference_gradient(self, grad: Array, data: Array) -> Array:
-        matrices = [np.zeros((new, old), grad.dtype) for old, new in zip(data.shape[2:], grad.shape[2:], strict=True)]
-        for matrix in matrices:
-            for row, window in zip(matrix, self.windows(*matrix.shape[::-1]), strict=True):
-                row[window] = 1 / (window.stop - window.start)
-        return matrices[0].T @ grad @ matrices[1]
+        for axis in (3, 2):
+            outputs = np.moveaxis(grad, axis, 0)
+            spread = np.zeros((data.shape[axis], *outputs.shape[1:]), grad.dtype)
+            for share, window in zip(outputs, self.windows(len(spread), len(outputs)), strict=True):
+                spread[window] += share / (window.stop - window.start)
+            grad = np.moveaxis(spread, 0, axis)
+        return grad
 
 
 @with_reference_gradient

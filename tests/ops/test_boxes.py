@@ -41,10 +41,10 @@ def test_nms_is_the_greedy_rule(seed):
     assert_close(result, np.concatenate([rows[kept], np.full((count - len(kept), 6), -1)]))
 
 
-def test_nms_converts_boxes_left_of_the_image_and_drops_nan_scores_and_background():
+def test_nms_converts_boxes_left_of_the_image_drops_background_and_puts_nan_scores_last():
     rows = array([[1, np.nan, 0, 0, 1, 1], [0, 0.9, 0, 0, 1, 1], [1, 0.5, -2, 0, 2, 2]])
     result = call(contrib.box_nms, rows, id_index=0, background_id=0, out_format="center")
-    assert result.tolist() == [[1, 0.5, 0, 1, 4, 2], [-1] * 6, [-1] * 6]
+    np.testing.assert_array_equal(result, [[1, 0.5, 0, 1, 4, 2], [1, np.nan, 0.5, 0.5, 1, 1], [-1] * 6])
 
 
 @few

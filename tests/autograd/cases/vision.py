@@ -8,6 +8,7 @@ IMAGE, PICTURE = f32(2, 4, 5, 6), f32(4, 5, 3)
 # Image indices are 0 or 1, and the scales take some corners outside the image.
 ROIS = f32(6, 5, low=0, high=2)
 Regions = functools.partial(Case, constants=[1], spatial_scale=3)
+BOXES = f32(2, 3, 4, low=(0, 0, 2, 2), high=(1, 1, 4, 4))
 GROUPS = {"output_dim": 2, "pooled_size": 3, "group_size": 2}
 FILTERS = {"kernel": (2, 2), "num_filter": 4}
 GROUPED = {"num_group": 2, "num_deformable_group": 2, "stride": (2, 1), "pad": (1, 0), "dilate": (1, 2), **FILTERS}
@@ -76,6 +77,16 @@ CASES = [
         )
         for topk in (-1, 0, 4)
     ),
+    *(
+        Case("_contrib_box_nms", [f32(2, 9, 6, low=0)], overlap_thresh=0.2, in_format=source, out_format=target)
+        for source, target in (("center", "corner"), ("corner", "center"))
+    ),
+    Case("_contrib_box_iou", [f32(2, 3, 4, low=0.5), f32(5, 4, low=0.5)], format="center"),
+    *(
+        Case("_contrib_box_decode", [f32(2, 3, 4), f32(1, 3, 4)], std0=0.5, std3=2, clip=0.7, format=form)
+        for form in ("center", "corner")
+    ),
+    Case("_contrib_box_encode", [*[f32(2, 3, low=0, whole=True)] * 2, BOXES, BOXES, f32(4), f32(4, low=0.5)]),
     # Its result is float32, whose rounding would swamp the differences.
     Case("_image_to_tensor", [PICTURE], surrogate=lambda x: x.transpose(2, 0, 1) / 255),
     Case("_image_normalize", [f32(2, 3, 4, 5)], mean=1, std=(2, 3, 4)),
