@@ -1,15 +1,12 @@
 // Shares the weights of an optimizer's update among threads.
 #include "loops/update.h"
 
-#include "loops/gemm/support.h"
 #include "loops/update_loops.h"
 #include "mxlite/parallel.h"
+#include "mxlite/rounding.h"
 
 namespace mxlite::loops {
 namespace {
-
-// Shares are whole blocks, which are whole vectors, so no result depends on the thread count.
-constexpr int64_t kBlock = 64;
 
 class UpdatePlan final : public Plan {
  public:
@@ -19,10 +16,9 @@ class UpdatePlan final : public Plan {
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    ParallelRanges(DivideUp(size_, kBlock), threads_, [&](int64_t begin, int64_t end, int) {
-      const SubnormalsAsZero mode;  // The momentum of a weight with no gradient decays that far.
-      loop_(context.arguments, inputs.data(), outputs.data(), begin * kBlock,
-            std::min(end * kBlock, size_));
+    ParallelRanges(DivideUp(size_, kUpdateBlock), threads_, [&](int64_t begin, int64_t end, int) {
+      loop_(context.arguments, inputs.data(), outputs.data(), begin * kUpdateBlock,
+            std::min(end * kUpdateBlock, size_));
     });
   }
 

@@ -9,6 +9,10 @@
 
 namespace mxlite::loops {
 
+// A loop chooses its precision for this many weights at a time. Threads take whole blocks, so no
+// result depends on their number.
+inline constexpr int64_t kUpdateBlock = 256;
+
 // Updates elements `begin` to `end`. `from` has the weight, the gradient and the states, and `to`
 // the weight and the states. Any of `to` may be the very memory of any of `from`.
 using UpdateLoop = void (*)(const Scalar* arguments, const void* const* from, void* const* to,

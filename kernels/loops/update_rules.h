@@ -2,6 +2,7 @@
 //
 // A rule is made from its operator's run-time arguments, in the order of their declaration.
 // `Apply` takes a gradient, and changes the weight and its `kStates` states in place.
+// `kSquares` says whether it squares the gradient, which may call for a wider type.
 // For *.simd.cc files only.
 #pragma once
 
@@ -13,6 +14,10 @@ namespace {
 
 MXLITE_INLINE float Root(float value) { return __builtin_sqrtf(value); }
 MXLITE_INLINE double Root(double value) { return __builtin_sqrt(value); }
+MXLITE_INLINE long double Root(long double value) { return __builtin_sqrtl(value); }
+
+MXLITE_INLINE float Magnitude(float value) { return __builtin_fabsf(value); }
+MXLITE_INLINE double Magnitude(double value) { return __builtin_fabs(value); }
 
 // Limits a magnitude, unless the limit is negative. NaN passes.
 template <class T>
@@ -56,6 +61,7 @@ struct Gradient {
 template <class T>
 struct Sgd {
   static constexpr int kStates = 0;
+  static constexpr bool kSquares = false;
   explicit Sgd(const Scalar* given) : lr(given[0].real), gradient(given + 1) {}
 
   MXLITE_INLINE void Apply(T grad, T& weight) const {
@@ -69,6 +75,7 @@ struct Sgd {
 template <class T>
 struct Momentum {
   static constexpr int kStates = 1;
+  static constexpr bool kSquares = false;
   explicit Momentum(const Scalar* given)
       : lr(given[0].real), momentum(given[1].real), gradient(given + 2) {}
 
@@ -95,6 +102,7 @@ struct Nesterov : Momentum<T> {
 template <class T>
 struct Adam {
   static constexpr int kStates = 2;
+  static constexpr bool kSquares = true;
   explicit Adam(const Scalar* given)
       : lr(given[0].real),
         first(given[1]),
@@ -116,8 +124,65 @@ struct Adam {
 };
 
 template <class T>
+struct Adamax {
+  static constexpr int kStates = 2;
+  static constexpr bool kSquares = false;
+  explicit Adamax(const Scalar* given)
+      : lr(given[0].real), first(given[1]), decay(given[2].real), gradient(given + 3) {}
+
+  MXLITE_INLINE void Apply(T grad, T& weight, T& mean, T& peak) const {
+    grad = gradient.DecayedThenClipped(grad, weight);
+    mean = first(mean, grad);
+    peak *= decay;
+    peak = (peak > Magnitude(grad)) | (peak != peak) ? peak : Magnitude(grad);
+    weight -= lr * (mean / (peak == 0 ? 1 : peak));
+  }
+
+  T lr;
+  Average<T> first;
+  T decay;
+  Gradient<T> gradient;
+};
+
+template <class T>
+struct Nadam : Adam<T> {
+  explicit Nadam(const Scalar* given)
+      : Adam<T>(given), grad_share(given[7].real), mean_share(given[8].real) {}
+
+  MXLITE_INLINE void Apply(T grad, T& weight, T& mean, T& var) const {
+    grad = this->gradient.DecayedThenClipped(grad, weight);
+    mean = this->first(mean, grad);
+    var = this->second(var, grad * grad);
+    weight -= this->lr * (grad_share * grad + mean_share * mean) / (Root(var) + this->epsilon);
+  }
+
+  T grad_share, mean_share;
+};
+
+template <class T>
+struct AdaDelta {
+  static constexpr int kStates = 2;
+  static constexpr bool kSquares = true;
+  explicit AdaDelta(const Scalar* given)
+      : average(given[0]), epsilon(given[1].real), gradient(given + 2) {}
+
+  MXLITE_INLINE void Apply(T grad, T& weight, T& squared_grads, T& squared_steps) const {
+    grad = gradient.Clipped(grad);
+    squared_grads = average(squared_grads, grad * grad);
+    const T step = grad / Root(squared_grads + epsilon) * Root(squared_steps + epsilon);
+    squared_steps = average(squared_steps, step * step);
+    weight -= step + gradient.wd * weight;
+  }
+
+  Average<T> average;
+  T epsilon;
+  Gradient<T> gradient;
+};
+
+template <class T>
 struct RmsProp {
   static constexpr int kStates = 1;
+  static constexpr bool kSquares = true;
   explicit RmsProp(const Scalar* given)
       : lr(given[0].real),
         average(given[1]),
@@ -141,6 +206,7 @@ struct RmsProp {
 template <class T>
 struct CenteredRmsProp {
   static constexpr int kStates = 3;
+  static constexpr bool kSquares = true;
   explicit CenteredRmsProp(const Scalar* given)
       : lr(given[0].real),
         average(given[1]),
@@ -168,6 +234,7 @@ struct CenteredRmsProp {
 template <class T>
 struct AdaGrad {
   static constexpr int kStates = 1;
+  static constexpr bool kSquares = true;
   explicit AdaGrad(const Scalar* given)
       : lr(given[0].real), epsilon(given[1].real), gradient(given + 2) {}
 
@@ -184,6 +251,7 @@ struct AdaGrad {
 template <class T>
 struct Ftrl {
   static constexpr int kStates = 2;
+  static constexpr bool kSquares = true;
   explicit Ftrl(const Scalar* given)
       : per_lr(1 / given[0].real), l1(given[1].real), beta(given[2].real), gradient(given + 3) {}
 

@@ -1,6 +1,7 @@
 """The update steps of optimizers.
 
 Each returns the new weight, so `out=weight` updates it in place, and each changes its states in place.
+The states of a float16 weight may be float32.
 A negative limit, such as `clip_gradient`, stands for none. `lazy_update` concerns row_sparse gradients only.
 The order of the attributes is also that in which kernels/loops/update_rules.h reads them.
 """
@@ -13,9 +14,10 @@ import numpy as np
 from mxlite.dispatch import Argument, Operator, Spec, operator
 from mxlite.dispatch.sparse import Parts
 from mxlite.errors import InvalidTypeError
-from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.arithmetic import Array
 from mxlite.ops.checks import check_alike, check_floating, check_shape
 from mxlite.ops.family import define
+from mxlite.ops.headroom import with_headroom
 
 # These hold one value, and the others one for each weight.
 _SINGLE_VALUES = ("rescale_grad", "r1", "r2")
@@ -45,10 +47,14 @@ class Update(Operator):
         for name in _SINGLE_VALUES:
             if name in arrays:
                 check_shape(name, arrays.pop(name), (1,), "it is one number")
-        return [check_alike(arrays)] * (1 + len(self.mutates))
+        weight, states = arrays["weight"], {name: arrays[name] for name in self.mutates}
+        if weight.dtype == np.float16:
+            arrays |= {name: Spec(state.shape, weight.dtype) for name, state in states.items() if state.dtype == "f4"}
+        return [check_alike(arrays), *states.values()]
 
+    @with_headroom
     def reference(self, *inputs: Array) -> Sequence[Array]:
-        return self.step(*map(widened, inputs))
+        return self.step(*inputs)
 
 
 class LazyUpdate(Update):
@@ -184,6 +190,61 @@ class Adam(_WithMoments, LazyUpdate):
         grad = _clip(self.rescale_grad * grad + self.wd * weight, self.clip_gradient)
         descent, mean, var = self._descent_and_moments(grad, mean, var)
         return [weight - descent, mean, var]
+
+
+@operator("_nadam_update", inputs=["weight", "grad", "mean", "var"])
+class Nadam(_WithMoments):
+    """Apply `adam_update`, but step along `grad_share * gradient + mean_share * mean` in place of `mean`."""
+
+    rescale_grad: Argument = 1
+    clip_gradient: Argument = -1
+    grad_share: Argument
+    mean_share: Argument
+
+    def step(self, weight: Array, grad: Array, mean: Array, var: Array) -> list[Array]:
+        grad = _clip(self.rescale_grad * grad + self.wd * weight, self.clip_gradient)
+        mean, var = _average(mean, grad, self.beta1), _average(var, grad * grad, self.beta2)
+        direction = self.grad_share * grad + self.mean_share * mean
+        return [weight - self.lr * direction / (np.sqrt(var) + self.epsilon), mean, var]
+
+
+@operator("_adamax_update", inputs=["weight", "grad", "mean", "peak"])
+class Adamax(Update):
+    """Apply `adam_update`, but divide by `peak`, a maximum of the gradient's magnitude that decays by `beta2`."""
+
+    mutates = ("mean", "peak")
+
+    lr: Argument
+    beta1: Argument = 0.9
+    beta2: Argument = 0.999
+    wd: Argument = 0
+    rescale_grad: Argument = 1
+    clip_gradient: Argument = -1
+
+    def step(self, weight: Array, grad: Array, mean: Array, peak: Array) -> list[Array]:
+        grad = _clip(self.rescale_grad * grad + self.wd * weight, self.clip_gradient)
+        mean, peak = _average(mean, grad, self.beta1), np.maximum(self.beta2 * peak, np.abs(grad))
+        # An element that has had no gradient yet stays as it is, and does not become 0 / 0.
+        return [weight - self.lr * (mean / (peak + (peak == 0))), mean, peak]
+
+
+@operator("_adadelta_update", inputs=["weight", "grad", "squared_grads", "squared_steps"])
+class AdaDelta(Update):
+    """Step by the gradient times the root of the ratio of the two averages of squares, and by `wd * weight`."""
+
+    mutates = ("squared_grads", "squared_steps")
+
+    rho: Argument = 0.9
+    epsilon: Argument = 1e-5
+    wd: Argument = 0
+    rescale_grad: Argument = 1
+    clip_gradient: Argument = -1
+
+    def step(self, weight: Array, grad: Array, squared_grads: Array, squared_steps: Array) -> list[Array]:
+        grad = _clip(self.rescale_grad * grad, self.clip_gradient)
+        squared_grads = _average(squared_grads, grad * grad, self.rho)
+        step = grad / np.sqrt(squared_grads + self.epsilon) * np.sqrt(squared_steps + self.epsilon)
+        return [weight - (step + self.wd * weight), squared_grads, _average(squared_steps, step * step, self.rho)]
 
 
 @operator("_adamw_update", inputs=["weight", "grad", "mean", "var", "rescale_grad"])

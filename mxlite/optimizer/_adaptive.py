@@ -5,12 +5,8 @@ from typing import Any
 
 from mxlite.dispatch import calls
 from mxlite.nd import NDArray
+from mxlite.ops.headroom import at_least_float32, updated_in_float32
 from mxlite.optimizer._base import Index, Optimizer, register, zeros_like
-
-
-def _average_into(average: NDArray, values: NDArray, decay: float) -> None:
-    average *= decay
-    average += (1 - decay) * values
 
 
 class _Adaptive(Optimizer):
@@ -56,12 +52,8 @@ class Adamax(_Adaptive):
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared, t = self._begin_update(index), self._index_update_count[index]
-        grad = self._clip(self.rescale_grad * grad + shared["wd"] * weight)
-        mean, peak = state
-        _average_into(mean, grad, self.beta1)
-        calls.broadcast_maximum(self.beta2 * peak, abs(grad), out=peak)
-        # An element that has had no gradient yet stays as it is, and does not become 0 / 0.
-        weight -= shared["lr"] / (1 - self.beta1**t) * mean / (peak + (peak == 0))
+        shared["lr"] /= 1 - self.beta1**t
+        calls._adamax_update(weight, grad, *state, out=(weight, *state), beta1=self.beta1, beta2=self.beta2, **shared)
 
 
 @register
@@ -85,14 +77,12 @@ class Nadam(_Adaptive):
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared, t = self._begin_update(index), self._index_update_count[index]
-        grad = self._clip(self.rescale_grad * grad + shared["wd"] * weight)
-        mean, var = state
-        _average_into(mean, grad, self.beta1)
-        _average_into(var, grad * grad, self.beta2)
         now, ahead = (self.beta1 * (1 - 0.96 ** (step * self.schedule_decay) / 2) for step in (t, t + 1))
         self.m_schedule *= now
-        direction = (1 - now) / (1 - self.m_schedule) * grad + ahead / (1 - self.m_schedule * ahead) * mean
-        weight -= shared["lr"] * direction / (calls.sqrt(var / (1 - self.beta2**t)) + self.epsilon)
+        correction = math.sqrt(1 - self.beta2**t)
+        shared.update(lr=shared["lr"] * correction, epsilon=self.epsilon * correction)
+        shared.update(grad_share=(1 - now) / (1 - self.m_schedule), mean_share=ahead / (1 - self.m_schedule * ahead))
+        calls._nadam_update(weight, grad, *state, out=(weight, *state), beta1=self.beta1, beta2=self.beta2, **shared)
 
 
 @register
@@ -120,13 +110,9 @@ class AdaDelta(_Adaptive):
         self.rho, self.epsilon = rho, epsilon
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        self._update_count(index)
-        grad = self._clip(self.rescale_grad * grad)
-        squared_grads, squared_steps = state
-        _average_into(squared_grads, grad * grad, self.rho)
-        step = calls.sqrt((squared_steps + self.epsilon) / (squared_grads + self.epsilon)) * grad
-        _average_into(squared_steps, step * step, self.rho)
-        calls.sgd_update(weight, step, out=weight, lr=1, wd=self._get_wd(index))
+        shared = self._begin_update(index)
+        del shared["lr"]
+        calls._adadelta_update(weight, grad, *state, out=(weight, *state), rho=self.rho, epsilon=self.epsilon, **shared)
 
 
 @register
@@ -214,8 +200,9 @@ class LAMB(_Adaptive):
         shared, t = self._begin_update(index), self._index_update_count[index]
         lr = shared.pop("lr")
         shared.update(beta1=self.beta1, beta2=self.beta2, epsilon=self.epsilon, bias_correction=self.bias_correction)
-        direction = zeros_like(weight)
-        calls.lamb_update_phase1(weight, grad, *state, out=(direction, *state), t=t, **shared)
         bounds = {"lower_bound": self.lower_bound or -1, "upper_bound": self.upper_bound or -1}
-        norms = calls.norm(weight), calls.norm(direction)
-        calls.lamb_update_phase2(weight, direction, *norms, out=weight, lr=lr, **bounds)
+        with updated_in_float32(weight, *state) as (weight, *state):
+            direction = zeros_like(weight)
+            calls.lamb_update_phase1(weight, at_least_float32(grad), *state, out=(direction, *state), t=t, **shared)
+            norms = calls.norm(weight), calls.norm(direction)
+            calls.lamb_update_phase2(weight, direction, *norms, out=weight, lr=lr, **bounds)

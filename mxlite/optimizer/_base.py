@@ -16,8 +16,9 @@ Index: TypeAlias = int | str
 
 
 def zeros_like(weight: NDArray, is_lazy: bool = False) -> NDArray:
-    """Return a new state. A lazy update needs it in the weight's storage type."""
-    return nd.zeros(weight.shape, dtype=weight.dtype, stype=weight.stype if is_lazy else None)
+    """Return a new state, in at least float32. A lazy update needs it in the weight's storage type."""
+    dtype = np.float32 if weight.dtype == np.float16 else weight.dtype
+    return nd.zeros(weight.shape, dtype=dtype, stype=weight.stype if is_lazy else None)
 
 
 class Optimizer:
@@ -25,8 +26,8 @@ class Optimizer:
 
     Gradients are multiplied by `rescale_grad`, and their magnitude is limited to `clip_gradient`. The rate and the
     weight decay `wd` have a multiplier for each weight: that of its Parameter in `param_dict`, or else one from
-    `set_lr_mult` and `set_wd_mult`, by index or by its name in `param_idx2name`. With `multi_precision`, a float16
-    weight is updated through a float32 copy.
+    `set_lr_mult` and `set_wd_mult`, by index or by its name in `param_idx2name`. The states and arithmetic for a
+    float16 weight are float32. With `multi_precision` it also has a float32 copy, in which small updates add up.
     """
 
     opt_registry: ClassVar[dict[str, type["Optimizer"]]]
@@ -167,10 +168,6 @@ class Optimizer:
             "rescale_grad": self.rescale_grad,
             "clip_gradient": self.clip_gradient or -1,
         }
-
-    def _clip(self, grad: NDArray) -> NDArray:
-        limit = self.clip_gradient or -1
-        return grad.clip(-limit, limit) if limit > 0 else grad
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "param_dict": {}}  # A copy or a pickle should not take the model along.

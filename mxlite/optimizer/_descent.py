@@ -10,6 +10,7 @@ from mxlite.dispatch import calls
 from mxlite.errors import InvalidValueError
 from mxlite.nd import NDArray
 from mxlite.ops.generator import generator
+from mxlite.ops.headroom import at_least_float32, updated_in_float32
 from mxlite.optimizer._base import Index, Optimizer, register, zeros_like
 
 
@@ -104,8 +105,9 @@ class SGLD(Optimizer):
         noise = stream.normal(0, math.sqrt(shared["lr"]), weight.shape)
         self._seed = int(stream.integers(2**63))
         shared["lr"] /= 2
-        calls.sgd_update(weight, grad, out=weight, lazy_update=False, **shared)
-        weight += nd.array(noise, dtype=weight.dtype)
+        with updated_in_float32(weight) as (weight,):
+            calls.sgd_update(weight, at_least_float32(grad), out=weight, lazy_update=False, **shared)
+            weight += nd.array(noise, dtype=weight.dtype)
 
 
 @register
@@ -116,5 +118,6 @@ class Test(Optimizer):
         return zeros_like(weight)
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        weight += self.rescale_grad * grad
+        with updated_in_float32(weight) as (wide,):
+            wide += self.rescale_grad * at_least_float32(grad)
         weight.copyto(state)

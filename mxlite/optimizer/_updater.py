@@ -10,6 +10,7 @@ from mxlite.config import Override
 from mxlite.errors import FileError, InvalidTypeError
 from mxlite.lr_scheduler import LRScheduler
 from mxlite.nd import NDArray
+from mxlite.ops.headroom import at_least_float32
 from mxlite.optimizer import _format
 from mxlite.optimizer._base import Index, Optimizer
 
@@ -132,6 +133,8 @@ class Updater:
                 _restore(scheduler, attributes)
         _restore(optimizer, saved["settings"] | saved["progress"])
         self.states, self._forms = saved["states"], saved["weights"]
+        if is_built_in(optimizer.create_state):  # A file may hold them in float16, where squares underflow.
+            self.states = {index: _widened(state) for index, state in self.states.items()}
         self.names = [self.names[position] for position in order]
 
     def save(self, fname: PathLike, dump_optimizer: bool = False) -> None:
@@ -164,6 +167,12 @@ class Updater:
                 yield f"they have a weight {index!r}, which is not among the {len(weights)} here"
             if known.get(index, form) != form:
                 yield f"their weight {index!r} is {form}, but here it is {known[index]}"
+
+
+def _widened(state: Any) -> Any:
+    if isinstance(state, tuple):
+        return tuple(map(_widened, state))
+    return at_least_float32(state) if isinstance(state, NDArray) else state
 
 
 def _form(weight: NDArray) -> str:

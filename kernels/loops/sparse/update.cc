@@ -1,9 +1,9 @@
 // Applies the dense update loops to the rows that a row_sparse gradient stores.
 #include <array>
 
-#include "loops/gemm/support.h"
 #include "loops/sparse/support.h"
 #include "loops/update_loops.h"
+#include "mxlite/rounding.h"
 
 namespace mxlite::loops {
 namespace {
@@ -83,7 +83,6 @@ class SparseUpdatePlan final : public Plan {
     const int64_t count = tables.grad.count(), reach = std::min(row_bytes_, kMostPrefetchedBytes);
     const int threads = ThreadsFor(count * count_ * (256 + row_bytes_), kBytesPerThread, threads_);
     ParallelRanges(count, threads, [&](int64_t begin, int64_t end, int) {
-      const SubnormalsAsZero mode;
       for (int64_t entry = begin; entry < end; ++entry) {
         const int64_t ahead = tables.grad.indices()[std::min(entry + kRowsAhead, end - 1)];
         for (int array = 0; array < count_; ++array) {
@@ -122,7 +121,6 @@ class SparseUpdatePlan final : public Plan {
     const int64_t block_rows = DivideUp(8 * kPieceBytes, row_bytes_);
     const int threads = ThreadsFor(shape_.rows * row_bytes_ * count_, kBytesPerThread, threads_);
     ParallelTasks(DivideUp(shape_.rows, block_rows), threads, [&](int64_t block, int) {
-      const SubnormalsAsZero mode;
       int64_t row = block * block_rows;
       const int64_t end = std::min(row + block_rows, shape_.rows);
       int64_t entry = std::lower_bound(indices, indices + count, row) - indices;
