@@ -51,7 +51,8 @@ def _merged(keys: Values, data: Values) -> tuple[Values, Values]:
     order = np.argsort(keys, kind="stable")
     keys = keys[order]
     firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    return keys[firsts], np.add.reduceat(data[order], firsts, dtype=data.dtype)
+    wide = np.float64 if data.dtype.kind == "f" else data.dtype
+    return keys[firsts], np.add.reduceat(data[order], firsts, dtype=wide).astype(data.dtype)
 
 
 def row_sparse(shape: Shape, data: Values, indices: Values) -> Parts:

@@ -125,10 +125,10 @@ class SquareSumBackward(_SquareSum):
         return np.broadcast_to(head.reshape(kept), data.shape)
 
     def reference(self, head: Array, data: Array) -> Array:
-        return 2 * data * self._spread(head, data)
+        return data * self._spread(head, data) * 2
 
     def sparse_reference(self, head: Parts | Array, data: Parts) -> Parts:
-        return data.with_data(2 * data.data * self._spread(dense(head), data)[data.places])
+        return data.with_data(data.data * self._spread(dense(head), data)[data.places] * 2)
 
     def gradient_head(self, grad: NDArray, data: NDArray) -> NDArray:
         return calls.sum(2 * grad * data, **vars(self))

@@ -6,7 +6,8 @@ import numpy as np
 
 from mxlite.dispatch import Shape
 from mxlite.dispatch.sparse import Parts
-from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.headroom import precise
 
 _TERMS_AT_ONCE = 1 << 22  # Bounds the memory of the products that wait to be summed.
 
@@ -22,7 +23,8 @@ def find_rows(table: Parts, rows: Array) -> tuple[Array, Array]:
 def csr_times(matrix: Parts, is_transposed: bool, other: Parts | Array, shape: Shape) -> Parts:
     """Return the product, of `shape`, with a dense or row_sparse array. It stores each row that has a term."""
     targets, sources = (matrix.indices, matrix.rows) if is_transposed else (matrix.rows, matrix.indices)
-    factors, width = widened(matrix.data), math.prod(shape[1:])
+    factors = precise(matrix.data) if matrix.data.dtype.kind == "f" else matrix.data
+    width = math.prod(shape[1:])
     if isinstance(other, Parts):
         is_stored, sources = find_rows(other, sources)
         targets, factors, other = targets[is_stored], factors[is_stored], other.data

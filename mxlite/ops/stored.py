@@ -24,6 +24,7 @@ class OfStored(Operator):
         return data.stype if data.stype != "default" and self.keeps_zero(data) else None
 
     def sparse_reference(self, data: Parts) -> Parts:
+        data = stored_as_needed(data, self.reference(np.zeros(1, data.data.dtype)))
         return data.with_data(self.reference(data.data))
 
 
@@ -53,6 +54,15 @@ def dense(array: Parts | Array) -> Array:
     return array.dense() if isinstance(array, Parts) else array
 
 
+def stored_as_needed(array: Parts, of_zero: Array) -> Parts:
+    """Return `array`, but storing every element if what a function makes `of_zero` is not all zero, as in 0 / 0."""
+    if not np.any(of_zero):
+        return array
+    values = array.dense()
+    values = values.ravel() if array.stype == "csr" else values
+    return Parts.at(array.stype, array.shape, np.arange(len(values)), values)
+
+
 def common_stype(arrays: Sequence[Spec]) -> str:
     """Return the storage type that all have, or 'default' if they differ."""
     return arrays[0].stype if len({array.stype for array in arrays}) == 1 else "default"
@@ -70,8 +80,8 @@ def aligned(arrays: Sequence[Parts]) -> list[Parts]:
 
 
 def summed(array: Parts, axes: Shape) -> Array:
-    """Return the dense sum over `axes`, in float64 or int64, with those axes kept."""
-    wide = np.float64 if array.data.dtype.kind == "f" else np.int64
+    """Return the dense sum over `axes`, in at least float64 or int64, with those axes kept."""
+    wide = np.promote_types(array.data.dtype, np.float64) if array.data.dtype.kind == "f" else np.int64
     result = np.zeros([1 if axis in axes else extent for axis, extent in enumerate(array.shape)], wide)
     places = tuple(np.zeros_like(along) if axis in axes else along for axis, along in enumerate(array.places))
     inner = tuple(axis for axis in axes if axis >= len(places))

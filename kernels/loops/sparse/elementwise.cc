@@ -10,21 +10,27 @@ namespace {
 constexpr double kZero = 0;
 
 // The result has the indices of the first input. The function's further operands are the run-time
-// arguments, or a dense array, which is read where the first input has an entry.
+// arguments, or a dense array, which is read where the first input has an entry. If arguments take
+// zero to something else, as in `x / 0`, the result stores every element.
 class MapPlan final : public Plan {
  public:
   MapPlan(const SparseShape& shape, RowLoop loop, int arguments, const Dims& strides, int threads)
       : shape_(shape), loop_(loop), arguments_(arguments), strides_(strides), threads_(threads) {}
 
   void Run(Inputs inputs, Outputs, const Context& context) const override {
-    const SparseInput in(inputs[0], shape_.offsets());
-    const int64_t count = in.count(), bytes = shape_.entry_bytes();
-    const SparseOutput out = AllocateSparse(context, 0, shape_.offsets(), count, bytes);
-    std::copy_n(in.indptr(), shape_.offsets(), out.indptr());
     const double wide[] = {arguments_ > 0 ? context.arguments[0].real : 0,
                            arguments_ > 1 ? context.arguments[1].real : 0};
     const float narrow[] = {static_cast<float>(wide[0]), static_cast<float>(wide[1])};
     const std::byte* scalars = shape_.dtype == DType::kFloat32 ? Bytes(narrow) : Bytes(wide);
+    SparseInput in(inputs[0], shape_.offsets());
+    Intermediate whole;
+    if (strides_.empty() && shape_.columns && !KeepsZero(scalars)) {
+      StoreAll(in, whole.context());
+      in = {whole.data(), shape_.offsets()};
+    }
+    const int64_t count = in.count(), bytes = shape_.entry_bytes();
+    const SparseOutput out = AllocateSparse(context, 0, shape_.offsets(), count, bytes);
+    std::copy_n(in.indptr(), shape_.offsets(), out.indptr());
     const int threads = ThreadsFor(count * (bytes + 8), kBytesPerThread, threads_);
     ParallelRanges(count, threads, [&](int64_t begin, int64_t end, int) {
       if (begin == end) return;
@@ -42,6 +48,27 @@ class MapPlan final : public Plan {
   }
 
  private:
+  bool KeepsZero(const std::byte* scalars) const {
+    const void* const from[] = {&kZero, scalars, scalars + shape_.item_bytes()};
+    float narrow = 0;
+    double wide = 0;
+    void* result = shape_.dtype == DType::kFloat32 ? Bytes(&narrow) : Bytes(&wide);
+    loop_(result, {from, 1u + arguments_, (2u << arguments_) - 2}, 1);
+    return narrow == 0 && wide == 0;
+  }
+
+  void StoreAll(const SparseInput& in, const Context& context) const {
+    const int64_t rows = shape_.rows, across = shape_.stype == Stype::kCsr ? shape_.columns : 0;
+    const SparseOutput out = AllocateSparse(context, 0, shape_.offsets(),
+                                            across ? rows * across : rows, shape_.entry_bytes());
+    if (!across) CountUp(out.indices(), rows);
+    for (int64_t row = 0; row < shape_.offsets(); ++row) {
+      out.indptr()[row] = row * across;
+      if (row < rows) CountUp(out.indices() + row * across, across);
+    }
+    Densify(shape_, in, out.data<std::byte>(), threads_);
+  }
+
   void Gather(const SparseInput& in, const std::byte* dense, int64_t entry, int64_t end,
               std::byte* to) const {
     const int64_t *indices = in.indices(), *indptr = in.indptr(), bytes = shape_.entry_bytes();

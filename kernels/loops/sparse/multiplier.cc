@@ -3,7 +3,8 @@
 
 #include <bit>
 
-#include "loops/gemm/support.h"
+#include "loops/sparse/long_sums.h"
+#include "mxlite/rounding.h"
 
 namespace mxlite::loops {
 namespace {
@@ -72,9 +73,10 @@ void Multiplier::Plain(const CsrProduct& product) const {
   const int threads = ThreadsOf(product, product.matrix.rows);
   const int tasks = threads > 1 ? threads * kTasksPerThread : 1;
   ParallelTasks(tasks, threads, [&](int64_t task, int) {
-    const SubnormalsAsZero mode;
-    plain_(product, FirstRow(product.matrix, task, tasks),
-           FirstRow(product.matrix, task + 1, tasks));
+    const int64_t begin = FirstRow(product.matrix, task, tasks);
+    const int64_t end = FirstRow(product.matrix, task + 1, tasks);
+    plain_(product, begin, end);
+    if (item_bytes_ == 4) RedoLongRows(product, begin, end);
   });
 }
 
@@ -85,13 +87,16 @@ void Multiplier::Transposed(const CsrProduct& product) const {
                             : TransposedTimesVector(product, 0.0);
   }
   const auto run = [&](int64_t begin, int64_t end) {
-    const SubnormalsAsZero mode;
     if (begin < end) transposed_(product, begin, end);
   };
   const int threads = ThreadsOf(product, product.matrix.columns);
-  if (threads == 1) return run(0, product.matrix.columns);
-  const std::vector<int64_t> bounds = ColumnBounds(product.matrix, threads);
-  ParallelShares(threads, [&](int share) { run(bounds[share], bounds[share + 1]); });
+  if (threads == 1) {
+    run(0, product.matrix.columns);
+  } else {
+    const std::vector<int64_t> bounds = ColumnBounds(product.matrix, threads);
+    ParallelShares(threads, [&](int share) { run(bounds[share], bounds[share + 1]); });
+  }
+  if (item_bytes_ == 4) RedoLongColumns(product, 1);
 }
 
 void Multiplier::TransposedToRows(CsrProduct product, const Context& context) const {
@@ -129,6 +134,7 @@ void Multiplier::TransposedTimesVector(const CsrProduct& product, T start) const
       for (int64_t column = begin; column < end; ++column) out[column] += sums[column];
     }
   });
+  if (item_bytes_ == 4) RedoLongColumns(product, blocks);
 }
 
 // Numbering the rows first would take as long as this product does. So all sums begin at -0, and

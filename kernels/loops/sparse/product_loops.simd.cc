@@ -1,7 +1,6 @@
 // Multiplies a csr matrix, or its transpose, by a dense one, a panel of columns at a time.
 #include "loops/sparse/product_loops.h"
 
-#include <limits>
 #include <type_traits>
 
 #include "loops/vector.h"
@@ -200,7 +199,6 @@ struct Batch {
 
 template <class T>
 void AddTerms(const CsrProduct& product, int64_t row, int64_t end) {
-  constexpr T kLeastNormal = std::numeric_limits<T>::min();
   const int64_t *indptr = product.matrix.indptr, stop = indptr[end];
   const T* vector = static_cast<const T*>(product.other);
   T* out = static_cast<T*>(product.out);
@@ -212,7 +210,7 @@ void AddTerms(const CsrProduct& product, int64_t row, int64_t end) {
     const T* values = static_cast<const T*>(product.matrix.values) + first;
     for (int64_t entry = 0; entry < size; ++entry) {
       const T term = terms[entry] * values[entry];
-      terms[entry] = (term < kLeastNormal) & (term > -kLeastNormal) ? 0 : term;
+      terms[entry] = term == 0 ? 0 : term;  // Never -0.
     }
     const int64_t* indices = product.matrix.indices + first;
     const auto find = [&](int64_t entry) {

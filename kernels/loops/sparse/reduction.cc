@@ -1,4 +1,4 @@
-// Sums of the values that a sparse array stores, or of their magnitudes or squares, in float64.
+// Sums of the values that a sparse array stores, or of their magnitudes or squares.
 #include <cmath>
 
 #include "loops/sparse/support.h"
@@ -10,24 +10,27 @@ namespace {
 // Values become terms a piece at a time, so that the summing loops need no variants.
 constexpr int64_t kPiece = 1024;
 
-template <class T>
-void MakeTerms(const void* values, int64_t first, int64_t count, int power, double* terms) {
+template <class T, class Real>
+void MakeTerms(const void* values, int64_t first, int64_t count, int power, Real* terms) {
   const T* from = static_cast<const T*>(values) + first;
   for (int64_t i = 0; i < count; ++i) {
-    const double value = from[i];
+    const Real value = from[i];
     terms[i] = power == 0 ? value : power == 1 ? std::abs(value) : value * value;
   }
 }
 
+// It adds in `Real`.
+template <class Real>
 class SumPlan final : public Plan {
  public:
   SumPlan(const SparseSum& sum, int threads)
       : sum_(sum),
         shape_(sum.data),
         width_(shape_.entry_bytes() / shape_.item_bytes()),
-        make_terms_(shape_.dtype == DType::kFloat32 ? MakeTerms<float> : MakeTerms<double>),
+        make_terms_(shape_.dtype == DType::kFloat32 ? MakeTerms<float, Real>
+                                                    : MakeTerms<double, Real>),
         threads_(threads) {
-    if (sum.kept_axis == 1) scratch_bytes = shape_.columns * sizeof(double);
+    if (sum.kept_axis == 1) scratch_bytes = shape_.columns * sizeof(Real);
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
@@ -35,8 +38,8 @@ class SumPlan final : public Plan {
     if (sum_.kept_axis == 0) return SumEachRow(in, outputs[0], context);
     if (sum_.kept_axis == 1) return SumEachColumn(in, outputs[0], context);
     const int64_t size = in.count() * width_, block = 16 * kPiece, blocks = DivideUp(size, block);
-    const Temporary<double> room(blocks);
-    double *sums = room.data(), total = 0;
+    const Temporary<Real> room(blocks);
+    Real *sums = room.data(), total = 0;
     ParallelTasks(blocks, ThreadsOf(in), [&](int64_t index, int) {
       sums[index] = Sum(in, index * block, std::min((index + 1) * block, size));
     });
@@ -49,7 +52,7 @@ class SumPlan final : public Plan {
     return ThreadsFor((in.count() * width_ + 8 * shape_.offsets()) * 16, kBytesPerThread, threads_);
   }
 
-  void Finish(double total, void* out, int64_t index) const {
+  void Finish(Real total, void* out, int64_t index) const {
     total = sum_.takes_root ? std::sqrt(total) : sum_.divisor > 1 ? total / sum_.divisor : total;
     if (shape_.dtype == DType::kFloat32) {
       static_cast<float*>(out)[index] = total;
@@ -58,8 +61,8 @@ class SumPlan final : public Plan {
     }
   }
 
-  double Sum(const SparseInput& in, int64_t begin, int64_t end) const {
-    double terms[kPiece + 4], lanes[4] = {};
+  Real Sum(const SparseInput& in, int64_t begin, int64_t end) const {
+    Real terms[kPiece + 4], lanes[4] = {};
     for (; begin < end; begin += kPiece) {
       const int64_t count = std::min(kPiece, end - begin);
       make_terms_(in.data<std::byte>(), begin, count, sum_.power, terms);
@@ -83,15 +86,15 @@ class SumPlan final : public Plan {
     const int64_t count = is_csr ? shape_.rows : in.count();
     ParallelRanges(count, ThreadsOf(in), [&](int64_t begin, int64_t end, int) {
       for (int64_t row = begin; row < end; ++row) {
-        const double total = is_csr ? Sum(in, in.indptr()[row], in.indptr()[row + 1])
-                                    : Sum(in, row * width_, (row + 1) * width_);
+        const Real total = is_csr ? Sum(in, in.indptr()[row], in.indptr()[row + 1])
+                                  : Sum(in, row * width_, (row + 1) * width_);
         Finish(total, out, is_csr || stays_sparse ? row : in.indices()[row]);
       }
     });
   }
 
   void SumEachColumn(const SparseInput& in, void* out, const Context& context) const {
-    double terms[kPiece], *sums = reinterpret_cast<double*>(context.scratch);
+    Real terms[kPiece], *sums = reinterpret_cast<Real*>(context.scratch);
     std::fill_n(sums, shape_.columns, 0);
     for (int64_t begin = 0, size = in.count() * width_; begin < size;) {
       const bool is_csr = shape_.stype == Stype::kCsr;
@@ -108,12 +111,17 @@ class SumPlan final : public Plan {
   SparseSum sum_;
   SparseShape shape_;
   int64_t width_;  // The values that go with one index.
-  decltype(&MakeTerms<float>) make_terms_;
+  decltype(&MakeTerms<float, Real>) make_terms_;
   int threads_;
 };
 
 }  // namespace
 
-Ref<Plan> MakeSparseSum(const SparseSum& sum, int threads) { return Make<SumPlan>(sum, threads); }
+Ref<Plan> MakeSparseSum(const SparseSum& sum, int threads) {
+  // A norm or a mean may fit in float64 where its sum does not.
+  const bool needs_range = sum.data.dtype == DType::kFloat64 && (sum.takes_root || sum.divisor > 1);
+  if (needs_range) return Make<SumPlan<long double>>(sum, threads);
+  return Make<SumPlan<double>>(sum, threads);
+}
 
 }  // namespace mxlite::loops

@@ -1,0 +1,48 @@
+"""Sparse arrays give what dense ones do at the ends of the range, and in long sums."""
+
+import numpy as np
+import pytest
+
+import mxlite as mx
+from mxlite import nd
+from tests.ops.extremes import array, assert_rounded
+
+STYPES = ["csr", "row_sparse"]
+
+
+@pytest.fixture(autouse=True, params=["auto", "numpy"])
+def backend(request):
+    with mx.backend(request.param):
+        yield
+
+
+@pytest.mark.parametrize("width", [1, 20])
+@pytest.mark.parametrize("transpose", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_products_keep_subnormals(dtype, transpose, width):
+    tiny = np.finfo(dtype).smallest_subnormal
+    found = nd.dot(array([[tiny]], dtype).tostype("csr"), nd.full((1, width), 3, dtype=dtype), transpose_a=transpose)
+    assert (found.asnumpy() == 3 * tiny).all()
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_long_products_are_accurate(width):
+    count = 600_000
+    tenths, ones = nd.full((1, count), 0.1), nd.ones((count, width))
+    assert_rounded(nd.dot(tenths.tostype("csr"), ones), count / 10)
+    assert_rounded(nd.dot(tenths.T.tostype("csr"), ones, transpose_a=True), count / 10)
+
+
+@pytest.mark.parametrize("stype", STYPES)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_what_is_not_stored_is_an_ordinary_zero_beside_a_number(dtype, stype):
+    dense = array([[0, 0, 0], [0, 2, np.nan]], dtype)
+    for function in (lambda x: x / 0, lambda x: x * np.inf, lambda x: x * np.nan, nd.relu, lambda x: x.clip(-1, 1)):
+        found = function(dense.tostype(stype))
+        found.check_format()
+        assert found.stype == stype
+        np.testing.assert_array_equal(found.asnumpy(), function(dense).asnumpy())
+
+
+def test_float16_values_at_a_repeated_index_add_up():
+    assert nd.sparse.row_sparse_array((np.ones((3000, 2), "float16"), [0] * 3000)).asnumpy().tolist() == [[3000] * 2]
