@@ -16,6 +16,7 @@ from mxlite._registry import Registry
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, UnsupportedError, check_choice
 from mxlite.nd import NDArray
 from mxlite.nd._named_files import without_kind
+from mxlite.ops.headroom import at_least_float32
 
 __all__ = [
     "Bilinear",
@@ -98,7 +99,7 @@ class Initializer:
     ) -> "Initializer":
         """Log `print_func` of each filled array, by default its root mean square."""
         self._verbose = verbose
-        self._print_func = print_func or (lambda arr: (nd.norm(arr) / math.sqrt(arr.size)).asscalar())
+        self._print_func = print_func or (lambda arr: (nd.norm(at_least_float32(arr)) / math.sqrt(arr.size)).asscalar())
         return self
 
     def dumps(self) -> str:
@@ -235,7 +236,7 @@ class Orthogonal(Initializer):
     def _init_weight(self, name: str, arr: NDArray) -> None:
         rows, columns = shape = arr.shape[0], math.prod(arr.shape[1:])
         drawn = nd.random.uniform(-1, 1, shape) if self.rand_type == "uniform" else nd.random.normal(0, 1, shape)
-        left, _, right = np.linalg.svd(drawn.asnumpy(), full_matrices=False)
+        left, _, right = np.linalg.svd(drawn.asnumpy().astype(np.float64), full_matrices=False)
         arr[:] = self.scale * (left if rows >= columns else right).reshape(arr.shape)
 
 

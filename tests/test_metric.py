@@ -149,3 +149,28 @@ def test_bad_input_is_explained(call, kind, message):
     with pytest.raises(kind, match=message) as caught:
         call()
     assert isinstance(caught.value, MXNetError)
+
+
+@pytest.mark.parametrize("name", ["acc", "top_k_acc", "f1", "mcc", "pcc", "ce", "mae", "mse", "rmse", "loss"])
+def test_a_prediction_of_nan_makes_the_score_nan(name):
+    score = metric.create(name)
+    score.update([nd.array([0, 1])], [nd.array([[np.nan, 0], [0, 1]])])
+    score.update([nd.array([0, 1])], [nd.array([[1, 0], [0, 1]])])
+    assert np.isnan(score.get()[1])
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_scores_hold_at_any_scale(scale):
+    error, correlation = metric.RMSE(), metric.PearsonCorrelation(average="micro")
+    for shift in (0, 3):
+        labels = (np.arange(3.0) + shift) * scale
+        error.update([labels], [labels + scale])
+        correlation.update([labels], [-labels])
+    assert (error.get()[1] / scale, correlation.get()[1]) == pytest.approx((1, -1))
+
+
+def test_scores_of_float16_add_up_in_float64():
+    score = metric.create(lambda label, pred: pred.max())
+    for _ in range(3):
+        score.update([nd.ones(1)], [nd.full(1, 40000, dtype="float16")])
+    assert score.get()[1] == 40000

@@ -4,9 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from mxlite._dialect import map_arrays
+import numpy as np
+
+from mxlite import symbol
+from mxlite._core import NDArray
+from mxlite._dialect import is_built_in, map_arrays
 from mxlite.errors import check_choice
 from mxlite.gluon._hybrid import HybridBlock
+from mxlite.ops.headroom import at_least_float32
 
 __all__ = [
     "CTCLoss",
@@ -29,6 +34,7 @@ __all__ = [
 ]
 
 _TINY = 1e-12  # Keeps logarithms and quotients finite.
+_HUGE = 3e38  # Finite in float32.
 
 
 def _apply_weighting(F: Any, loss: Any, weight: float | None = None, sample_weight: Any = None) -> Any:
@@ -44,8 +50,26 @@ def _softplus(F: Any, x: Any) -> Any:
     return F.Activation(x, "softrelu")
 
 
+def _weighted_logs(F: Any, weights: Any, logs: Any) -> Any:
+    """Multiply, but let a weight of zero cancel the infinite logarithm of a probability of zero."""
+    return weights * F.where(weights, logs, F.clip(logs, -_HUGE, _HUGE))
+
+
+def _directions(F: Any, vectors: Any) -> Any:
+    """Scale the last axis to length 1, unless it is all zeros. Squares of shares of the peak are in range."""
+    peak = F.stop_gradient(F.max(F.abs(vectors), axis=-1, keepdims=True))
+    is_zero = peak == 0
+    shares = F.broadcast_div(vectors, peak + is_zero)
+    return F.broadcast_mul(shares, F.rsqrt(F.sum(F.square(shares), axis=-1, keepdims=True) + is_zero))
+
+
 class Loss(HybridBlock):
-    """The base of losses. `weight` scales the result, and `batch_axis` numbers the samples."""
+    """The base of losses. `weight` scales the result, and `batch_axis` numbers the samples.
+
+    Built-in losses compute float16 in float32, and round the result.
+    """
+
+    _is_cast_to_float16 = False  # Symbols have no dtype to tell it.
 
     def __init__(self, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -54,18 +78,30 @@ class Loss(HybridBlock):
     def __repr__(self) -> str:
         return f"{type(self).__name__}(batch_axis={self._batch_axis}, w={self._weight})"
 
+    def cast(self, dtype: Any) -> None:
+        self._is_cast_to_float16 = np.dtype(dtype) == np.float16
+        super().cast(dtype)
+
+    def forward(self, x: Any, *args: Any) -> Any:
+        is_array = isinstance(x, NDArray)
+        is_half = x.dtype == np.float16 if is_array else self._is_cast_to_float16
+        if not is_half or not is_built_in(self.hybrid_forward):
+            return super().forward(x, *args)
+        if is_array:
+            return super().forward(*map_arrays(at_least_float32, (x, *args))).astype(np.float16)
+        inputs = (
+            each if not isinstance(each, symbol.Symbol) else symbol.amp_cast(each, dtype="float32")
+            for each in (x, *args)
+        )
+        return symbol.amp_cast(super().forward(*inputs), dtype="float16")
+
     def _is_leaf(self) -> bool:
         return True
 
     def _conformed(self, args: Sequence[Any]) -> Sequence[Any]:
-        """Give labels and weights the predictions' dtype, unless that is so narrow that it would round a class."""
+        """Give labels and weights the predictions' dtype, if that is floating-point."""
         dtype = args[0]._spec.dtype
-
-        def conformed(array: Any) -> Any:
-            is_kept = dtype.kind != "f" or (dtype.itemsize < 4 and array._spec.dtype.kind in "iuf")
-            return array if is_kept else array.astype(dtype, copy=False)
-
-        return map_arrays(conformed, args)  # type: ignore[no-any-return]
+        return map_arrays(lambda array: array.astype(dtype, copy=False), args) if dtype.kind == "f" else args
 
     def _per_sample(self, F: Any, terms: Any, sample_weight: Any) -> Any:
         return F.mean(_apply_weighting(F, terms, self._weight, sample_weight), axis=self._batch_axis, exclude=True)
@@ -138,7 +174,8 @@ class LogisticLoss(_Pointwise):
         self._is_signed = label_format == "signed"
 
     def _terms(self, F: Any, pred: Any, label: Any) -> Any:
-        return _softplus(F, pred) - pred * ((label + 1) * 0.5 if self._is_signed else label)
+        share = (label + 1) * 0.5 if self._is_signed else label
+        return share * _softplus(F, -pred) + (1 - share) * _softplus(F, pred)
 
 
 class SigmoidBinaryCrossEntropyLoss(Loss):
@@ -183,7 +220,7 @@ class SoftmaxCrossEntropyLoss(Loss):
         if self._sparse_label:
             likelihoods = F.pick(logs, label, axis=self._axis, keepdims=True)
         else:
-            likelihoods = F.sum(logs * _reshape_like(F, label, logs), axis=self._axis, keepdims=True)
+            likelihoods = F.sum(_weighted_logs(F, _reshape_like(F, label, logs), logs), axis=self._axis, keepdims=True)
         return self._per_sample(F, -likelihoods, sample_weight)
 
 
@@ -202,7 +239,9 @@ class KLDivLoss(Loss):
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        terms = _apply_weighting(F, label * (F.log(label + _TINY) - logs), self._weight, sample_weight)
+        ratios = F.log(label + _TINY) - logs
+        terms = _weighted_logs(F, label + F.zeros_like(ratios), ratios)  # Labels may broadcast.
+        terms = _apply_weighting(F, terms, self._weight, sample_weight)
         return F.sum(terms, axis=self._batch_axis, exclude=True)
 
 
@@ -246,8 +285,9 @@ class TripletLoss(Loss):
         self._margin = margin
 
     def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any, sample_weight: Any = None) -> Any:
-        near, far = (F.square(pred - _reshape_like(F, other, pred)) for other in (positive, negative))
-        shortfall = F.relu(F.sum(near - far, axis=self._batch_axis, exclude=True) + self._margin)
+        near, far = (_reshape_like(F, other, pred) for other in (positive, negative))
+        excess = (far - near) * ((pred - near) + (pred - far))  # The squares themselves would cancel, or overflow.
+        shortfall = F.relu(F.sum(excess, axis=self._batch_axis, exclude=True) + self._margin)
         return _apply_weighting(F, shortfall, self._weight, sample_weight)
 
 
@@ -268,7 +308,7 @@ class PoissonNLLLoss(Loss):
     def hybrid_forward(self, F: Any, pred: Any, target: Any, sample_weight: Any = None, epsilon: float = 1e-8) -> Any:
         counts = _reshape_like(F, target, pred)
         rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, F.log(pred + epsilon))
-        terms = rate - counts * log_rate
+        terms = rate - _weighted_logs(F, counts, log_rate)
         if self._compute_full:
             safe = F.maximum(counts, 1)
             terms = terms + (counts > 1) * ((safe + 0.5) * F.log(safe) - safe + math.log(2 * math.pi) / 2)
@@ -284,9 +324,9 @@ class CosineEmbeddingLoss(Loss):
 
     def hybrid_forward(self, F: Any, input1: Any, input2: Any, label: Any, sample_weight: Any = None) -> Any:
         input1, label = _reshape_like(F, input1, input2), F.reshape(label, (-1, 1))
-        lengths = F.maximum(F.norm(input1, axis=-1) * F.norm(input2, axis=-1), _TINY)
-        cosine = F.reshape(F.sum(input1 * input2, axis=-1) / lengths, (-1, 1))
+        cosine = F.reshape(F.sum(_directions(F, input1) * _directions(F, input2), axis=-1), (-1, 1))
         losses = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
+        losses = losses + 0 * label  # Comparisons would hide a label of NaN.
         return _apply_weighting(F, losses, self._weight, sample_weight)
 
 

@@ -1,6 +1,7 @@
 """Splitting batches, clipping gradients and downloading files."""
 
 import itertools
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from mxlite.autograd._tape import in_dialect_of
 from mxlite.context import Context
 from mxlite.errors import FailedCheckError, InvalidValueError
 from mxlite.nd import NDArray
+from mxlite.ops.headroom import at_least_float32
 
 __all__ = ["check_sha1", "clip_global_norm", "download", "split_and_load", "split_data"]
 
@@ -43,15 +45,31 @@ def split_and_load(
 def clip_global_norm(arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True) -> Any:
     """Scale `arrays` in place so that the 2-norm of all together is at most `max_norm`, and return what it was.
 
-    That is a number, with a warning if it is not finite, or without `check_isfinite` an array.
+    That is a number, with a warning if it is not finite, or without `check_isfinite` an array of at least float32.
     """
     if not arrays:
         raise FailedCheckError("arrays is empty, expected at least one")
-    total = nd.concat(*(as_nd(array).norm() for array in arrays), dim=0).norm()
-    norm = total.asscalar()
+    norms = list(map(_norm, arrays))
+    norm = np.float64(math.nan if any(map(math.isnan, norms)) else math.hypot(*norms))
     if check_isfinite and not np.isfinite(norm):
         warnings.warn(f"the norm is {norm}, so the clipped arrays are of no use", stacklevel=2)
-    if not (scale := max_norm / (float(norm) + 1e-8)) >= 1:
+    if not norm <= max_norm:
         for array in arrays:
-            array *= scale
-    return norm if check_isfinite else in_dialect_of(arrays[0], total)
+            _rescale(array, float(norm), max_norm)
+    if check_isfinite:
+        return norm
+    dtype = np.result_type(np.float32, *(array.dtype for array in arrays))
+    return in_dialect_of(arrays[0], nd.full(1, norm, ctx=arrays[0].context, dtype=dtype))
+
+
+def _norm(array: NDArray) -> float:
+    array = at_least_float32(as_nd(array))
+    norm = float(array.norm().asscalar())
+    return float(array.astype(np.float64).norm().asscalar()) if math.isinf(norm) else norm
+
+
+def _rescale(array: NDArray, old: float, new: float) -> None:
+    if array.dtype != np.float16 and new > old * 1e-30:
+        array *= new / old
+    else:  # The ratio may be out of the range of the array's dtype.
+        (as_nd(array).astype(np.float64) / old * new).copyto(as_nd(array))

@@ -82,6 +82,8 @@ class EvalMetric:
         return math.nan if count == 0 else total / count
 
     def _add_to_totals(self, total: Any, count: Any) -> None:
+        # A NumPy number would make the total as narrow as itself.
+        total, count = (each.item() if isinstance(each, np.generic) else each for each in (total, count))
         self.sum_metric += total
         self.num_inst += count
         self.global_sum_metric += total

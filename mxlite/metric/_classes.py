@@ -1,4 +1,4 @@
-"""Metrics that compare predicted classes with the true ones."""
+"""Metrics that compare predicted classes with the true ones. A NaN among either makes the score NaN."""
 
 import math
 from collections import Counter
@@ -20,6 +20,7 @@ from mxlite.metric._base import (
     register,
     shape_mismatch,
 )
+from mxlite.ops.scalars import as_indices
 
 
 @register
@@ -36,7 +37,7 @@ class Accuracy(EvalMetric):
     def update(self, labels: Arrays, preds: Arrays) -> None:
         for label, pred in paired_values(labels, preds):
             actual, predicted = _classes(self, label, pred, self.axis)
-            self._add_to_totals(int((actual == predicted).sum()), actual.size)
+            self._add_to_totals(math.nan if _has_nan(label, pred) else (actual == predicted).sum(), actual.size)
 
 
 @register
@@ -62,7 +63,8 @@ class TopKAccuracy(EvalMetric):
             check_class_axis(self, pred, 1)
             count = min(self.top_k, pred.shape[1])
             best = np.argpartition(pred, -count)[:, -count:]
-            self._add_to_totals(int((best == label.astype(np.int64).reshape(-1, 1)).sum()), label.size)
+            hits = math.nan if _has_nan(label, pred) else (best == _whole(label)[:, None]).sum()
+            self._add_to_totals(hits, label.size)
 
 
 @dataclass(frozen=True)
@@ -72,13 +74,16 @@ class _Confusion:
     actual: Counter[int] = field(default_factory=Counter)
     predicted: Counter[int] = field(default_factory=Counter)
     right: Counter[int] = field(default_factory=Counter)
+    has_nan: bool = False
 
     @classmethod
-    def of(cls, actual: Values, predicted: Values) -> "_Confusion":
-        return cls(*(Counter(classes.tolist()) for classes in (actual, predicted, actual[actual == predicted])))
+    def of(cls, actual: Values, predicted: Values, has_nan: bool) -> "_Confusion":
+        right = actual[actual == predicted]
+        return cls(Counter(actual.tolist()), Counter(predicted.tolist()), Counter(right.tolist()), has_nan)
 
     def __add__(self, other: "_Confusion") -> "_Confusion":
-        return _Confusion(self.actual + other.actual, self.predicted + other.predicted, self.right + other.right)
+        counts = self.actual + other.actual, self.predicted + other.predicted, self.right + other.right
+        return _Confusion(*counts, self.has_nan or other.has_nan)
 
     @property
     def count(self) -> int:
@@ -90,6 +95,8 @@ class _Confusion:
         def by_chance(first: Counter[int], second: Counter[int]) -> int:
             return sum(first[key] * second[key] for key in first)
 
+        if self.has_nan:
+            return math.nan
         spread = math.prod(self.count**2 - by_chance(side, side) for side in (self.actual, self.predicted))
         excess = self.right.total() * self.count - by_chance(self.actual, self.predicted)
         return excess / math.sqrt(spread) if spread else undefined
@@ -108,7 +115,7 @@ class _BinaryMetric(PooledMetric):
             actual, predicted = _classes(self, label, pred, 1, are_scores=True)
             if (count := len(np.unique(actual))) > 2:
                 raise InvalidValueError(f"{self.name}: the labels have {count} classes, expected at most 2")
-            batch += _Confusion.of(actual == 1, predicted == 1)
+            batch += _Confusion.of(actual == 1, predicted == 1, _has_nan(label, pred))
         self._add_summary(batch)
 
 
@@ -122,6 +129,8 @@ class F1(_BinaryMetric):
         super().__init__(name, output_names, label_names, average)
 
     def _score_of_summary(self, summary: _Confusion) -> float:
+        if summary.has_nan:
+            return math.nan
         return 2 * summary.right[1] / max(summary.actual[1] + summary.predicted[1], 1)
 
 
@@ -149,7 +158,7 @@ class PCC(PooledMetric):
 
     def update(self, labels: Arrays, preds: Arrays) -> None:
         for label, pred in paired_values(labels, preds):
-            self._add_summary(_Confusion.of(*_classes(self, label, pred, 1)))
+            self._add_summary(_Confusion.of(*_classes(self, label, pred, 1), _has_nan(label, pred)))
 
     def _score_of_summary(self, summary: _Confusion) -> float:
         return summary.correlation(undefined=math.nan)
@@ -165,4 +174,12 @@ def _classes(
         predicted = pred.argmax(axis)
     if predicted.size != label.size:
         raise shape_mismatch(metric, label, pred)
-    return label.astype(np.int64).ravel(), predicted.astype(np.int64).ravel()
+    return _whole(label), _whole(predicted)
+
+
+def _whole(classes: Values) -> Values:
+    return np.ravel(as_indices(classes))
+
+
+def _has_nan(*arrays: Values) -> bool:
+    return any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays)

@@ -17,6 +17,7 @@ from mxlite.metric._base import (
     register,
     shape_mismatch,
 )
+from mxlite.ops.headroom import precise, with_headroom
 
 
 class _ErrorMetric(EvalMetric):
@@ -25,7 +26,7 @@ class _ErrorMetric(EvalMetric):
     def update(self, labels: Arrays, preds: Arrays) -> None:
         for label, pred in paired_values(labels, preds):
             if (errors := self._errors(label, pred)).size:
-                self._add_to_totals(self._size_of_errors(errors), 1)
+                self._add_to_totals(with_headroom(self._size_of_errors)(errors), 1)
 
     def _errors(self, label: Values, pred: Values) -> Values:
         # Samples lie along the first axis, so it is on the right that a shape is extended.
@@ -72,7 +73,7 @@ class RMSE(_ErrorMetric):
         super().__init__(name, output_names, label_names, has_global_stats=True)
 
     def _size_of_errors(self, errors: Values) -> float:
-        return math.sqrt(np.square(errors).mean())
+        return float(np.sqrt(np.square(errors).mean()))
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,13 @@ class _Moments:
     products: Values
 
     @classmethod
+    @with_headroom
     def of(cls, label: Values, pred: Values) -> "_Moments":
-        samples = np.stack([label.ravel(), pred.ravel()], dtype=np.float64)
+        samples = precise(np.stack([label.ravel(), pred.ravel()]))
         means = samples.mean(axis=1, keepdims=True)
         centred = samples - means
-        return cls(label.size, means, centred @ centred.T)
+        products = np.array([(centred * row).sum(axis=1) for row in centred])
+        return cls(label.size, means.astype(np.longdouble), products.astype(np.longdouble))
 
     def __add__(self, other: "_Moments") -> "_Moments":
         count, shift = self.count + other.count, other.means - self.means
