@@ -16,6 +16,9 @@ class Leaf(NamedTuple):
     position: int
     spec: Spec
 
+    def with_specs(self, change: Callable[[Spec], Spec]) -> "Leaf":
+        return Leaf(self.position, change(self.spec))
+
 
 class Repeat(NamedTuple):
     """The array that the call's other operand was made from, such as the first `y` of `y * sigmoid(y)`."""
@@ -40,6 +43,11 @@ class Node(NamedTuple):
             if isinstance(operand, Node):
                 yield from operand.calls()
         yield self
+
+    def with_specs(self, change: Callable[[Spec], Spec]) -> "Node":
+        """Return the chain with a change to the spec of every array that it reads."""
+        operands = tuple(each if isinstance(each, Repeat) else each.with_specs(change) for each in self.operands)
+        return self._replace(operands=operands, inputs=tuple(map(change, self.inputs)))
 
     @property
     def only_moves(self) -> bool:

@@ -44,11 +44,9 @@ class Decision(NamedTuple):
         return names[position] if position < len(names) and not self.op.is_variadic() else f"input {position}"
 
 
-def _shown_to(row: Row, call: Call) -> Call:
-    def shown(specs: tuple[Spec, ...]) -> tuple[Spec, ...]:
-        return tuple(spec if spec.storage in row.storage else spec.dense() for spec in specs)
-
-    return call._replace(inputs=shown(call.inputs), outputs=shown(call.outputs))
+def shown_to(row: Row, call: Call) -> Call:
+    """Return a call as a row may see it, alone or at the end of a chain. The route converts what this hides."""
+    return call._replace(inputs=tuple(map(row.sees, call.inputs)), outputs=tuple(map(row.sees, call.outputs)))
 
 
 def _ask(row: Row, op: Operator, call: Call, shown: Call) -> Plan | Decline:
@@ -120,7 +118,7 @@ def decide(op: Operator, call: Call) -> Decision:
         candidates = rows(type(op), call.settings.backend, bool(sparse))
     declined: list[tuple[Row, str]] = []
     for row in candidates:
-        shown = _shown_to(row, call)
+        shown = shown_to(row, call)
         answer = _ask(row, op, call, shown)
         if isinstance(answer, Plan):
             return Decision(op, shown, tuple(declined), row, answer, sparse)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from mxlite import _core
 from mxlite.dispatch.chain import Hold, Leaf, Node, Repeat
+from mxlite.dispatch.decision import shown_to
 from mxlite.dispatch.plan import Decline, Plan
 from mxlite.dispatch.reference import argument_names
 from mxlite.dispatch.route import Composer, Description, Destination
@@ -55,19 +56,20 @@ def _join(own: Description, parts: dict[int, Description], repeats: Sequence[int
     # The kernel that began the chain decides, and before there is one, this call's own.
     decision = next((part for part in parts.values() if not part.chain.is_view), own).decision
     call = mine._replace(inputs=tuple(leaf.spec for leaf in leaves), outputs=own.outputs, absent=())
+    shown = shown_to(decision.row, call)
     answer: Plan | Hold | Decline
     if chain.is_view:
         answer = Hold() if own.role == _core.Role.VIEW else Decline("its result is small")
     elif decision.plan.fuses is None:
         answer = Decline("its kernel cannot read a view in place")
     else:
-        answer = decision.plan.fuses(chain, call)
+        answer = decision.plan.fuses(chain.with_specs(decision.row.sees), shown)
     if isinstance(answer, Decline):
         return answer
 
     composer = Composer(call.inputs, call.outputs, call.settings, call.threads)
     if isinstance(answer, Plan):
-        decision = decision._replace(call=call, plan=answer._replace(fuses=decision.plan.fuses))
+        decision = decision._replace(call=shown, plan=answer._replace(fuses=decision.plan.fuses))
         composer.deliver(decision, composer.inputs, composer.outputs, [Destination(chain.output, False)])
     route = composer.describe(decision, chain, _core.Role.VIEW if chain.is_view else _core.Role.PRODUCER)
     route.absorbed = sum(1 << index for index in [*parts, *repeats])

@@ -9,7 +9,7 @@ from mxlite import _core, config
 from mxlite.dispatch.foreign import ForeignKernel
 from mxlite.dispatch.operator import Operator, find_operator
 from mxlite.dispatch.plan import Call, Decline, Plan
-from mxlite.dispatch.spec import Storage
+from mxlite.dispatch.spec import Spec, Storage
 from mxlite.errors import InvalidTypeError, InvalidValueError, suggestion
 
 Builder: TypeAlias = Callable[[Any, Call], Plan | ForeignKernel | Decline]
@@ -56,6 +56,10 @@ class Row(NamedTuple):
     @property
     def kind(self) -> Kind:
         return Kind.FCompute if self.storage == Storage.DENSE else Kind.FComputeEx
+
+    def sees(self, spec: Spec) -> Spec:
+        """Return the spec that its builder is shown for an array: dense, unless it takes that storage."""
+        return spec if spec.storage in self.storage else spec.dense()
 
 
 _rows: list[Row] = []
