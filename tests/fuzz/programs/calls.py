@@ -31,6 +31,51 @@ def full_convolution(w, a):
     return f"nd.Convolution({a}, {weight}, {w.like(a, (channels,))}, {window}, num_filter={channels})"
 
 
+def stem(w, a):
+    """A network's first layer, which reads a photo as it is."""
+    weight = w.weight(a, (22, a.shape[1], 3, 3))
+    return f"nd.Convolution({a}, {weight}, kernel=(3, 3), pad=(1, 1), num_filter=22, no_bias=True)"
+
+
+def _square_layer(w, a, image, weight=None):
+    weight = weight or w.weight(a, (a.shape[1], a.shape[1], 3, 3))
+    name = w.pick("Convolution", "Convolution", "Deconvolution")
+    return f"nd.{name}({image}, {weight}, kernel=(3, 3), pad=(1, 1), num_filter={a.shape[1]}, no_bias=True)"
+
+
+def beside_an_outlier(w, a):
+    """The clip hides the outputs that the outlier reaches, so that the others are judged at their own size."""
+    spike = f"patch({a.shape}, {a.dtype!r}, {w.corner(a)}, 1) * {w.pick(1e7, -1e12, 1e30)}"
+    return f"nd.clip({_square_layer(w, a, f'{a} + {spike}')}, a_min=-2, a_max=2)"
+
+
+def over_a_hole(w, a):
+    masked = f"{a} * (1 - patch({a.shape}, {a.dtype!r}, {w.corner(a)}, {w.pick(3, 4, 7)}))"
+    return f"nd.sign(nd.abs({_square_layer(w, a, masked)}))"
+
+
+def counting_a_mask(w, a):
+    mask, weight = (
+        f"draw({w.pick(0, 1, 2)}, {shape}, {a.dtype!r}, {low}, 2, (), True)"
+        for shape, low in [(a.shape, 0), ((a.shape[1], a.shape[1], 3, 3), w.pick(-1, 1))]
+    )
+    return f"nd.sin(nd.ceil({_square_layer(w, a, mask, weight)}))"
+
+
+def strided(w, a):
+    """An nd array on the memory of `a`, or of a copy, with strides that only np can make."""
+    x = f"as_np({a})"
+    views = [f"np.flip({x}, {w.axis(a)})", f"np.broadcast_to({x}[..., :1], {a.shape})", f"{x}.T.copy().T"]
+    views += [f"np.repeat({x}, 2, -1)[..., ::2]", f"np.concatenate([{x}, {x}], -1)[..., 1:{a.shape[-1] + 1}]"]
+    views += [f"{x}.swapaxes(-1, -2)"] * 2 * (a.ndim > 1 and a.shape[-1] == a.shape[-2])
+    return f"as_nd({w.pick(*views)})"
+
+
+def np_follower(w, a):
+    b = w.like(a, w.pick(a.shape, a.shape[-1:]))
+    return w.pick(f"as_nd(as_np({a}) {w.pick(*'+*')} as_np({b}))", f"as_nd(np.maximum(as_np({a}), 0))")
+
+
 def deconvolution(w, a):
     channels, rank, taps = a.shape[1], a.ndim - 2, w.pick(2, 3)
     weight = w.weight(a, (channels, channels, *[taps] * rank))
@@ -247,7 +292,8 @@ PRODUCERS = {  # By rank.
     3: [fully_connected, product, attention],
     4: [*[full_convolution] * 5, convolution, product, attention],
 }
-FOLLOWERS = [*[batch_norm, activation, binary] * 2, unary, with_scalar, broadcast, transpose]
+LOCAL = [beside_an_outlier, over_a_hole, counting_a_mask]
+FOLLOWERS = [*[batch_norm, activation, binary] * 2, unary, with_scalar, broadcast, transpose, np_follower]
 FOR_FLOATS = [*[batch_norm, activation] * 2, activation, normalization, pooling, through_np]
 FOR_ANY = [*[unary, with_scalar, binary] * 2, binary, broadcast, reduction, transpose, rearrangement]
 FOR_NP = [np_unary, np_binary, np_binary, np_product, np_reduction, np_rearrangement]

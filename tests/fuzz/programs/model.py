@@ -94,6 +94,7 @@ _NAMES = {
     "np": numpy,
     "numpy": numpy,
     "draw": lambda *sample: runtime.drawn(*sample).copy().view(Array),
+    "patch": lambda *form: runtime.patch(*form).view(Array),
     "call": call,
     "use": lambda **_: None,
     "backend": contextlib.nullcontext,

@@ -25,6 +25,13 @@ def draw(seed, *sample):
     return nd.array(values, dtype=values.dtype)
 
 
+def patch(shape, dtype, corner, side):
+    """Return images that are 1 in one square, and 0 elsewhere."""
+    values = numpy.zeros(shape, dtype)
+    values[..., corner[0] : corner[0] + side, corner[1] : corner[1] + side] = 1
+    return values
+
+
 def call(name, /, *inputs, **attributes):
     """Call any operator, also with `req`, and return its first result."""
     results = invoke(function(find_operator(name)), *inputs, **attributes)
@@ -81,6 +88,7 @@ _NAMES = {
     "np": np,
     "numpy": numpy,
     "draw": draw,
+    "patch": lambda shape, dtype, *square: nd.array(patch(shape, dtype, *square), dtype=dtype),
     "call": call,
     "use": use,
     "backend": mx.backend,

@@ -20,6 +20,8 @@ _SMALL = [(5,), (37,), (1, 1), (6, 6), (7, 19), (2, 3, 5), (2, 17, 4), (2, 3, 4,
 _SMALL += [(2, 6, 5, 5), (1, 16, 4, 4), (1, 5, 2, 3, 3), (0, 3, 2, 2)]
 # Large enough to wait, to fuse, to release the GIL and to be shared among threads.
 _LARGE = [(1, 45, 20, 20), (1, 32, 16, 16), (2, 22, 14, 14), (1, 80, 12, 12), (4, 64, 64), (2, 2, 64, 64), (100, 96)]
+_PHOTO = (1, 4, 36, 36)
+_LARGE.append(_PHOTO)
 _HUGE = [(2, 24, 40, 40), (300, 280)]  # For elementwise loops on several threads.
 _DTYPES = ["float32"] * 10 + ["float64", "float64", "float16", "int32", "int64", "int8", "uint8"]
 _LARGEST_VALUE = 200  # Sums of such fit every dtype that does not wrap.
@@ -62,7 +64,8 @@ class Writer:
 
     def write(self):
         backend = self.pick("auto", *["auto"] * self._is_large, self._backend())
-        self._emit(f"use(backend={backend!r}, threads={self.pick(1, 2, 3) if self._is_large else 1})")
+        threads = self.pick(1, 2, 3, 4, 8, 64) if self._is_large or self.chance(0.05) else 1
+        self._emit(f"use(backend={backend!r}, threads={threads})")
         shape, dtype = self.pick(*self._shapes), self.pick(*_DTYPES, *["float32"] * 40 * self._is_large)
         self._random.seed(self._seed)
         self._input(shape, dtype)
@@ -70,7 +73,7 @@ class Writer:
         features = [self._np_call] * 4, [self._sparse_call] * 4, [self._gradient], [self._threads], [self._export] * 2
         statements = [self._call] * 6 + [self._write, self._write, self._disturb, self._view, self._other]
         statements += [statement for feature in features if self.chance(0.25) for statement in feature]
-        statements += [self._chain] * 6 * self._is_large
+        statements += ([self._chain] * 6 + [self._local] * 2) * self._is_large
         for _ in range(self._random.randint(2, 8) if self._is_large else self._random.randint(3, 12)):
             try:
                 self.pick(*statements)()
@@ -95,6 +98,9 @@ class Writer:
     def reshaped(self, a):
         size = math.prod(a.shape)
         return self.pick(a.shape, a.shape[::-1], (size,), (size // a.shape[-1], a.shape[-1]), (1, *a.shape)[-5:])
+
+    def corner(self, a):
+        return tuple(map(self._random.randrange, a.shape[2:]))
 
     def scalar(self, a):
         return self.pick(0.5, -1.5, 0.3, 2, 1, 1.0, 0, -1) if a.is_float else self.pick(0, 1, 2, 3)
@@ -234,16 +240,34 @@ class Writer:
     def _chain(self):
         """A layer and calls that could join it, with a write to one of their operands now and then."""
         a = self.pick(*(a for a in self._operands.values() if a.kind == "nd" and a.shape in _LARGE and a.is_float))
-        steps = [calls.transpose] * self.chance(0.15) + [self.pick(*calls.PRODUCERS[a.ndim])]
+        producer = calls.stem if a.shape == _PHOTO else self.pick(*calls.PRODUCERS[a.ndim])
+        steps, share_of_views = [calls.transpose] * self.chance(0.15) + [producer], self.pick(0, 0.3, 1)
         for step in steps + [self.pick(*calls.FOLLOWERS) for _ in range(self.pick(1, 2, 3))]:
             if step in calls.FOLLOWERS and self.chance(0.1):
                 self._change(f"{a} {self.pick(*'+*')}= {self.pick(self.like, self.scalar)(a)}", a)
                 continue
-            expression = step(self, a)
+            # A view of the waiting result would end the chain.
+            expression = self._with_views(step(self, a), share_of_views, spared=None if step is producer else a)
             a = self._assign(expression)
             self._calls.append((expression, "nd"))
             if self.chance(0.1):
                 self._write(self._operands[self.pick(*NAME.findall(expression))])
+
+    def _with_views(self, expression, share, spared):
+        def perhaps_viewed(match):
+            operand = self._operands[match[0]]
+            return calls.strided(self, operand) if operand != spared and self.chance(share) else match[0]
+
+        return NAME.sub(perhaps_viewed, expression)
+
+    def _local(self):
+        """A layer on masks or outliers, whose result shows any error that leaks from one window to another."""
+        images = [a for a in self._operands.values() if a.kind == "nd" and a.ndim == 4 and a.dtype == "float32"]
+        a = self.pick(*(a for a in images if a.shape in _LARGE))
+        if self.chance(0.25):
+            self._differentiate(calls.beside_an_outlier(self, a), "")
+        else:
+            self._assign(self.pick(*calls.LOCAL)(self, a))
 
     def _view(self):
         self._assign(calls.view(self, self._operand()))
