@@ -35,6 +35,9 @@ class Operator:
     Both take the inputs positionally, with None for an optional input that is absent.
     Neither names the operator in its errors, as the dispatcher does that.
 
+    If each output depends on a window of the inputs, `error_scale` takes the arguments of `reference`, and gives for
+    each the magnitude of which rounding errors may be a share. Otherwise checks go by the largest output.
+
     An operator that has a sparse form defines `infer_stype`, and a `sparse_reference`: the reference, but with
     `sparse.Parts` for each sparse input, and Parts or dense values for each result.
 
@@ -83,6 +86,7 @@ class Operator:
     infer: Callable[..., Any]
     reference: Callable[..., Any]
     sparse_reference: Callable[..., Any]
+    error_scale: Callable[..., Any]
     expand: Callable[..., Any]
 
     def __init__(self, **given: object) -> None:

@@ -10,6 +10,7 @@ from mxlite import _core
 from mxlite.config import Settings
 from mxlite.dispatch import guards
 from mxlite.dispatch.chain import Node
+from mxlite.dispatch.checking import check_plan
 from mxlite.dispatch.decision import Decision, decide
 from mxlite.dispatch.expansion import expander
 from mxlite.dispatch.operator import Operator, find_operator
@@ -126,8 +127,8 @@ class Composer:
         self.fallbacks += decision.is_fallback
 
         if expected:
-            compared = [*writes, *expected, *reads[:1]]
-            check = guards.check_plan(decision, [self.slots[slot] for slot in compared])
+            compared = [*writes, *expected, *(reads if hasattr(decision.op, "error_scale") else reads[:1])]
+            check = check_plan(decision, [self.slots[slot] for slot in compared], len(writes))
             self.steps.append(_core.Step(check, compared, []))
 
     def deliver(

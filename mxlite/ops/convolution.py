@@ -61,6 +61,10 @@ class Convolution(Sliding, Layer):
             output[...] = (filters @ _columns(window, image, groups)).reshape(output.shape)
         return _add_bias(result, bias)
 
+    def error_scale(self, data: Array, weight: Array, bias: Array | None = None) -> Array:
+        filters = _squares(weight).reshape(self.num_filter, -1).sum(1)
+        return _layer_scale(self.reference(_squares(data), np.ones(weight.shape)), filters, bias)
+
     def gradient_data(self, grad: NDArray, weight: NDArray, specs: Sequence[Spec]) -> NDArray | None:
         return _deconvolve(grad, weight, self.plain_window(), self.num_group, specs[0])
 
@@ -135,6 +139,10 @@ class Deconvolution(Sliding, Layer):
             tap += (matrices @ images).reshape(tap.shape)
         return _add_bias(window.crop(result, extents), bias)
 
+    def error_scale(self, data: Array, weight: Array, bias: Array | None = None) -> Array:
+        filters = _squares(weight).reshape(self.num_group, -1, weight.shape[1], math.prod(self.kernel)).sum((1, 3))
+        return _layer_scale(self.reference(_squares(data), np.ones(weight.shape)), filters, bias)
+
     def gradient_data(self, grad: NDArray, weight: NDArray, specs: Sequence[Spec]) -> NDArray | None:
         grad, window = _evenly_padded(grad, self.window(specs[0]))
         return _convolve(grad, weight, window, self.num_group)
@@ -166,10 +174,14 @@ class FilterGradient(Sliding):
     def reference(self, output: Array, data: Array) -> Array:
         window, groups, shape = self.plain_window(), self.num_group, self.infer(output, data).shape
         output, data = widened(output), widened(data)
-        result: Array = np.zeros((groups, shape[0] // groups, math.prod(shape[1:])), data.dtype)
+        result: Array = np.zeros((groups, shape[0] // groups, math.prod(shape[1:])), np.float64)
         for image, grad in zip(data, output, strict=True):
             result += grad.reshape(groups, shape[0] // groups, -1) @ _columns(window, image, groups).mT
         return result.reshape(shape)
+
+    def error_scale(self, output: Array, data: Array) -> Array:
+        filters = _squares(output).sum((0, *range(2, output.ndim)), keepdims=True).swapaxes(0, 1)
+        return np.sqrt(self.reference(np.ones(output.shape), _squares(data)) * filters)
 
     def gradient_output(self, grad: NDArray, data: NDArray) -> NDArray | None:
         return _convolve(data, grad, self.plain_window(), self.num_group)
@@ -251,6 +263,16 @@ def _reason(op: Convolution | Deconvolution, data: Spec) -> str:
         f"num_filter is {op.num_filter}, kernel is {op.kernel}, num_group is {op.num_group}, "
         f"no_bias is {op.no_bias} and data {data.shape} has {data.shape[1]} channels"
     )
+
+
+def _squares(values: Array) -> Array:
+    return np.square(values, dtype=np.float64)
+
+
+def _layer_scale(windows: Array, filters: Array, bias: Array | None) -> Array:
+    """From the squared norms of each output's window, and of each filter."""
+    scale = np.sqrt(windows * filters.reshape(-1, *(1,) * (windows.ndim - 2)))
+    return _add_bias(scale, bias if bias is None else np.abs(bias))
 
 
 def _add_bias(result: Array, bias: Array | None) -> Array:

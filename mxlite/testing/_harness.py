@@ -15,7 +15,7 @@ from mxlite.dispatch.table import Builder, builder_name
 from mxlite.errors import InvalidTypeError
 from mxlite.extend import PythonKernel
 from mxlite.testing._case import Case
-from mxlite.testing._values import as_list, assert_close, in_layout, reference, require
+from mxlite.testing._values import as_list, assert_close, error_scale, in_layout, reference, require
 
 # Handed out in turn to the inputs and then to the destination.
 _LAYOUT_MIXES = [
@@ -29,6 +29,7 @@ class _Draw(NamedTuple):
     values: list[Values]
     expected: list[Values]
     before: list[Values]  # What the destinations hold.
+    scale: Values | None
 
 
 def check(case: Case, backend: str = "auto", *, kernel: Builder | None = None, layouts: Sequence[str] = ()) -> None:
@@ -40,7 +41,7 @@ def check(case: Case, backend: str = "auto", *, kernel: Builder | None = None, l
     if not isinstance(case, Case) or isinstance(layouts, str):
         raise InvalidTypeError(f"check: it is given {case!r:.100} and {layouts!r}, expected a Case and a list of names")
     draws = [_draw(case, seed) for seed in (0, 1)]  # The second replays each plan on new arrays and values.
-    values, expected, _ = draws[-1]
+    values, expected, *_ = draws[-1]
     has_layouts = any(array.ndim in LAYOUT_RANKS for array in values + expected)
     states = _mutated(find_operator(case.name))
     returned = list(map(_form, expected[: len(expected) - len(states)]))
@@ -67,7 +68,8 @@ def _draw(case: Case, seed: int) -> _Draw:
     rng = np.random.default_rng(seed)
     values = [sample.draw(rng) for sample in case.inputs]
     expected = reference(case.name, values, **case.attributes)
-    return _Draw(values, expected, [rng.integers(0, 4, result.shape).astype(result.dtype) for result in expected])
+    before = [rng.integers(0, 4, result.shape).astype(result.dtype) for result in expected]
+    return _Draw(values, expected, before, error_scale(case.name, values, **case.attributes))
 
 
 def _mutated(definition: type[Operator]) -> list[int]:
@@ -108,14 +110,16 @@ def _check_call(case: Case, backend: str, mix: Sequence[str], request: str | int
     events = [event for event in recording.events if event.op == definition.name]
     if request != "null" and case.must_run_on(backend, layouts):
         require(events[-1].backend == backend, f"ran on {events[-1].backend}: {events[-1].reason}")
+    scale = draw.scale
     if request == "add":
         expected = [old + new for old, new in zip(before, expected, strict=True)]
+        scale = scale if scale is None else scale + before[0]
     for result, right in zip(out or as_list(results), before if request == "null" else expected, strict=True):
         actual = result.asnumpy()
         if _form(actual) != _form(right):
             raise AssertionError(f"the result is {_form(actual)}, expected {_form(right)}")
         if not definition.is_random:
-            assert_close(actual, right, case.tolerance)
+            assert_close(actual, right, case.tolerance, scale)
             _check_padding(result, actual)
     for position, (array, value) in enumerate(zip(inputs, values, strict=True)):
         if position in states:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mxlite import config, nd
 from mxlite.dispatch import Operator, Spec, find_operator
+from mxlite.dispatch.checking import first_beyond, largest
 from mxlite.dispatch.encoding import Values
 from mxlite.dispatch.spec import LAYOUT_NAMES, LAYOUT_RANKS
 
@@ -31,20 +32,31 @@ def in_layout(values: Values, layout: str) -> nd.NDArray:
     return array if stays_dense else array.to_layout(layout)
 
 
-def assert_close(actual: Values, expected: Values, tolerance: float | None = None) -> None:
-    """Compare values, with NaN and infinity in the same places. `tolerance` is a share of the largest magnitude."""
+def assert_close(actual: Values, expected: Values, tolerance: float | None = None, scale: Values | None = None) -> None:
+    """Compare values, with NaN and infinity in the same places.
+
+    `tolerance` is a share of each element's `scale`, if that is given, and always of the largest magnitude.
+    """
     require(actual.shape == expected.shape, f"the shape is {actual.shape}, expected {expected.shape}")
     if tolerance is None:
         tolerance = _TOLERANCES.get(actual.dtype.name, 0)
     if actual.dtype.kind != "f":
         np.testing.assert_array_equal(actual, expected)
         return
-    bound = tolerance * float(np.abs(expected, dtype=np.float64).max(initial=0, where=np.isfinite(expected)))
-    # assert_allclose costs more than most kernels, so it only words the failure.
-    with np.errstate(all="ignore"):
-        agrees = (np.abs(actual - expected, dtype=np.float64) <= bound) | (actual == expected)
-    if not (agrees.all() or (agrees | np.isnan(actual) & np.isnan(expected)).all()):
-        np.testing.assert_allclose(actual.astype(np.float64), expected, rtol=0, atol=bound)
+    peak = largest(expected)
+    bound = tolerance * (peak if scale is None else np.fmin(scale, peak))
+    if (index := first_beyond(bound, actual, expected)) is not None:
+        allowed = np.broadcast_to(bound, actual.shape)[index]
+        raise AssertionError(
+            f"the value at {index} is {actual[index]}, expected {expected[index]} within {allowed:.3g}"
+        )
+
+
+@np.errstate(all="ignore")
+def error_scale(name: str, values: Sequence[Values], /, **attributes: object) -> Values | None:
+    """Return the `scale` for `assert_close`, if the operator's outputs have windows of their own."""
+    op = find_operator(name)(**attributes)
+    return op.error_scale(*values) if hasattr(op, "error_scale") else None
 
 
 def reference(name: str, values: Sequence[Values], /, **attributes: object) -> list[Values]:

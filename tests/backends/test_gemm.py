@@ -129,6 +129,20 @@ def test_matmul_broadcasts(any_machine, shapes):
     assert_close(result, expected)
 
 
+@pytest.mark.parametrize("shape", [(1_000_000, 8), (5000, 2100)])
+def test_a_long_sum_down_the_columns_does_not_drift(shape):
+    sums = nd.dot(nd.ones(shape[0]), nd.full(shape, 0.3))
+    np.testing.assert_allclose(sums.asnumpy(), 0.3 * shape[0], rtol=1e-5)
+
+
+def test_fused_attention_keeps_subnormal_values():
+    queries, values = nd.array(normal(4, 64, 64)), nd.full((4, 64, 64), 1e-39)
+    with mx.profile() as profile:
+        result = nd.batch_dot(nd.softmax(nd.batch_dot(queries, queries, transpose_b=True)), values).asnumpy()
+    assert profile.events[-1].kernel.startswith("attention")
+    np.testing.assert_allclose(result, 1e-39, rtol=1e-3)
+
+
 def test_results_do_not_depend_on_the_thread_count():
     data, weight = normal(2, 96, 19, 19), normal(80, 96, 3, 3)
     results = set()

@@ -63,6 +63,18 @@ def test_checking_catches_a_wrong_kernel(wrong, in_place):
         nd.exp(x, out=x if in_place else None)
 
 
+def test_checking_judges_a_convolution_by_each_window():
+    def noisy(data, weight):
+        return data * weight + np.float32(1e-7)
+
+    add_kernel("Convolution", noisy)
+    layer = {"weight": nd.ones((1, 1, 1)), "kernel": 1, "num_filter": 1, "no_bias": True}
+    with mx.check_kernels():
+        nd.Convolution(nd.array([[[5, 1]]]), **layer)
+        with pytest.raises(mx.KernelMismatchError, match=r"at \(0, 0, 1\)"):
+            nd.Convolution(nd.array([[[5, 0]]]), **layer)
+
+
 def test_checking_wants_integers_exact():
     add_kernel("abs", lambda values: np.abs(values) + 1)
     with mx.check_kernels(), pytest.raises(mx.KernelMismatchError):

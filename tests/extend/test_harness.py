@@ -15,9 +15,9 @@ def remembering(call):
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        (lambda call: PythonKernel(np.exp2), "Not equal"),
-        (lambda call: PythonKernel(lambda data: np.exp(np.nan_to_num(data))), "nan location"),
-        (remembering, "Not equal"),
+        (lambda call: PythonKernel(np.exp2), "the value at"),
+        (lambda call: PythonKernel(lambda data: np.exp(np.nan_to_num(data))), "expected nan"),
+        (remembering, "the value at"),
         (lambda call: PythonKernel(np.exp, inputs=call.inputs, outputs=call.inputs), "the padding is not zero"),
         (lambda call: Decline("it is shy"), "mine served no call.*it is shy"),
     ],

@@ -64,10 +64,12 @@ class AttentionPlan final : public Plan {
         count = DivideUp(end - row, DivideUp(end - row, step_rows_));
         Multiply(at(inputs[0], shape_.queries, row), shape_.queries.matrix.row_stride, count, own,
                  keys_, weights, length_, &epilogue, mask ? at(mask, shape_.mask, row) : nullptr);
-        normalize_.softmax({length_, 1, 0, count, weights, weights, nullptr},
-                           shape_.temperature_scale);
-        // Far smaller weights than the largest are common, and may be subnormal.
-        const SubnormalsAsZero mode;
+        {
+          // Far smaller weights than the largest are common, and would be slow if left subnormal.
+          const SubnormalsAsZero mode;
+          normalize_.softmax({length_, 1, 0, count, weights, weights, nullptr},
+                             shape_.temperature_scale);
+        }
         Multiply(weights, length_, count, own + packed_values_, values_,
                  static_cast<float*>(outputs[0]) + Offset(shape_.out, head, row),
                  shape_.out.matrix.row_stride, nullptr, nullptr);

@@ -2,6 +2,7 @@
 //
 // The left operand is the image, read across its pixels in segments of one value. The right one is
 // the output's gradient. A task sums a block of channels and filters, and transposes it into place.
+#include "loops/gemm/gradient_guard.h"
 #include "loops/gemm/staging.h"
 #include "loops/gemm/winograd_tiling.h"
 
@@ -9,7 +10,7 @@ namespace mxlite::loops {
 namespace {
 
 constexpr int64_t kBlockFilters = 64;
-constexpr int64_t kTasksPerThread = 2;
+constexpr int64_t kTasksPerThread = 2, kStageChunks = 64;
 // In multiply-adds: about 10 microseconds.
 constexpr int64_t kThreadGrain = 400'000;
 
@@ -46,8 +47,10 @@ class FilterGradient : public Plan {
   // Sets aside `task_floats` for each thread, and returns where `shared_floats` lie.
   int64_t ReserveScratch(int64_t task_floats, int64_t shared_floats) {
     ScratchLayout own, all;
-    own.Reserve(block_channels() * shape_.taps() * kBlockFilters);
+    const int64_t sums = block_channels() * shape_.taps() * kBlockFilters;
+    own.Reserve(sums);
     task_scratch_ = own.Reserve(task_floats);
+    totals_ = own.Reserve(chunks_ > kStageChunks ? 2 * sums : 0);
     own_size_ = own.size();
     all.Reserve(threads_ * own_size_);
     further_parts_ = all.Reserve((parts_ - 1) * weights_);
@@ -68,8 +71,9 @@ class FilterGradient : public Plan {
       const int64_t filters = std::min(kBlockFilters, filters_ - skipped);
       const Range channels = Range{0, channels_}.Part(index % channel_blocks_, channel_blocks_);
       float* own = scratch + thread * own_size_;
-      sum(Task{gradient + filter, image + group * channels_ + channels.begin, channels.size(),
-               filters, Range{0, chunks_}.Part(part, parts_), own, own + task_scratch_});
+      SumInStages({gradient + filter, image + group * channels_ + channels.begin, channels.size(),
+                   filters, Range{0, chunks_}.Part(part, parts_), own, own + task_scratch_},
+                  reinterpret_cast<double*>(own + totals_), sum);
       float* weights = part == 0 ? out : further + (part - 1) * weights_;
       copy_(weights + (filter * channels_ + channels.begin) * taps, own,
             {filters, channels.size() * taps, channels_ * taps, 1, 1, kBlockFilters});
@@ -89,9 +93,26 @@ class FilterGradient : public Plan {
   int threads_;
 
  private:
+  // The rounding errors of a long float32 sum of like terms do not cancel, so doubles carry it.
+  void SumInStages(Task task, double* totals, const auto& sum) const {
+    const Range chunks = task.chunks;
+    const int64_t stages = DivideUp(chunks.size(), kStageChunks);
+    if (stages == 1) return sum(task);
+    const int64_t size = task.channels * shape_.taps() * kBlockFilters;
+    std::fill_n(totals, size, 0.0);
+    for (int64_t stage = 0; stage < stages; ++stage) {
+      task.chunks = chunks.Part(stage, stages);
+      sum(task);
+      for (int64_t row = 0; row < size; row += kBlockFilters) {
+        for (int64_t at = row; at < row + task.filters; ++at) totals[at] += task.sums[at];
+      }
+    }
+    std::copy_n(totals, size, task.sums);
+  }
+
   PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));
   int64_t weights_, channel_blocks_, filter_blocks_, blocks_, chunks_, parts_;
-  int64_t task_scratch_, own_size_, further_parts_;
+  int64_t task_scratch_, totals_, own_size_, further_parts_;
 };
 
 class DirectGradient final : public FilterGradient {
@@ -179,6 +200,7 @@ class WinogradGradient final : public FilterGradient {
       : FilterGradient(shape, kBlockChannels, DivideUp(Tiling(shape, tile).count(), kChunkTiles),
                        threads),
         direct_(DirectFilterGradient(shape, threads)),
+        guard_(shape, threads_),
         transforms_(TransformsFor(tile)),
         tiling_(shape, tile),
         points_((tile + 2) * (tile + 2)) {
@@ -187,20 +209,21 @@ class WinogradGradient final : public FilterGradient {
     inputs_ = planes.Reserve(points_ * input_stride_);
     gradients_ = planes.Reserve(points_ * gradient_stride_);
     ReserveScratch(planes.size(), 0);
+    scratch_bytes = std::max({scratch_bytes, direct_->scratch_bytes, guard_.scratch_bytes()});
     for (int64_t at = 0; at < kChunkTiles; ++at) tiles_[at] = {at * kBlockChannels, 1};
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    std::atomic<bool> is_finite = true;
-    RunTasks(static_cast<const float*>(inputs[0]), static_cast<const float*>(inputs[1]),
-             static_cast<float*>(outputs[0]), reinterpret_cast<float*>(context.scratch),
-             [&](const Task& task) {
-               if (!Sum(task)) is_finite = false;
-             });
-    if (is_finite) return;
-    // The transforms smear a NaN or an infinity over all taps.
-    const auto scratch = AllocateBriefly(direct_->scratch_bytes);
-    direct_->Run(inputs, outputs, {nullptr, static_cast<std::byte*>(scratch.get()), {}});
+    const auto *gradient = static_cast<const float*>(inputs[0]),
+               *image = static_cast<const float*>(inputs[1]);
+    auto* scratch = reinterpret_cast<float*>(context.scratch);
+    std::atomic<bool> is_done = guard_.Admits(gradient, image, scratch);
+    if (is_done) {
+      RunTasks(gradient, image, static_cast<float*>(outputs[0]), scratch, [&](const Task& task) {
+        if (!Sum(task)) is_done = false;  // The transforms smear NaN and infinity over all taps.
+      });
+    }
+    if (!is_done) direct_->Run(inputs, outputs, context);
   }
 
  private:
@@ -242,12 +265,13 @@ class WinogradGradient final : public FilterGradient {
   // Makes row `at` of each plane of both operands.
   void TransformTile(const Task& task, int64_t tile, int64_t at) const {
     const float* pixels[kMaxPatchSide * kMaxPatchSide];
-    tiling_.ForEachInput(tile, [&](int index, int64_t pixel) {
+    const Tiling::Place place = tiling_.PlaceOf(tile);
+    tiling_.ForEachInput(place, [&](int index, int64_t pixel) {
       pixels[index] = pixel < 0 ? kZeros : task.image + pixel * shape_.channels;
     });
     transforms_.input(task.scratch + inputs_ + at * kBlockChannels, input_stride_, pixels,
                       task.channels);
-    tiling_.ForEachOutput(tile, [&](int index, int64_t pixel) {
+    tiling_.ForEachOutput(place, [&](int index, int64_t pixel) {
       pixels[index] = pixel < 0 ? kZeros : task.gradient + pixel * shape_.filters;
     });
     for (int64_t first = 0; first < task.filters; first += loops_.panel_columns) {
@@ -259,6 +283,7 @@ class WinogradGradient final : public FilterGradient {
   }
 
   Ref<Plan> direct_;
+  GradientGuard guard_;
   const WinogradTransforms& transforms_;
   Tiling tiling_;
   Segment tiles_[kChunkTiles];

@@ -41,7 +41,7 @@ void FilterPacking::Run(Inputs inputs, Outputs outputs, const Context& context) 
       } else {
         packer_.Pack(values, weights + first * depth, {depth, count, 1, depth});
       }
-      Write({values, group, first, packer_.Padded(count)}, static_cast<float*>(outputs[0]));
+      Write({values, group, first, count, packer_.Padded(count)}, static_cast<float*>(outputs[0]));
     }
   });
 }

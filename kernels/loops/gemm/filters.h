@@ -17,7 +17,8 @@ class FilterPacking : public Plan {
   // One group's filters from `first_filter` on, as floats in the order channel, tap, filter.
   struct Panel {
     const float* values;
-    int64_t group, first_filter, width;
+    int64_t group, first_filter, count;
+    int64_t width;  // `count`, and zeros up to a whole vector.
   };
 
   virtual void Write(const Panel& panel, float* packed) const = 0;

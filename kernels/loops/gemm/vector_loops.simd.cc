@@ -57,8 +57,8 @@ void AddLines(float* __restrict out, int64_t count, const float* __restrict matr
   }
 }
 
-void AlongColumns(float* out, int64_t count, const float* matrix, int64_t stride,
-                  const float* vector, int64_t depth) {
+void AddRun(float* out, int64_t count, const float* matrix, int64_t stride, const float* vector,
+            int64_t depth) {
   std::memset(out, 0, count * sizeof(float));
   int64_t line = 0;
   for (; line + 8 <= depth; line += 8) {
@@ -66,6 +66,22 @@ void AlongColumns(float* out, int64_t count, const float* matrix, int64_t stride
   }
   for (; line < depth; ++line)
     AddLines<1>(out, count, matrix + line * stride, stride, vector + line);
+}
+
+void AlongColumns(float* out, int64_t count, const float* matrix, int64_t stride,
+                  const float* vector, int64_t depth) {
+  if (depth <= kRunLength) return AddRun(out, count, matrix, stride, vector, depth);
+  constexpr int64_t kWidth = 2048;
+  for (int64_t first = 0; first < count; first += kWidth) {
+    const int64_t width = count - first < kWidth ? count - first : kWidth;
+    double totals[kWidth] = {};
+    for (int64_t line = 0; line < depth; line += kRunLength) {
+      const int64_t lines = depth - line < kRunLength ? depth - line : kRunLength;
+      AddRun(out + first, width, matrix + line * stride + first, stride, vector + line, lines);
+      for (int64_t i = 0; i < width; ++i) totals[i] += out[first + i];
+    }
+    for (int64_t i = 0; i < width; ++i) out[first + i] = static_cast<float>(totals[i]);
+  }
 }
 
 }  // namespace
