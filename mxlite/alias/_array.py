@@ -58,22 +58,38 @@ def promoting(function: Function) -> Function:
         if not _NUMPY_NUMBERS.isdisjoint(map(type, args)):
             args = tuple(arg.item() if type(arg) in _NUMPY_NUMBERS else arg for arg in args)
         result = function(*args, **options)
-        if type(result) is not ndarray or (dtype := result.dtype) is _FLOAT32 or dtype.kind != "f":
+        if type(result) is not ndarray or result.dtype is _FLOAT32:
             return result
-        given = [*args, *options.values()]
-        if any(isinstance(each, numpy.dtype | type) for each in given) or _names_dtype(args, options):
-            return result
-        dtypes = [each.dtype for each in given if isinstance(each, NDArray | numpy.ndarray)]
-        wanted = max((each for each in map(numpy.dtype, dtypes) if each.kind == "f"), default=_FLOAT32)
-        if dtype < wanted:  # NumPy computes on bytes in float16.
-            return function(*(arg.astype(wanted) if isinstance(arg, NDArray) else arg for arg in args), **options)
-        return result.astype(wanted, copy=False)
+        return _promoted(result, function, args, options)
 
     return call
 
 
-def _names_dtype(args: tuple[Any, ...], options: dict[str, Any]) -> bool:
-    return options.get("dtype") is not None or any(type(arg) is str and arg != "__call__" for arg in args)
+def _operator(method: Function) -> Function:
+    """`promoting` for two operands, at half the cost."""
+
+    @_like(method)
+    def call(self: Any, other: Any) -> Any:
+        result = method(self, other.item() if type(other) in _NUMPY_NUMBERS else other)
+        if type(result) is not ndarray or result.dtype is _FLOAT32:
+            return result
+        return _promoted(result, method, (self, other), {})
+
+    return call
+
+
+def _promoted(result: Any, function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if result.dtype.kind != "f" or options.get("dtype") is not None or any(map(_is_dtype, args)):
+        return result
+    dtypes = [each.dtype for each in (*args, *options.values()) if isinstance(each, NDArray | numpy.ndarray)]
+    wanted = max((each for each in map(numpy.dtype, dtypes) if each.kind == "f"), default=_FLOAT32)
+    if result.dtype < wanted:  # NumPy computes on bytes in float16.
+        return function(*(arg.astype(wanted) if isinstance(arg, NDArray) else arg for arg in args), **options)
+    return result.astype(wanted, copy=False)
+
+
+def _is_dtype(arg: object) -> bool:
+    return arg != "__call__" if isinstance(arg, str) else isinstance(arg, numpy.dtype | type)
 
 
 def _integral(key: Any) -> Any:
@@ -133,9 +149,9 @@ class ndarray(np.ndarray):
         """Return a view with another shape."""
         return np.ndarray.reshape(self, *shape, **options)
 
-    def argsort(self, axis: Any = -1, kind: Any = None, order: Any = None) -> Any:
+    def argsort(self, axis: Any = -1, *args: Any, **options: Any) -> Any:
         """Return the indices that would sort the values. Equal ones keep their order."""
-        return np.argsort(self, axis, "stable", order)
+        return np.argsort(self, axis, "stable")
 
     def __array_function__(self, function: Any, *call: Any) -> Any:
         return adopted(np.ndarray.__array_function__(self, function, *call), function.__name__ in COPIERS)
@@ -152,6 +168,7 @@ def _apply(rule: Callable[[Function], Function], names: Any) -> None:
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 _apply(reducing, REDUCTIONS)
 _apply(indexing, ["_get_by_numpy", "_set_by_numpy", "take"])
-_apply(promoting, [f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")])
-_apply(promoting, [*AVERAGES, "__array_ufunc__", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"])
+_apply(_operator, [f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")])
+_apply(promoting, [*AVERAGES, "__array_ufunc__"])
+_apply(_operator, ["__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"])
 _apply(functools.partial(adopting, copies=True), ["diagonal", "ravel", "reshape", "squeeze", "swapaxes", "transpose"])

@@ -73,7 +73,7 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", out:
 
 def _linspace(*args: Any, **options: Any) -> Any:
     """As NumPy's `linspace`, but the step is a Python number."""
-    result = np.linspace(*args, **options)
+    result: Any = np.linspace(*args, **options)
     return (result[0], result[1].tolist()) if type(result) is tuple else result
 
 
@@ -96,11 +96,13 @@ def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
 
 def _ufunc(ufunc: Any) -> Function:
     """Give a Python number for numbers, as MXNet does."""
-    of_arrays = promoting(adopting(ufunc))
+    of_ours, of_others = promoting(ufunc), promoting(adopting(ufunc))
 
     def call(*args: Any, **options: Any) -> Any:
-        if type(args[0]) is ndarray or options or not all(map(numpy.isscalar, args)):
-            return of_arrays(*args, **options)
+        if type(args[0]) is ndarray:
+            return of_ours(*args, **options)
+        if options or not all(map(numpy.isscalar, args)):
+            return of_others(*args, **options)
         result = ufunc(*args)
         return tuple(part.item() for part in result) if type(result) is tuple else result.item()
 

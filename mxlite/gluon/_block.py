@@ -14,7 +14,7 @@ from mxlite._dialect import handed_out
 from mxlite._files import PathLike, atomic_write
 from mxlite.errors import FailedCheckError, InvalidTypeError, UnsupportedError
 from mxlite.gluon import _outline
-from mxlite.gluon._parameter import DEFAULT_INITIALIZER, Contexts, Parameter, Registered
+from mxlite.gluon._parameter import DEFAULT_INITIALIZER, Contexts, Parameter, Registered, begin_epoch
 from mxlite.gluon._parameter_dict import ParameterDict, assign
 from mxlite.gluon._summary import summarize
 from mxlite.nd._named_files import load_named
@@ -91,6 +91,8 @@ class Block:
                 raise FailedCheckError(f"{type(self).__name__}.{name} is set already; share parameters with params=")
             self._reg_params[name] = value
         super().__setattr__(name, value)
+        if name == "_reg_params" or isinstance(value, Parameter):
+            begin_epoch()
 
     @property
     def prefix(self) -> str:

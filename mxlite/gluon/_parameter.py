@@ -1,7 +1,7 @@
 """A block's weights: arrays that may learn their shape from the first input, with their gradients."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -55,17 +55,18 @@ def begin_epoch() -> None:
 class Registered(dict[str, "Parameter"]):
     """A block's parameters by attribute. Libraries swap them here, to tie weights or to wrap them."""
 
-    def __setitem__(self, name: str, param: "Parameter") -> None:
-        super().__setitem__(name, param)
-        begin_epoch()
 
-    def __delitem__(self, name: str) -> None:
-        super().__delitem__(name)
+def _beginning_epoch(change: Callable[..., Any]) -> Callable[..., Any]:
+    def method(*args: Any, **options: Any) -> Any:
+        result = change(*args, **options)
         begin_epoch()
+        return result
 
-    def update(self, *args: Any, **params: Any) -> None:
-        super().update(*args, **params)
-        begin_epoch()
+    return method
+
+
+for _name in "__setitem__", "__delitem__", "clear", "pop", "update":
+    setattr(Registered, _name, _beginning_epoch(getattr(dict, _name)))
 
 
 def _rows_of(table: NDArray, row_id: NDArray) -> NDArray:
@@ -179,19 +180,19 @@ class Parameter:
         if self._data is not None and not force_reinit:
             warnings.warn(f"{self.name} is already initialized; give force_reinit=True to do it again", stacklevel=2)
             return
-        if not is_known(self._shape) and not self._allow_deferred_init:
+        if not is_known(self.shape) and not self._allow_deferred_init:
             raise InvalidValueError(f"cannot initialize {self.name}, as its shape {self._shape} is not fully known")
         self._ctx_list = _listed(ctx)
         self._data = self._grad = None
         own = next(given for given in (init, self.init, default_init) if given is not None)
         self._deferred_init = _Pending(own, default_init)
-        if is_known(self._shape):
+        if is_known(self.shape):
             self._finish_deferred_init()
 
     def _finish_deferred_init(self) -> None:
         if self._deferred_init is None:
             return
-        if not is_known(self._shape):
+        if not is_known(self.shape):
             raise FailedCheckError(
                 f"cannot initialize {self.name}, as nothing decides its shape {self._shape}. "
                 "Give its layer in_units, in_channels or the like"

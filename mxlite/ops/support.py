@@ -1,5 +1,6 @@
 """Rounding samples to their dtype without leaving their distribution's support."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,12 @@ def rounded(samples: Array, dtype: DType, support: Support | None = None) -> Arr
         if not fits.all():
             found = np.asarray(samples)[~fits][0]
             raise InvalidValueError(f"a sample is {found}, which {dtype} cannot hold; give a wider dtype")
-        return values if support is None else np.asarray(values.clip(*_extremes(support, dtype)))
+        if support is None:
+            return values
+        if np.ndim(support.start) or np.ndim(support.stop):
+            return values.clip(*_extremes(support, dtype))
+        numbers = Support(float(support.start), float(support.stop), support.is_open)
+        return np.asarray(values.clip(*_known_extremes(numbers, dtype)))
 
 
 def _extremes(support: Support, dtype: DType) -> tuple[Array, Array]:
@@ -46,3 +52,6 @@ def _extremes(support: Support, dtype: DType) -> tuple[Array, Array]:
     last = np.where((last - first) * direction < 0, first, last)
     first, last = (np.where(start == stop, start.astype(dtype), bound) for bound in (first, last))
     return np.minimum(first, last), np.maximum(first, last)
+
+
+_known_extremes = functools.lru_cache(maxsize=64)(_extremes)

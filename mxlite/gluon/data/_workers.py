@@ -27,8 +27,8 @@ import numpy as np
 
 from mxlite.config import Override
 from mxlite.errors import MXNetError
-from mxlite.gluon.data._seeding import own_generators
 from mxlite.nd import NDArray, array
+from mxlite.ops.seeding import own_generators
 from mxlite.threads import set_num_threads
 
 Load: TypeAlias = Callable[[Any], Any]
