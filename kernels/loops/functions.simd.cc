@@ -1,4 +1,5 @@
 // The row loops of elementwise functions, under the names that mxlite.ops gives them.
+#include <limits>
 #include <type_traits>
 
 #include "loops/math.h"
@@ -222,6 +223,22 @@ MXLITE_INLINE V RoundHalfDown(V x) {
   return nearest - x == 0.5f ? nearest - 1 : nearest;
 }
 
+// `head` where `holds`, NaN where `a` or `b` is, and elsewhere zero.
+template <class V, class Mask>
+MXLITE_INLINE V Chosen(V head, Mask holds, V a, V b) {
+  return reinterpret_cast<V>((reinterpret_cast<Mask>(head) & holds) | (a != a) | (b != b));
+}
+
+// -head * a / b^2. Where the result fits, one of the two orders stays in range.
+template <class V>
+MXLITE_INLINE V DivisorGradient(V head, V a, V b) {
+  using Limits = std::numeric_limits<ElementOf<V>>;
+  constexpr auto kLeast = Limits::min(), kGreatest = Limits::max();
+  const V quotient = a / b, product = head * quotient, size = Magnitude(product);
+  const auto is_whole = ((size >= kLeast) & (size <= kGreatest)) | (quotient == 0);
+  return -((is_whole ? product : head) / b * (is_whole ? V{} + 1 : quotient));
+}
+
 template <class T>
 T Power(T base, T exponent) {
   return MXLITE_LIBM(pow)(base, exponent);
@@ -260,6 +277,9 @@ constexpr Entry kReal[] = {
                                                                : y; })},
     {"backward_sigmoid", Map<T>([](V head, V y) { return head * y * (1 - y); })},
     {"backward_tanh", Map<T>([](V head, V y) { return head * (1 - y * y); })},
+    {"backward_greater", Map<T>([](V head, V a, V b) { return Chosen(head, a > b, a, b); })},
+    {"backward_greater_equal", Map<T>([](V head, V a, V b) { return Chosen(head, a >= b, a, b); })},
+    {"backward_divisor", Map<T>([](V head, V a, V b) { return DivisorGradient(head, a, b); })},
     {"leaky", Map<T>([](V x, V slope) { return x > 0 ? x : slope * x; })},
     {"hard_sigmoid",
      Map<T>([](V x, V alpha, V beta) { return Lesser(Greater(alpha * x + beta, V{}), V{} + 1); })},

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <cstring>
+#include <vector>
 
 #include "mxlite/error.h"
 #include "mxlite/parallel.h"
@@ -136,7 +137,7 @@ class GatherPlan final : public IndexedPlan {
 };
 
 // Each thread owns some slices of the tables, and adds to them in the order of the indices. So the
-// sums do not depend on the number of threads.
+// sums do not depend on the number of threads. Slices that take many terms are summed in float64.
 class GatherBackwardPlan final : public IndexedPlan {
  public:
   GatherBackwardPlan(const Gather& gather, const Indexing& indexing)
@@ -150,22 +151,58 @@ class GatherBackwardPlan final : public IndexedPlan {
     const int64_t count = gather_.count, extent = gather_.extent;
     const int64_t width = gather_.slice_bytes / sizeof(float);
     auto* tables = static_cast<float*>(outputs[0]);
+    const std::vector<int64_t> busy = BusyPositions(positions);
+    const auto place_among_busy = [&](int64_t position) {
+      return std::ranges::lower_bound(busy, position) - busy.begin();
+    };
+    std::vector<double> long_sums(gather_.outer * busy.size() * width);
     ParallelRanges(gather_.outer * extent, threads_, [&](int64_t begin, int64_t end, int) {
       std::fill(tables + begin * width, tables + end * width, 0.0f);
       for (int64_t table = begin / extent; table * extent < end; ++table) {
         const float* from = static_cast<const float*>(inputs[0]) + table * count * width;
+        double* sums = long_sums.data() + table * busy.size() * width;
         for (int64_t i = 0; i < count; ++i, from += width) {
           const int64_t slice = table * extent + positions[i];
           if (slice < begin || slice >= end) continue;
-          for (int64_t column = 0; column < width; ++column) {
-            tables[slice * width + column] += from[column];
+          const int64_t place = place_among_busy(positions[i]);
+          if (place < std::ssize(busy) && busy[place] == positions[i]) {
+            AddRow(from, width, sums + place * width);
+          } else {
+            AddRow(from, width, tables + slice * width);
           }
+        }
+        for (int64_t place = 0; place < std::ssize(busy); ++place) {
+          const int64_t slice = table * extent + busy[place];
+          if (slice < begin || slice >= end) continue;
+          std::copy_n(sums + place * width, width, tables + slice * width);
         }
       }
     });
   }
 
  private:
+  // So many equal terms drift by 1e-5 in float32.
+  static constexpr int64_t kLongestChain = 1024;
+
+  template <class Total>
+  static void AddRow(const float* from, int64_t width, Total* to) {
+    for (int64_t column = 0; column < width; ++column) to[column] += from[column];
+  }
+
+  // Those that occur more than kLongestChain times, in rising order.
+  std::vector<int64_t> BusyPositions(const int64_t* positions) const {
+    std::vector<int64_t> busy;
+    if (gather_.count <= kLongestChain) return busy;
+    std::vector<uint16_t> uses(gather_.extent);
+    for (int64_t i = 0; i < gather_.count; ++i) {
+      uint16_t& seen = uses[positions[i]];
+      if (seen == kLongestChain) busy.push_back(positions[i]);
+      seen += seen <= kLongestChain;
+    }
+    std::ranges::sort(busy);
+    return busy;
+  }
+
   Gather gather_;
 };
 

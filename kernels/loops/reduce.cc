@@ -1,7 +1,9 @@
 // Shares the stages of a reduction among threads, and chains them through scratch memory.
 #include "loops/reduce.h"
 
+#include <atomic>
 #include <cmath>
+#include <vector>
 
 #include "mxlite/error.h"
 #include "mxlite/parallel.h"
@@ -42,6 +44,11 @@ class FoldPlan final : public Plan {
  public:
   FoldPlan(Fold fold, DType dtype, const std::vector<ReduceStage>& stages, int64_t divisor)
       : dtype_(dtype), takes_root_(fold == Fold::kSumOfSquares), divisor_(divisor) {
+    if (fold == Fold::kSum || fold == Fold::kNanSum) {
+      const Fold shrunk = fold == Fold::kSum ? Fold::kShrunkSum : Fold::kShrunkNanSum;
+      shrunk_loop_ = ActiveTable<ReduceLoops>().fold(shrunk, dtype);
+      sum_loop_ = ActiveTable<ReduceLoops>().fold(Fold::kSum, dtype);
+    }
     const DType total = takes_root_ ? DType::kFloat64 : dtype;
     total_size_ = SizeOf(total);
     for (const ReduceStage& stage : stages) {
@@ -56,15 +63,7 @@ class FoldPlan final : public Plan {
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    const auto* from = static_cast<const std::byte*>(inputs[0]);
-    for (const Step& step : steps_) {
-      std::byte* to = step.offset == kOutput ? static_cast<std::byte*>(outputs[0])
-                                             : context.scratch + step.offset;
-      ForEachPiece(step.stage, [&](const Matrices& matrices, int64_t read, int64_t write, int64_t) {
-        step.loop(matrices, from + read * step.item_size, to + write * total_size_);
-      });
-      from = to;
-    }
+    const void* from = RunSteps(steps_[0].loop, inputs[0], outputs[0], context);
     if (takes_root_) {
       Finish<double, float>(from, outputs[0], [](double sum) { return std::sqrt(sum); });
     } else if (divisor_ != 1 && dtype_ == DType::kFloat32) {
@@ -72,6 +71,9 @@ class FoldPlan final : public Plan {
     } else if (divisor_ != 1) {
       Finish<double, double>(from, outputs[0], [n = divisor_](double sum) { return sum / n; });
     }
+    if (!shrunk_loop_) return;
+    if (dtype_ == DType::kFloat32) return RedoOverflows<float>(inputs[0], outputs[0], context);
+    RedoOverflows<double>(inputs[0], outputs[0], context);
   }
 
  private:
@@ -90,11 +92,48 @@ class FoldPlan final : public Plan {
     return is_sum ? Fold::kSum : fold;
   }
 
+  // Returns where the last totals are.
+  const void* RunSteps(FoldLoop first_loop, const void* input, void* output,
+                       const Context& context) const {
+    const auto* from = static_cast<const std::byte*>(input);
+    for (const Step& step : steps_) {
+      const FoldLoop loop = &step == &steps_[0] ? first_loop : step.loop;
+      std::byte* to =
+          step.offset == kOutput ? static_cast<std::byte*>(output) : context.scratch + step.offset;
+      ForEachPiece(step.stage, [&](const Matrices& matrices, int64_t read, int64_t write, int64_t) {
+        loop(matrices, from + read * step.item_size, to + write * total_size_);
+      });
+      from = to;
+    }
+    return from;
+  }
+
+  // A sum or mean that is not finite may have overflowed only on its way.
+  template <class T>
+  void RedoOverflows(const void* input, void* output, const Context& context) const {
+    T* results = static_cast<T*>(output);
+    std::atomic<bool> is_finite = true;
+    ForEachRangeOfResults([&](int64_t begin, int64_t end, int) {
+      T total = 0;
+      if (begin < end) sum_loop_({1, end - begin, 1, 1}, results + begin, &total);
+      if (!std::isfinite(total)) is_finite.store(false, std::memory_order_relaxed);
+    });
+    if (is_finite) return;
+    std::vector<T> shrunk(ResultsOf(steps_.back().stage));
+    RunSteps(shrunk_loop_, input, shrunk.data(), context);
+    for (size_t i = 0; i < shrunk.size(); ++i) {
+      if (!std::isfinite(results[i])) results[i] = shrunk[i] / T(divisor_) / kShrinking;
+    }
+  }
+
+  void ForEachRangeOfResults(const auto& body) const {
+    const ReduceStage& last = steps_.back().stage;
+    ParallelRanges(ResultsOf(last), ThreadsFor(ResultsOf(last), kLongRun / 8, last.threads), body);
+  }
+
   template <class Total, class Result>
   void Finish(const void* totals, void* results, auto finish) const {
-    const ReduceStage& last = steps_.back().stage;
-    const int threads = ThreadsFor(ResultsOf(last), kLongRun / 8, last.threads);
-    ParallelRanges(ResultsOf(last), threads, [=](int64_t begin, int64_t end, int) {
+    ForEachRangeOfResults([=](int64_t begin, int64_t end, int) {
       for (int64_t i = begin; i < end; ++i) {
         static_cast<Result*>(results)[i] = finish(static_cast<const Total*>(totals)[i]);
       }
@@ -102,6 +141,7 @@ class FoldPlan final : public Plan {
   }
 
   std::vector<Step> steps_;
+  FoldLoop shrunk_loop_ = nullptr, sum_loop_ = nullptr;  // For floating-point sums.
   DType dtype_;
   bool takes_root_;
   int64_t divisor_;

@@ -18,8 +18,13 @@ enum class Fold {
   kNanProduct,
   kMax,
   kMin,
-  kNanMax,  // Max Pooling's: it skips NaN, and is at least the lowest finite value.
+  kNanMax,     // Max Pooling's: it skips NaN, and is at least the lowest finite value.
+  kShrunkSum,  // Of the values times kShrinking, for when a plain sum overflows on its way.
+  kShrunkNanSum,
 };
+
+// No array is long enough for a sum to overflow after this.
+constexpr float kShrinking = 0x1p-64f;
 
 // `count` adjacent matrices of `length` elements, in rows of `width`. Each yields `width` results,
 // of which a loop computes the first `columns`.

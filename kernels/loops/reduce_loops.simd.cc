@@ -45,6 +45,11 @@ struct NanSum : Sum<T> {
   MXLITE_INLINE static auto Map(auto x) { return x == x ? x : T{0}; }
 };
 
+template <class Op>
+struct Shrunk : Op {
+  MXLITE_INLINE static auto Map(auto x) { return Op::Map(x) * typename Op::Total{kShrinking}; }
+};
+
 template <class T>
 struct SumOfMagnitudes : Sum<T> {
   MXLITE_INLINE static auto Map(auto x) { return x > -x ? x : T{0} - x; }
@@ -243,28 +248,56 @@ void FoldPairwise(const Matrices& matrices, const void* from, void* results) {
   }
 }
 
-// Regrouping a product could make NaN of it: that of 0, 1, ..., 999 has parts that overflow.
+template <class T>
+struct RunningProduct {
+  void Multiply(T factor) { value *= factor; }
+  T Result() const { return value; }
+
+  T value;
+};
+
+// It sets powers of two aside when it would leave the normal range, from which it may yet return.
+template <>
+struct RunningProduct<double> {
+  MXLITE_INLINE void Multiply(double factor) {
+    const double next = value * factor;
+    if (__builtin_isnormal(next) || value == 0 || factor == 0) [[likely]] {
+      value = next;
+    } else {
+      int ours = 0, theirs = 0;
+      value = __builtin_frexp(value, &ours) * __builtin_frexp(factor, &theirs);
+      exponent += ours + theirs;
+    }
+  }
+  double Result() const { return exponent ? __builtin_scalbln(value, exponent) : value; }
+
+  double value;
+  int64_t exponent;
+};
+
 template <class Op>
 void MultiplyInOrder(const Matrices& matrices, const void* from, void* results) {
   using T = typename Op::Input;
+  using Running = RunningProduct<typename Op::Total>;
   const auto [count, length, width, columns] = matrices;
   const T* x = static_cast<const T*>(from);
   T* to = static_cast<T*>(results);
   for (int64_t i = 0; i < count; ++i, x += length, to += width) {
     if (width == 1) {
-      typename Op::Total product = 1;
-      for (int64_t j = 0; j < length; ++j) product *= Read<Op, 1>(x + j);
-      *to = static_cast<T>(product);
+      Running product{};
+      product.value = 1;
+      for (int64_t j = 0; j < length; ++j) product.Multiply(Read<Op, 1>(x + j));
+      *to = static_cast<T>(product.Result());
       continue;
     }
     for (int64_t done = 0; done < columns; done += kTileColumns) {
       const int64_t tile = Smaller(columns - done, kTileColumns);
-      alignas(64) typename Op::Total products[kTileColumns];
-      for (int64_t j = 0; j < tile; ++j) products[j] = 1;
+      alignas(64) Running products[kTileColumns];
+      for (int64_t j = 0; j < tile; ++j) products[j] = {}, products[j].value = 1;
       for (int64_t row = done; row < length; row += width) {
-        for (int64_t j = 0; j < tile; ++j) products[j] *= Read<Op, 1>(x + row + j);
+        for (int64_t j = 0; j < tile; ++j) products[j].Multiply(Read<Op, 1>(x + row + j));
       }
-      for (int64_t j = 0; j < tile; ++j) to[done + j] = static_cast<T>(products[j]);
+      for (int64_t j = 0; j < tile; ++j) to[done + j] = static_cast<T>(products[j].Result());
     }
   }
 }
@@ -395,6 +428,8 @@ FoldLoop FoldFor(Fold fold) {
   if (fold == Fold::kMin) return FoldPairwise<Min<T>>;
   if constexpr (std::is_floating_point_v<T>) {
     if (fold == Fold::kNanSum) return FoldPairwise<NanSum<T>>;
+    if (fold == Fold::kShrunkSum) return FoldPairwise<Shrunk<Sum<T>>>;
+    if (fold == Fold::kShrunkNanSum) return FoldPairwise<Shrunk<NanSum<T>>>;
     if (fold == Fold::kSumOfMagnitudes) return FoldPairwise<SumOfMagnitudes<T>>;
     if (fold == Fold::kNanProduct) return MultiplyInOrder<NanProduct<T>>;
   }

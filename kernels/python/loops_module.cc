@@ -1,5 +1,6 @@
 // mxlite._core.loops: the factory of elementwise and copying plans, and the choice of instruction
 // set.
+#include "loops/fitting.h"
 #include "loops/sweep.h"
 #include "loops/update.h"
 #include "mxlite/error.h"
@@ -73,6 +74,7 @@ void BindLoops(py::module_ module) {
   module.attr("COPY_BLOCK_BYTES") = loops::kCopyBlockBytes;
   module.def("active_isa", [] { return NameOf(loops::ActiveIsa()); });
   module.def("limit_isa", LimitIsa, py::arg("name"));
+  module.def("if_argument_fits", loops::IfArgumentFits);
   module.def("has_function", [](const std::string& name, DType dtype) {
     return FindFunction(name, dtype) != nullptr;
   });

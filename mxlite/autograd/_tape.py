@@ -88,6 +88,13 @@ def origin_of(array: NDArray) -> "Origin | None":
     return None if origin is None or origin[0].is_freed else origin
 
 
+def holds_recorded(value: object) -> bool:
+    """Tell whether `value` is a recorded array, or nested lists that hold one."""
+    if isinstance(value, list | tuple):
+        return any(map(holds_recorded, value))
+    return isinstance(value, NDArray) and origin_of(value) is not None
+
+
 def carried_spec(spec: Spec) -> Spec:
     """Return the spec that stands for `spec` within a backward pass."""
     return spec._replace(dtype=_SINGLE) if spec.dtype == _HALF else spec
@@ -157,7 +164,8 @@ def record_write(subject: str, results: Any, destinations: list[NDArray], adds: 
         with UNRECORDED:
             result.copyto(destination)
         if origin_of(result):
-            Linear(result, destination, lambda grad: grad)
+            is_stepped = result._spec.dtype.kind == "f" and destination._spec.dtype.kind in "iub"
+            Linear(result, destination, calls.zeros_like if is_stepped else lambda grad: grad)
 
 
 def record_assignment(array: NDArray, key: object, value: object) -> bool:

@@ -9,17 +9,19 @@ from numpy.typing import DTypeLike
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite.autograd._tape import holds_recorded
 from mxlite.context import Context
 from mxlite.dispatch import DTYPES, DType, Spec, canonical
 from mxlite.dispatch.attributes import parse
-from mxlite.dispatch.sparse import from_parts
+from mxlite.dispatch.sparse import densified, from_parts
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.nd._operators import entry_point
+from mxlite.ops.checks import check_fits
 from mxlite.ops.creation import FLOAT32, new_shape
 
 ShapeLike: TypeAlias = int | Sequence[int]
 
-_zeros, _ones, _full, _cast = map(entry_point, ["_zeros", "_ones", "_full", "Cast"])
+_zeros, _ones, _full, _cast, _concat = map(entry_point, ["_zeros", "_ones", "_full", "Cast", "Concat"])
 _arange, _linspace, _eye = map(entry_point, ["_arange", "_linspace", "_eye"])
 
 # Parsing takes several times as long as making a small array.
@@ -84,7 +86,19 @@ def array(source_array: object, ctx: Context | None = None, dtype: DTypeLike | N
         parts = canonical.from_scipy(matrix, parse_dtype(matrix.dtype if dtype is None else dtype))
         return placed(from_parts(parts), ctx)
     values = real_values(source_array, "source_array")
-    return placed(_core.copy_of(values if values.ndim else values.reshape(1), parse_dtype(dtype)), ctx)
+    wanted = parse_dtype(dtype)
+    check_fits("source_array", values, wanted)
+    if _core.is_recording() and holds_recorded(source_array):
+        return placed(_joined(source_array, wanted)._view(values.shape or (1,)), ctx)
+    return placed(_core.copy_of(values if values.ndim else values.reshape(1), wanted), ctx)
+
+
+def _joined(source: Any, dtype: DType) -> NDArray:
+    """Return the elements of nested lists as a vector, by calls that have gradients."""
+    if isinstance(source, list | tuple):
+        return _concat(*(_joined(item, dtype) for item in source), dim=0) if source else empty(0, dtype=dtype)
+    part = densified(array(source, dtype=dtype)).as_nd_ndarray()
+    return part._view((part.size,))
 
 
 def from_numpy(ndarray: np.ndarray[Any, Any], zero_copy: bool = True) -> NDArray:
@@ -143,7 +157,7 @@ def full(
 ) -> NDArray:
     """Return an array filled with `val`: a number, or values that broadcast to `shape`."""
     dtype = dtype_for(dtype, out)
-    if isinstance(val, int | float | np.number):
+    if isinstance(val, int | float | np.number) and not holds_recorded(val):
         return placed(_full(shape, ctx, dtype, val, out=out), ctx)
     result = empty(shape, ctx, dtype)
     result[:] = val

@@ -9,12 +9,13 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite.autograd._tape import holds_recorded
 from mxlite.dispatch import Shape
 from mxlite.dispatch.sparse import densified
-from mxlite.errors import InvalidIndexError, InvalidTypeError, InvalidValueError
+from mxlite.errors import InvalidIndexError, InvalidTypeError, InvalidValueError, MXNetError
 from mxlite.nd._creation import real_values
 from mxlite.nd._operators import entry_point
-from mxlite.ops.checks import MAX_RANK
+from mxlite.ops.checks import MAX_RANK, check_fits
 from mxlite.ops.gather import positions
 from mxlite.ops.scalars import as_dtype
 
@@ -87,8 +88,10 @@ def as_value(array: NDArray, value: object) -> NDArray:
     """Return the right-hand side of an assignment as a dense array of the dtype of `array`."""
     if isinstance(value, NDArray):
         return densified(value.astype(array.dtype, copy=False))
-    dtype = np.dtype(array.dtype)
-    values = real_values(value, "the assigned value")
+    dtype, values = np.dtype(array.dtype), real_values(value, "the assigned value")
+    if _core.is_recording() and holds_recorded(value):
+        raise MXNetError("assignment: a list of recorded arrays would lose their gradients. Join them with nd.stack")
+    check_fits("the assigned value", values, dtype)
     if values.ndim == 0:
         with np.errstate(over="ignore"):
             values = np.atleast_1d(as_dtype(values.item(), dtype))

@@ -7,6 +7,7 @@ import numpy
 
 from mxlite._core import ndarray
 from mxlite.dispatch import calls
+from mxlite.np._carrying import LONGEST_RUN
 from mxlite.np._delegation import Function, delegate, named
 
 _clip, _concatenate = (delegate(name, getattr(numpy, name)) for name in ("clip", "concatenate"))
@@ -26,13 +27,19 @@ def _has_values(options: Mapping[str, Any]) -> bool:
     return any(value is not None for value in options.values())
 
 
+def _is_worth_copying(view: Any) -> bool:
+    """Tell whether to sum a dense copy: NumPy's sums drift along most axes. A broadcast view might not fit."""
+    return view.size > LONGEST_RUN and view.dtype.char in "fd" and 0 not in (view._spec.strides or ())
+
+
 def _reduction(name: str) -> Function:
     by_kernel, by_numpy = getattr(calls, name), delegate(name, getattr(numpy, name))
-
+    adds = name in ("sum", "mean")
     of_array = delegate(name, getattr(numpy.ndarray, name))
 
     def reduce(a: Any, axis: Any = None, *args: Any, keepdims: bool = False, **options: Any) -> Any:
-        if type(a) is ndarray and a._suits_kernels and not args and not (options and _has_values(options)):
+        is_served = type(a) is ndarray and (a._suits_kernels or (adds and _is_worth_copying(a)))
+        if is_served and not args and not (options and _has_values(options)):
             try:
                 if axis is None:
                     return by_kernel(a, None, True) if keepdims else by_kernel(a)._view(())

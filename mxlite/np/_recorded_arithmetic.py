@@ -1,5 +1,6 @@
 """How the functions that NumPy would compute are composed, on recorded arrays, of calls that have gradients."""
 
+import functools
 import math
 import string
 from collections.abc import Sequence
@@ -39,28 +40,71 @@ for _name in ("sum", "mean", "max", "min", "prod"):
     _reduction(_name)
 
 
+def _carried(form: Function) -> Function:
+    """Let a form of several steps compute float16 in float32, and round once."""
+
+    @functools.wraps(form)
+    def carrying(plain: Function, a: Any, *args: Any, **options: Any) -> Any:
+        if (a := asarray(a)).dtype != numpy.float16:
+            return form(plain, a, *args, **options)
+        result = form(plain, asarray(a, numpy.float32), *args, **options)
+        return result if result is NotImplemented else result.astype(numpy.float16)
+
+    return carrying
+
+
+def _deviations(a: Any, axis: Any, lost: float) -> tuple[Any, float]:
+    """Return the deviations from the mean, and the divisor that makes the variance of their sum of squares.
+
+    Both are scaled by a power of two, so that the sum is no greater than the variance.
+    """
+    freedom = max(math.prod(a.shape[each] for each in _axes(a, axis)) - lost, 0)
+    scale = 0.5 ** math.ceil(math.log(max(freedom, 4), 4))
+    scaled = a * scale
+    return scaled - scaled.mean(axis, keepdims=True), freedom * scale**2
+
+
+def _length(x: Any, axis: Any, keepdims: bool) -> Any:
+    """Return the Euclidean norm by nd's operator, which does not overflow, and whose gradient at 0 is 0."""
+    axes = _axes(x, axis)
+    length = calls.norm(x, axis=axes, keepdims=True) if axes else np.abs(x)
+    return length if keepdims else np.squeeze(length, axes)
+
+
 @recorded("var")
+@_carried
 def _var(plain: Any, a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False, correction: Any = 0) -> Any:
-    count = math.prod((a := asarray(a)).shape[each] for each in _axes(a, axis))
-    squares = np.square(a - a.mean(axis, keepdims=True))
-    return squares.sum(axis, keepdims=keepdims) / max(count - ddof - correction, 0)
+    deviations, divisor = _deviations(a, axis, ddof + correction)
+    return np.square(deviations).sum(axis, keepdims=keepdims) / divisor
 
 
 @recorded("std")
+@_carried
 def _std(plain: Any, a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False, correction: Any = 0) -> Any:
-    return np.sqrt(_var(plain, a, axis, ddof=ddof, keepdims=keepdims, correction=correction))
+    deviations, divisor = _deviations(a, axis, ddof + correction)
+    return _length(deviations, axis, keepdims) / math.sqrt(divisor)
 
 
 @recorded("linalg.vector_norm")
+@_carried
 def _vector_norm(plain: Any, x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    if ord in (math.inf, -math.inf):
-        return (np.max if ord > 0 else np.min)(np.abs(x), axis, keepdims=keepdims)
-    return (np.abs(x) ** ord).sum(axis, keepdims=keepdims) ** (1 / ord) if ord else NotImplemented
+    if not ord or not _are_real(x):
+        return NotImplemented
+    if ord == 2:
+        return _length(x, axis, keepdims)
+    sizes, extreme = np.abs(x), np.max if ord > 0 else np.min
+    if ord == 1 or math.isinf(ord) or not x.size:
+        return (extreme if math.isinf(ord) else np.sum)(sizes, axis, keepdims=keepdims)
+    # In units of the extreme no power is out of range. Where that is 0, so are the norm and its gradient.
+    peak = extreme(sizes.detach(), axis, keepdims=True)
+    unit, is_zero = np.where((peak > 0) & (peak < math.inf), peak, 1), peak == 0
+    norm = ((sizes / unit + is_zero) ** ord).sum(axis, keepdims=True) ** (1 / ord) * (unit * ~is_zero)
+    return norm if keepdims else np.squeeze(norm, _axes(x, axis))
 
 
 @recorded("linalg.norm")
 def _norm(plain: Function, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    plain(x, ord, axis, keepdims)  # For its errors.
+    plain(numpy.ones((1,) * np.ndim(x)), ord, axis, keepdims)  # For its errors.
     if ord in (None, "fro"):
         return _vector_norm(plain, x, axis=axis, keepdims=keepdims)
     is_vector = len(_axes(asarray(x), axis)) == 1
@@ -201,6 +245,9 @@ def _einsum(plain: Function, subscripts: Any, *operands: Any, optimize: Any = Fa
     if not isinstance(subscripts, str):
         return NotImplemented
     arrays = list(map(asarray, operands))
+    if np.result_type(*arrays) == numpy.float16:
+        result = _einsum(plain, subscripts, *(asarray(each, numpy.float32) for each in arrays))
+        return result if result is NotImplemented else result.astype(numpy.float16)
     numpy.einsum(subscripts, *(numpy.zeros((1,) * each.ndim) for each in arrays))  # For its errors.
     terms, result = _spelled_out(subscripts, arrays)
     total, letters = asarray(True), ""

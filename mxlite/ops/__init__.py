@@ -40,6 +40,7 @@ from mxlite.ops import (  # noqa: F401
     sampling,
     scatter,
     sequence,
+    slopes,
     softmax,
     sorting,
     sparse,

@@ -1,4 +1,4 @@
-"""The transposes of broadcasting, reducing and slicing, which many gradient rules share."""
+"""The transposes of broadcasting, reducing and slicing, and other steps that many gradient rules share."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,11 @@ from mxlite.dispatch import Shape, Spec, calls
 
 def zeros(spec: Spec) -> NDArray:
     return reshaped(calls._zeros(shape=spec.shape, dtype=spec.dtype), spec.shape)  # np's may have no axes.
+
+
+def nonzero(length: NDArray) -> NDArray:
+    """Return 1 in place of 0, so that a vector of zeros over its `length` is zeros."""
+    return length + (length == 0)
 
 
 def reshaped(array: NDArray, shape: Shape) -> NDArray:

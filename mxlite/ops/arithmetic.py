@@ -5,10 +5,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from mxlite.dispatch import DType
+
 # A NumPy array, or the scalar that NumPy returns for one without axes. NumPy's own annotations lose
 # the array type in most arithmetic, so naming it would take a cast on nearly every line of a reference.
 # It has a Spec's shape, ndim, size and dtype, so references pass it to the shape rules that `infer` uses.
 Array: TypeAlias = Any
+
+LONGEST_DOT = 2**13  # So many equal terms, added one after another, drift by 1e-4 in float32.
 
 
 def widened(values: Array) -> Array:
@@ -21,6 +25,17 @@ def as_real(values: Array) -> Array:
     return widened(values) if values.dtype.kind == "f" else values.astype(np.float64)
 
 
+def wider(dtype: DType) -> DType:
+    """Return the floating-point dtype in which sums and squares of `dtype` keep their digits and stay in range."""
+    return np.dtype(np.longdouble if dtype == np.float64 else np.float64)
+
+
+def balancing_exponents(rows: Array) -> Array:
+    """Return the powers of two to divide `rows` by, so that the product of any run of a row is near 1."""
+    sizes = np.where(np.isfinite(rows) & (rows != 0), np.abs(rows, dtype=np.float64), 1)
+    return np.diff(np.rint(np.log2(sizes).cumsum(-1)).astype(np.int64), prepend=0)
+
+
 def divide(a: Array, b: Array) -> Array:
     """Divide. Integer quotients are truncated towards zero, and are 0 where `b` is."""
     if a.dtype.kind == "f":
@@ -31,6 +46,22 @@ def divide(a: Array, b: Array) -> Array:
 def mod(a: Array, b: Array) -> Array:
     """Return the remainder with the sign of `b`, and 0 where `b` is."""
     return np.where(b == 0, 0, np.mod(a, b))
+
+
+def matrix_product(a: Array, b: Array) -> Array:
+    """Return `a @ b`. BLAS may add the terms one after another, so many of them are added in float64."""
+    if a.dtype.kind == "f" and a.shape[-1] > LONGEST_DOT:
+        return np.matmul(a, b, dtype=np.float64)
+    return widened(a) @ widened(b)
+
+
+def integer_mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
+    """Return the exact mean, truncated towards zero. Quotients and remainders are summed apart, as a sum may wrap."""
+    count = math.prod(x.shape[axis] for axis in axes) or 1
+    quotients, remainders = np.divmod(x.astype(np.uint64 if x.dtype.kind == "u" else np.int64), count)
+    carry, rest = np.divmod(remainders.sum(axes, keepdims=keepdims), count)
+    floor = quotients.sum(axes, keepdims=keepdims) + carry
+    return floor + ((floor < 0) & (rest != 0))
 
 
 def power(a: Array, b: Array) -> Array:
@@ -61,7 +92,7 @@ def softsign(x: Array) -> Array:
 
 
 def moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
-    """Return the mean and the variance in float64, with `axes` kept. Of nothing, both are NaN."""
+    """Return the mean and the variance in float64 or longer, with `axes` kept. Of nothing, both are NaN."""
     count = math.prod(x.shape[axis] for axis in axes)
-    mean = x.sum(axes, np.float64, keepdims=True) / count
+    mean = x.sum(axes, np.promote_types(x.dtype, np.float64), keepdims=True) / count
     return mean, np.square(x - mean).sum(axes, keepdims=True) / count

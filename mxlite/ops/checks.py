@@ -79,6 +79,27 @@ def check_alike(arrays: Mapping[str, Spec]) -> Spec:
     return first
 
 
+def checked_indices(indices: Any, dtype: DType) -> Any:
+    """Return integer `indices` in `dtype`, unless that would round or wrap one of them."""
+    held = indices.astype(dtype)
+    if (lost := np.extract(held != indices, indices)).size:
+        raise InvalidTypeError(
+            f"the result holds the index {lost[0]}, which {dtype} cannot hold exactly; use a wider dtype"
+        )
+    return held
+
+
+def check_fits(name: str, values: Any, dtype: DType) -> None:
+    """Refuse NumPy `values` or a number that an integer `dtype` would wrap. Fractions are truncated."""
+    if dtype.kind in "iu" and np.size(values) and not np.can_cast(np.asarray(values).dtype, dtype):
+        limits, values = np.iinfo(dtype), np.asarray(values)
+        for extreme in np.array([values.min(), values.max()]).tolist():
+            if not limits.min - 1 < extreme < limits.max + 1:
+                raise InvalidValueError(
+                    f"{name} reaches {extreme}, but {dtype} holds only {limits.min} to {limits.max}"
+                )
+
+
 def check_holds_indices(dtype: DType, count: int) -> None:
     """Refuse to number `count` positions in a dtype that would round or wrap the last of them."""
     if dtype.kind == "b":

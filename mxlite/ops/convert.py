@@ -25,8 +25,9 @@ class Convert(Operator):
 
     sparse_reference = reference
 
-    def gradient_data(self, grad: NDArray) -> NDArray:
-        return grad  # The tape gives it the dtype of the data.
+    def gradient_data(self, grad: NDArray, specs: Sequence[Spec], out_specs: Sequence[Spec]) -> NDArray | None:
+        is_stepped = specs[0].dtype.kind == "f" and out_specs[0].dtype.kind in "iub"
+        return None if is_stepped else grad  # The tape gives it the dtype of the data.
 
 
 @operator("_copyto", inputs=["data"])

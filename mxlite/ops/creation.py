@@ -10,7 +10,7 @@ from mxlite.dispatch import Argument, DType, Operator, Shape, Spec, operator
 from mxlite.dispatch.sparse import Parts
 from mxlite.errors import InvalidValueError
 from mxlite.ops.arithmetic import Array
-from mxlite.ops.checks import check_at_least, check_axes
+from mxlite.ops.checks import check_at_least, check_axes, check_fits
 from mxlite.ops.family import define
 from mxlite.ops.reference_gradient import with_reference_gradient
 from mxlite.ops.scalars import as_dtype
@@ -22,6 +22,21 @@ def new_shape(shape: Shape | None) -> Shape:
     """Return the shape that a `shape` attribute asks for. No array is without axes."""
     check_at_least(0, shape=shape or ())
     return shape or (1,)
+
+
+def counted(first: float, step: float, steps: Array, dtype: DType) -> Array:
+    """Return `first + step * steps`, if `dtype` holds that. An integer one truncates `first` and `step`."""
+    if dtype.kind != "f":
+        first, step = np.trunc([first, step]).astype(np.longdouble)  # It holds every int64.
+    return _in_range(first + step * steps, dtype)
+
+
+def _in_range(values: Array, dtype: DType) -> Array:
+    check_fits("the range", values, dtype)
+    result = values.astype(dtype)
+    if (lost := values[np.isinf(result) & np.isfinite(values)]).size:
+        raise InvalidValueError(f"the range reaches {lost[-1]}, which is infinite in {dtype}; use a wider dtype")
+    return result
 
 
 class Fill(Operator):
@@ -77,6 +92,7 @@ class Full(_FillShape):
     value: Argument
 
     def reference(self) -> Array:
+        check_fits("value", self.value, self.dtype)
         return np.full(new_shape(self.shape), as_dtype(self.value, self.dtype))
 
 
@@ -118,8 +134,7 @@ class Arange(Operator):
 
     def reference(self) -> Array:
         first, count = self._first_and_count()
-        first, step = (first, self.step) if self.dtype.kind == "f" else np.trunc([first, self.step])
-        return (first + step * np.arange(count)).repeat(self.repeat)
+        return counted(first, self.step, np.arange(count), self.dtype).repeat(self.repeat)
 
 
 @operator("_linspace")
@@ -140,7 +155,10 @@ class Linspace(Operator):
         return Spec((self.num,), self.dtype)
 
     def reference(self) -> Array:
-        return np.linspace(self.start, self.stop, self.num, self.endpoint)
+        scale = 2 if math.isinf(self.stop - self.start) else 1  # Half of the span always fits.
+        return _in_range(
+            np.linspace(self.start / scale, self.stop / scale, self.num, self.endpoint) * scale, self.dtype
+        )
 
 
 @operator("_eye")

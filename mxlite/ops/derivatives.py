@@ -1,27 +1,73 @@
-"""The gradient rules of the elementwise families, and the operators that apply the commonest in one pass."""
+"""The gradient rules of the elementwise families. No step of one overflows or underflows where the gradient fits."""
 
 import math
+import sys
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from mxlite._core import NDArray
-from mxlite.dispatch import Argument, Operator, Spec, operator
 from mxlite.dispatch import calls as _calls
-from mxlite.ops.adjoints import summed_to
-from mxlite.ops.arithmetic import Array, as_real
-from mxlite.ops.checks import check_alike
-from mxlite.ops.family import define, with_parameters
-from mxlite.ops.scalars import saturated
+from mxlite.ops.adjoints import nonzero, summed_to
+from mxlite.ops.family import with_parameters
 
+Operand = NDArray | float
 # Its parameters name what it reads, as those of a rule in a class do.
 Rule = Callable[..., Any]
 calls: Any = _calls  # mypy cannot follow a module's `__getattr__` from the lambdas of a table.
 
 
-def _log(x: NDArray | float) -> Any:
-    return calls.log(x) if isinstance(x, NDArray) else math.log(x) if x > 0 else math.nan if x else -math.inf
+def _arrays(grad: NDArray, *operands: Operand, dtype: Any = None) -> list[NDArray]:
+    """Return `grad` and the operands as arrays of `dtype`, by default that of `grad`."""
+    dtype = dtype or grad.dtype
+    return [
+        each.astype(dtype, copy=False) if isinstance(each, NDArray) else calls._full(1, None, dtype, each)._view(())
+        for each in (grad, *operands)
+    ]
+
+
+def _doubles(grad: NDArray, *operands: Operand) -> list[NDArray]:
+    """Return them in float64, where no square of a float32 is out of range. The tape rounds the gradient."""
+    return _arrays(grad, *operands, dtype=np.float64)
+
+
+def _over_square(grad: NDArray, root: NDArray) -> NDArray:
+    return grad / root / root
+
+
+def _of_base(grad: NDArray, lhs: NDArray, rhs: Operand) -> NDArray:
+    if not isinstance(rhs, NDArray) and rhs >= 1:
+        return grad * rhs * lhs ** (rhs - 1)
+    grad, lhs, rhs = _doubles(grad, lhs, rhs)
+    is_constant = (rhs == 0) * (calls.abs(lhs) < sys.float_info.min)  # There 0 * x ** -1 would be NaN.
+    return grad * rhs * lhs ** (rhs - 1 + is_constant)
+
+
+def _of_exponent(grad: NDArray, lhs: Operand, rhs: NDArray) -> NDArray:
+    grad, lhs, rhs = _doubles(grad, lhs, rhs)
+    is_constant = (lhs == 0) * (rhs >= 0)  # There 0 * log(0) would be NaN.
+    return grad * (lhs + is_constant) ** rhs * calls.log(lhs + is_constant)
+
+
+def _of_side(grad: NDArray, side: NDArray, other: Operand) -> NDArray:
+    """Return the gradient of one side of `hypot`, which is 0 where both are."""
+    grad, side, other = _doubles(grad, side, other)
+    return grad * (side / nonzero(calls.broadcast_hypot(side, other)))
+
+
+def _of_rise(grad: NDArray, rise: Operand, run: Operand) -> NDArray:
+    """Return the gradient of `rise` in `arctan2(rise, run)`, which is 0 where both are."""
+    grad, rise, run = _doubles(grad, rise, run)
+    radius = nonzero(calls.broadcast_hypot(rise, run))
+    return grad * (run / radius) / radius
+
+
+def _of_term(grad: NDArray, term: NDArray, other: Operand, log_base: float = 1) -> NDArray:
+    """Return the share of one of two terms in their sum, from their logarithms. Equal infinities share equally."""
+    largest = float(np.finfo(grad.dtype).max)
+    term, other = (calls.clip(each, -largest, largest) for each in _arrays(grad, term, other)[1:])
+    return grad * calls.sigmoid((term - other) * log_base)
 
 
 def _if_real(grad: NDArray) -> NDArray:
@@ -34,33 +80,33 @@ UNARY: dict[str, Rule] = {
     "negative": lambda grad: -grad,
     "relu": lambda grad, out: calls._backward_relu(grad, out),
     "square": lambda grad, data: grad * data * 2,
-    "reciprocal": lambda grad, out: -grad * calls.square(out),
+    "reciprocal": lambda grad, out: -grad * out * out,
     "sqrt": lambda grad, out: grad / (2 * out),
-    "rsqrt": lambda grad, data, out: grad * out / (-2 * data),
+    "rsqrt": lambda grad, data, out: grad * -0.5 * out / data,
     "cbrt": lambda grad, out: grad / (3 * calls.square(out)),
-    "rcbrt": lambda grad, data, out: grad * out / (-3 * data),
+    "rcbrt": lambda grad, data, out: grad / -3 * out / data,
     "exp": lambda grad, out: grad * out,
     "expm1": lambda grad, data: grad * calls.exp(data),
     "log": lambda grad, data: grad / data,
-    "log2": lambda grad, data: grad / (data * math.log(2)),
-    "log10": lambda grad, data: grad / (data * math.log(10)),
+    "log2": lambda grad, data: grad / data / math.log(2),
+    "log10": lambda grad, data: grad / math.log(10) / data,
     "log1p": lambda grad, data: grad / (1 + data),
     "sin": lambda grad, data: grad * calls.cos(data),
     "cos": lambda grad, data: -grad * calls.sin(data),
     "tan": lambda grad, out: grad * (1 + calls.square(out)),
     "arcsin": lambda grad, data: grad * calls.rsqrt((1 - data) * (1 + data)),
     "arccos": lambda grad, data: -grad * calls.rsqrt((1 - data) * (1 + data)),
-    "arctan": lambda grad, data: grad / (1 + calls.square(data)),
+    "arctan": lambda grad, data: _over_square(grad, calls._hypot_scalar(data, 1)),
     "sinh": lambda grad, data: grad * calls.cosh(data),
     "cosh": lambda grad, data: grad * calls.sinh(data),
     "tanh": lambda grad, out: calls._backward_tanh(grad, out),
-    "arcsinh": lambda grad, data: grad * calls.rsqrt(1 + calls.square(data)),
-    "arccosh": lambda grad, data: grad * calls.rsqrt((data - 1) * (data + 1)),
+    "arcsinh": lambda grad, data: grad / calls._hypot_scalar(data, 1),
+    "arccosh": lambda grad, data: grad * calls.rsqrt(data + 1) * calls.rsqrt(data - 1),
     "arctanh": lambda grad, data: grad / ((1 - data) * (1 + data)),
     "degrees": lambda grad: grad * math.degrees(1),
     "radians": lambda grad: grad * math.radians(1),
     "sigmoid": lambda grad, out: calls._backward_sigmoid(grad, out),
-    "softsign": lambda grad, data: grad / calls.square(1 + calls.abs(data)),
+    "softsign": lambda grad, data: _over_square(grad, 1 + calls.abs(data)),
     "erf": lambda grad, data: grad * calls.exp(-calls.square(data)) * (2 / math.sqrt(math.pi)),
     "erfinv": lambda grad, out: grad * calls.exp(calls.square(out)) * (math.sqrt(math.pi) / 2),
     "gamma": lambda grad, data, out: grad * out * calls._digamma(data),
@@ -72,12 +118,24 @@ BINARY: dict[str, tuple[Rule, Rule]] = {
     "add": (lambda grad: grad, lambda grad: grad),
     "subtract": (lambda grad: grad, lambda grad: -grad),
     "multiply": (lambda grad, rhs: grad * rhs, lambda grad, lhs: grad * lhs),
-    "divide": (lambda grad, rhs: grad / rhs, lambda grad, lhs, rhs: grad * (lhs / rhs / -rhs)),
+    "divide": (lambda grad, rhs: grad / rhs, lambda grad, lhs, rhs: calls._backward_divisor(*_arrays(grad, lhs, rhs))),
     "mod": (lambda grad: _if_real(grad), lambda grad, lhs, rhs: _if_real(grad) * -calls.floor(lhs / rhs)),
-    "power": (lambda grad, lhs, rhs: grad * rhs * lhs ** (rhs - 1), lambda grad, lhs, out: grad * out * _log(lhs)),
-    "maximum": (lambda grad, lhs, rhs: grad * (lhs >= rhs), lambda grad, lhs, rhs: grad * (lhs < rhs)),
-    "minimum": (lambda grad, lhs, rhs: grad * (lhs <= rhs), lambda grad, lhs, rhs: grad * (lhs > rhs)),
-    "hypot": (lambda grad, lhs, out: grad * lhs / out, lambda grad, rhs, out: grad * rhs / out),
+    "power": (_of_base, _of_exponent),
+    "maximum": (
+        lambda grad, lhs, rhs: calls._backward_greater_equal(*_arrays(grad, lhs, rhs)),
+        lambda grad, lhs, rhs: calls._backward_greater(*_arrays(grad, rhs, lhs)),
+    ),
+    "minimum": (
+        lambda grad, lhs, rhs: calls._backward_greater_equal(*_arrays(grad, rhs, lhs)),
+        lambda grad, lhs, rhs: calls._backward_greater(*_arrays(grad, lhs, rhs)),
+    ),
+    "hypot": (lambda grad, lhs, rhs: _of_side(grad, lhs, rhs), lambda grad, lhs, rhs: _of_side(grad, rhs, lhs)),
+    "arctan2": (lambda grad, lhs, rhs: _of_rise(grad, lhs, rhs), lambda grad, lhs, rhs: -_of_rise(grad, rhs, lhs)),
+    "logaddexp": (lambda grad, lhs, rhs: _of_term(grad, lhs, rhs), lambda grad, lhs, rhs: _of_term(grad, rhs, lhs)),
+    "logaddexp2": (
+        lambda grad, lhs, rhs: _of_term(grad, lhs, rhs, math.log(2)),
+        lambda grad, lhs, rhs: _of_term(grad, rhs, lhs, math.log(2)),
+    ),
 }
 
 
@@ -106,49 +164,3 @@ def beside_scalar(rule: Rule, scalar: str) -> Rule:
         return rule(*(operands.get(name, op.scalar) for name in _reads(rule)))
 
     return with_parameters(["data" if name in ("lhs", "rhs") else name for name in arrays], method)
-
-
-class Backward(Operator):
-    """A gradient, `head`, times the slope of an activation, which follows from that activation's `result`."""
-
-    function: ClassVar[str]
-    formula: ClassVar[Callable[[Array, Array], Array]]
-
-    def infer(self, head: Spec, result: Spec) -> Spec:
-        return check_alike({"head": head, "result": result})
-
-    def reference(self, head: Array, result: Array) -> Array:
-        return type(self).formula(as_real(head), as_real(result))
-
-    def gradient_head(self, grad: NDArray, result: NDArray) -> NDArray:
-        again: Callable[..., NDArray] = getattr(calls, self.name)
-        return again(grad, result)
-
-
-def _backward(activation: str, formula: Callable[[Array, Array], Array], curvature: Rule | None = None) -> None:
-    name, doc = f"_backward_{activation}", f"Return `head` times the slope of {activation} where it gave `result`."
-    rules: dict[str, Any] = {"gradient_result": of_one(curvature)} if curvature else {}
-    define(Backward, name, ["head", "result"], doc, function=name[1:], formula=formula, **rules)
-
-
-_backward("relu", lambda head, y: np.where(y > 0, head, np.maximum(y, 0)))
-_backward("sigmoid", lambda head, y: head * y * (1 - y), lambda grad, head, result: grad * head * (1 - 2 * result))
-_backward("tanh", lambda head, y: head * (1 - y * y), lambda grad, head, result: grad * head * result * -2)
-
-
-@operator("_backward_clip", inputs=["head", "data"])
-class ClipBackward(Operator):
-    """Return `head`, with zeros where `data` is below `a_min` or above `a_max`."""
-
-    a_min: Argument
-    a_max: Argument
-
-    def infer(self, head: Spec, data: Spec) -> Spec:
-        return check_alike({"head": head, "data": data})
-
-    def reference(self, head: Array, data: Array) -> Array:
-        low, high = saturated(self.a_min, data.dtype), saturated(self.a_max, data.dtype)
-        return np.where((data < low) | (data > high), 0, head)
-
-    def gradient_head(self, grad: NDArray, data: NDArray) -> Any:
-        return calls._backward_clip(grad, data, self.a_min, self.a_max)

@@ -10,8 +10,8 @@ from mxlite.dispatch import Argument, DType, Operator, Shape, Spec, calls, opera
 from mxlite.dispatch.sparse import Parts
 from mxlite.errors import InvalidIndexError, InvalidValueError
 from mxlite.ops.adjoints import reshaped
-from mxlite.ops.arithmetic import Array, widened
-from mxlite.ops.checks import check_at_least, check_axis, check_rank, check_shape
+from mxlite.ops.arithmetic import Array
+from mxlite.ops.checks import check_at_least, check_axis, check_fits, check_rank, check_shape
 from mxlite.ops.creation import FLOAT32
 from mxlite.ops.family import Composite
 from mxlite.ops.layer import Layer
@@ -55,10 +55,10 @@ def _check_has_positions(data: Spec, axis: int, indices: Spec) -> None:
 
 
 def _added_to_zeros(shape: Shape, key: Array, values: Array) -> Array:
-    values = widened(values)
-    result = np.zeros(shape, values.dtype)
-    np.add.at(result, key, values)
-    return result
+    """One place may take very many terms, so they are added in float64."""
+    result = np.zeros(shape, np.float64 if values.dtype.kind == "f" else values.dtype)
+    np.add.at(result, key, values.astype(result.dtype, copy=False))
+    return result.astype(values.dtype, copy=False)
 
 
 @operator("take", inputs=["a", "indices"])
@@ -356,5 +356,6 @@ class OneHot(Operator):
         return Spec((*indices.shape, self.depth), self.dtype)
 
     def reference(self, indices: Array) -> Array:
+        check_fits("on_value or off_value", [self.on_value, self.off_value], self.dtype)
         is_on = as_indices(indices)[..., None] == np.arange(self.depth)
         return np.where(is_on, as_dtype(self.on_value, self.dtype), as_dtype(self.off_value, self.dtype))

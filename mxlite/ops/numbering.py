@@ -8,8 +8,9 @@ from mxlite.context import Context
 from mxlite.dispatch import Argument, Operator, Shape, Spec, operator
 from mxlite.errors import InvalidIndexError, InvalidValueError
 from mxlite.ops.arithmetic import Array
-from mxlite.ops.checks import check_at_least, check_axis, check_holds_indices, check_numeric, check_shape
-from mxlite.ops.scalars import INT64, as_dtype, as_indices
+from mxlite.ops.checks import check_at_least, check_axis, check_numeric, check_shape, checked_indices
+from mxlite.ops.creation import counted
+from mxlite.ops.scalars import INT64, as_indices
 
 
 @operator("shape_array", inputs=["data"])
@@ -57,8 +58,7 @@ class ArangeLike(Operator):
 
     def reference(self, data: Array) -> Array:
         result = self.infer(data)
-        start, step = (as_dtype(value, data.dtype) for value in (self.start, self.step))
-        return (start + step * (np.arange(result.size) // self.repeat)).reshape(result.shape)
+        return counted(self.start, self.step, np.arange(result.size) // self.repeat, data.dtype).reshape(result.shape)
 
 
 @operator("_contrib_index_array", inputs=["data"])
@@ -117,8 +117,7 @@ class RavelMultiIndex(_Raveling):
             flat = np.ravel_multi_index(tuple(as_indices(data)), self._extents)
         except ValueError:
             raise self._outside() from None
-        check_holds_indices(data.dtype, flat.max(initial=0) + 1)
-        return flat
+        return checked_indices(flat, data.dtype)
 
 
 @operator("_unravel_index", inputs=["data"], aliases=["unravel_index"])
@@ -131,6 +130,7 @@ class UnravelIndex(_Raveling):
 
     def reference(self, data: Array) -> Array:
         try:
-            return np.stack(np.unravel_index(as_indices(data), self._extents))
+            places = np.stack(np.unravel_index(as_indices(data), self._extents))
         except ValueError:
             raise self._outside() from None
+        return checked_indices(places, data.dtype)

@@ -13,7 +13,7 @@ from mxlite.dispatch import Operator, Shape, Spec, calls, function, operator
 from mxlite.dispatch.sparse import Parts
 from mxlite.errors import InvalidValueError
 from mxlite.ops.adjoints import reshaped, summed_to, with_axes_kept
-from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.arithmetic import Array, matrix_product, widened
 from mxlite.ops.checks import (
     broadcast_shapes,
     check_axis,
@@ -121,7 +121,7 @@ class _Product(_Transposing):
         batch, m, k, n = self.dimensions(lhs, rhs)
         a = lhs.reshape(batch, k, m).mT if self.transpose_a else lhs.reshape(batch, m, k)
         b = rhs.reshape(batch, n, k).mT if self.transpose_b else rhs.reshape(batch, k, n)
-        return (widened(a) @ widened(b)).reshape(self._shape(lhs, rhs))
+        return matrix_product(a, b).reshape(self._shape(lhs, rhs))
 
     def _matrix_shapes(self, lhs: Spec, rhs: Spec) -> tuple[Shape, Shape, Shape]:
         """Return the shapes of the operands and the result, with the free axes of each operand merged into one."""
@@ -206,7 +206,7 @@ class MatMul(Operator):
         return Spec(self.batch_shape(lhs, rhs) + lhs.shape[-2:-1] + rhs.shape[-2:][1:] or (1,), lhs.dtype)
 
     def reference(self, lhs: Array, rhs: Array) -> Array:
-        return widened(lhs) @ widened(rhs)
+        return matrix_product(lhs, rhs)
 
     def _matrix_shapes(self, lhs: Spec, rhs: Spec) -> tuple[Shape, Shape, Shape]:
         """Return the shapes of the operands and the result, with the axes that a vector lacks."""
@@ -253,8 +253,8 @@ class Gemm2(_Transposing):
         return Spec((*outer, m, *inner, n), a.dtype)
 
     def reference(self, a: Array, b: Array) -> Array:
-        a, b = (np.moveaxis(widened(operand), self.axis, -2) for operand in (a, b))
-        product = (a.mT if self.transpose_a else a) @ (b.mT if self.transpose_b else b)
+        a, b = (np.moveaxis(operand, self.axis, -2) for operand in (a, b))
+        product = matrix_product(a.mT if self.transpose_a else a, b.mT if self.transpose_b else b)
         return np.moveaxis(self.alpha * product, -2, self.axis)
 
     def gradient_A(self, grad: NDArray, B: NDArray) -> NDArray:

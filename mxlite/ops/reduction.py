@@ -10,9 +10,10 @@ from mxlite._core import NDArray
 from mxlite.dispatch import DType, Operator, Shape, Spec, calls, operator
 from mxlite.dispatch.sparse import Parts
 from mxlite.errors import InvalidValueError
-from mxlite.ops.adjoints import spread, with_axes_kept
-from mxlite.ops.arithmetic import Array, divide
-from mxlite.ops.checks import check_axes, check_axis, check_holds_indices, check_numeric, check_rank
+from mxlite.ops.adjoints import nonzero, spread, with_axes_kept
+from mxlite.ops.arithmetic import Array, balancing_exponents, divide, integer_mean, wider
+from mxlite.ops.checks import check_axes, check_axis, check_numeric, check_rank, checked_indices
+from mxlite.ops.cofactors import times_others
 from mxlite.ops.family import define
 from mxlite.ops.stored import summed
 
@@ -41,10 +42,14 @@ class Reduction(Operator):
         axes, reduce = self.axes(data), getattr(np, "sum" if self.function == "mean" else self.function)
         if self.function in ("max", "min"):
             return reduce(data, axes, keepdims=self.keepdims)
+        if data.dtype.kind != "f":
+            is_mean = self.function == "mean"
+            return integer_mean(data, axes, self.keepdims) if is_mean else reduce(data, axes, keepdims=self.keepdims)
+        if self.function in ("prod", "nanprod"):
+            return _product(data, axes, reduce).reshape(reduced_shape(data, axes, self.keepdims))
         # NumPy sums pairwise along the last axis only, so other axes need the wider accumulator.
-        wide = np.float64 if data.dtype.kind == "f" else np.uint64 if data.dtype == np.uint64 else np.int64
-        result = reduce(data, axes, wide, keepdims=self.keepdims)
-        return divide(result, wide(_count(data, axes))) if self.function == "mean" else result
+        total = reduce(data, axes, wider(data.dtype), keepdims=self.keepdims)
+        return total / _count(data, axes) if self.function == "mean" else total
 
     def infer_stype(self, data: Spec) -> str | None:
         return "default" if self.function in ("sum", "mean") else None
@@ -53,6 +58,14 @@ class Reduction(Operator):
         spec = Spec(data.shape, data.data.dtype)
         total = summed(data, self.axes(spec)).reshape(self.infer(spec).shape)
         return divide(total, total.dtype.type(_count(spec, self.axes(spec)))) if self.function == "mean" else total
+
+
+def _product(data: Array, axes: Shape, multiply: Callable[..., Array]) -> Array:
+    """Multiply over `axes`, with the powers of two set aside so that no partial product is out of range."""
+    shape = math.prod(reduced_shape(data, axes, keepdims=False)), _count(data, axes)
+    rows = np.moveaxis(data, axes, range(-len(axes), 0)).astype(np.float64, order="C").reshape(shape)
+    exponents = balancing_exponents(rows)
+    return np.ldexp(multiply(np.ldexp(rows, -exponents), 1), exponents.sum(1))
 
 
 def _sum_gradient(op: Reduction, grad: NDArray, specs: Sequence[Spec]) -> NDArray:
@@ -64,12 +77,7 @@ def _mean_gradient(op: Reduction, grad: NDArray, specs: Sequence[Spec]) -> NDArr
 
 
 def _prod_gradient(op: Reduction, grad: NDArray, data: NDArray, specs: Sequence[Spec]) -> NDArray:
-    # The product of the others is the whole divided by each element, once zeros are set aside.
-    over = {"axis": op.axis, "exclude": op.exclude, "keepdims": True}
-    is_zero = data == 0
-    factors = data + is_zero
-    whole = with_axes_kept(grad, data.shape, op.axes(specs[0])) * calls.prod(factors, **over)
-    return whole / factors * (calls.sum(is_zero, **over) == is_zero)
+    return times_others(grad, data, op.axes(specs[0]))
 
 
 def _nansum_gradient(op: Reduction, grad: NDArray, data: NDArray, specs: Sequence[Spec]) -> NDArray:
@@ -82,9 +90,11 @@ def _nanprod_gradient(op: Reduction, grad: NDArray, data: NDArray, specs: Sequen
 
 
 def _extreme_gradient(op: Reduction, grad: NDArray, data: NDArray, out: NDArray, specs: Sequence[Spec]) -> NDArray:
-    """As in MXNet, each of several equal extremes gets the whole gradient."""
+    """Equal extremes share the gradient equally."""
     grad, out = (with_axes_kept(array, data.shape, op.axes(specs[0])) for array in (grad, out))
-    return grad * (data == out)
+    if specs[0].dtype.kind == "f":
+        grad = grad / calls.sum(data == out, axis=op.axis, exclude=op.exclude, keepdims=True)
+    return calls._backward_greater_equal(grad, *((data, out) if op.function == "max" else (out, data)))
 
 
 def _reduction(function: str, result: str, rule: Callable[..., NDArray], aliases: Sequence[str] = ()) -> None:
@@ -129,8 +139,11 @@ class Norm(Operator):
         return Spec(reduced_shape(data, self.axes(data), self.keepdims), dtype)
 
     def reference(self, data: Array) -> Array:
-        total = (np.abs(data, dtype=np.float64) ** self.ord).sum(self.axes(data), keepdims=self.keepdims)
+        total = self._terms(data).sum(self.axes(data), keepdims=self.keepdims)
         return total if self.ord == 1 else np.sqrt(total)
+
+    def _terms(self, values: Array) -> Array:
+        return (np.abs if self.ord == 1 else np.square)(values, dtype=wider(values.dtype))
 
     def infer_stype(self, data: Spec) -> str:
         return "default"
@@ -140,9 +153,12 @@ class Norm(Operator):
         total = summed(data.with_data(np.abs(data.data, dtype=np.float64) ** self.ord), self.axes(spec))
         return (total if self.ord == 1 else np.sqrt(total)).reshape(self.infer(spec).shape)
 
-    def gradient_data(self, grad: NDArray, data: NDArray, out: NDArray, specs: Sequence[Spec]) -> NDArray:
-        scale = (grad if self.ord == 1 else grad / out).astype(data.dtype, copy=False)
-        return with_axes_kept(scale, data.shape, self.axes(specs[0])) * (calls.sign(data) if self.ord == 1 else data)
+    def gradient_data(self, grad: NDArray, data: NDArray, specs: Sequence[Spec]) -> NDArray:
+        grad = with_axes_kept(grad.astype(data.dtype, copy=False), data.shape, self.axes(specs[0]))
+        if self.ord == 1:
+            return grad * calls.sign(data)
+        # The result itself may have been rounded to float16 or to `out_dtype`.
+        return grad * (data / nonzero(calls.norm(data, axis=self.axis, keepdims=True)))
 
 
 class ArgReduction(Operator):
@@ -162,11 +178,11 @@ class ArgReduction(Operator):
     def infer(self, data: Spec) -> Spec:
         axes = self.axes(data)
         _check_has_elements(data, axes)
-        check_holds_indices(data.dtype, _count(data, axes))
+        check_numeric(data)
         return Spec(reduced_shape(data, axes, self.keepdims), data.dtype)
 
     def reference(self, data: Array) -> Array:
-        return getattr(data, self.function)(self.axis, keepdims=self.keepdims)
+        return checked_indices(getattr(data, self.function)(self.axis, keepdims=self.keepdims), data.dtype)
 
 
 def _arg_reduction(function: str, extreme: str) -> None:
@@ -190,11 +206,11 @@ class ArgmaxChannel(Operator):
     def infer(self, data: Spec) -> Spec:
         check_rank(data, 2)
         _check_has_elements(data, (1,))
-        check_holds_indices(data.dtype, data.shape[1])
+        check_numeric(data)
         return Spec(reduced_shape(data, (1,), keepdims=False), data.dtype)
 
     def reference(self, data: Array) -> Array:
-        return data.argmax(1)
+        return checked_indices(data.argmax(1), data.dtype)
 
 
 def sorted_axes(named: Shape | None, data: Spec, exclude: bool = False) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from mxlite.dispatch import DType, Operator, Spec, operator
 from mxlite.errors import InvalidValueError
 from mxlite.ops.arithmetic import Array
-from mxlite.ops.checks import check_axis, check_holds_indices
+from mxlite.ops.checks import check_axis, check_numeric, checked_indices
 from mxlite.ops.creation import FLOAT32
 from mxlite.ops.reference_gradient import with_reference_gradient
 
@@ -63,12 +63,12 @@ class Argsort(_Ordering):
     dtype: DType = FLOAT32
 
     def infer(self, data: Spec) -> Spec:
-        rows, axis = self._rows(data)
-        check_holds_indices(self.dtype, rows.shape[axis])
-        return Spec(rows.shape, self.dtype)
+        indices = Spec(self._rows(data)[0].shape, self.dtype)
+        check_numeric(indices, "the result")
+        return indices
 
     def reference(self, data: Array) -> Array:
-        return self._order(data, self.is_ascend)
+        return checked_indices(self._order(data, self.is_ascend), self.dtype)
 
 
 @with_reference_gradient
@@ -95,8 +95,8 @@ class TopK(_Ordering):
         shape = (*rows.shape[:axis], self.k if self.k > 0 else extent, *rows.shape[axis + 1 :])
         if self.ret_typ in ("value", "mask"):
             return data if self.ret_typ == "mask" else Spec(shape, data.dtype)
-        check_holds_indices(self.dtype, extent)
         indices = Spec(shape, self.dtype)
+        check_numeric(indices, "the result")
         return indices if self.ret_typ == "indices" else [Spec(shape, data.dtype), indices]
 
     def _chosen(self, data: Array) -> Array:
@@ -106,11 +106,11 @@ class TopK(_Ordering):
     def reference(self, data: Array) -> Array:
         indices = self._chosen(data)
         if self.ret_typ == "indices":
-            return indices
+            return checked_indices(indices, self.dtype)
         if self.ret_typ == "mask":
             return self._returned(1, indices, data)
         values = np.take_along_axis(data, indices, self.axis)
-        return values if self.ret_typ == "value" else [values, indices]
+        return values if self.ret_typ == "value" else [values, checked_indices(indices, self.dtype)]
 
     def reference_gradient(self, grad: Array, *others: Array) -> Array:
         data, has_values = others[-1], self.ret_typ in ("value", "both")

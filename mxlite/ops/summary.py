@@ -9,7 +9,7 @@ from mxlite._core import NDArray
 from mxlite.dispatch import Argument, DType, Operator, Spec, calls, operator
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.ops.adjoints import reshaped
-from mxlite.ops.arithmetic import Array, moments
+from mxlite.ops.arithmetic import Array, moments, wider
 from mxlite.ops.checks import (
     check_alike,
     check_axis,
@@ -62,7 +62,9 @@ class Moments(Operator):
 
     def reference(self, data: Array) -> Array:
         shape = self.infer(data)[0].shape
-        return [moment.reshape(shape) for moment in moments(data, sorted_axes(self.axes, data))]
+        return [
+            moment.reshape(shape) for moment in moments(data.astype(wider(data.dtype)), sorted_axes(self.axes, data))
+        ]
 
     def gradient(self, grads: Sequence[NDArray | None], data: NDArray, specs: Sequence[Spec]) -> NDArray:
         axes = sorted_axes(self.axes, specs[0])

@@ -88,11 +88,21 @@ def test_a_bool_ndarray_is_a_mask():
 
 
 @pytest.mark.parametrize("key", [slice(None), [0, 1]])
-@pytest.mark.parametrize("value", [44.9, 300, [44, 44], np.full((1, 1, 1), 44.5), nd.full(2, 44.5)], ids=repr)
+@pytest.mark.parametrize("value", [44.9, [44, 44], np.full((1, 1, 1), 44.5), nd.full(2, 44.5)], ids=repr)
 def test_an_assigned_value_is_cast_and_broadcast(key, value):
     x = nd.zeros((2, 2), dtype="int8")
     x[key] = value
     assert_same(x, np.full((2, 2), 44, np.int8))
+
+
+@pytest.mark.parametrize("key", [slice(None), [0, 1]])
+@pytest.mark.parametrize("value", [300, -129.0, [1, 300], float("nan")], ids=repr)
+def test_an_assigned_value_that_does_not_fit_is_refused(key, value):
+    x = nd.zeros(2, dtype="int8")
+    x[key] = 1
+    with pytest.raises(ValueError, match="int8 holds only -128 to 127"):
+        x[key] = value
+    assert_same(x, np.ones(2, np.int8))
 
 
 def test_assignment_reads_its_value_and_indices_before_it_writes():

@@ -126,7 +126,7 @@ def test_float_remainder_by_zero_is_zero():
 def test_a_scalar_takes_the_dtype(value, dtype, expected):
     scalar = as_dtype(value, np.dtype(dtype))
     assert (scalar.dtype, scalar.item()) == (dtype, expected)
-    assert nd.full(1, value, dtype=dtype).asscalar() == expected
+    assert nd.ones(1, dtype=dtype).slice_assign_scalar(value, (0,), (1,)).asscalar() == expected
 
 
 def test_nan_rule():

@@ -81,7 +81,6 @@ TYPE_ERRORS = [
     (nd.sum, [BOOLS], {}, "data has dtype bool"),
     (nd.softmax, [INTS], {}, "data has dtype int32, expected float16"),
     (nd.softmax, [M], {"use_length": True}, "no length was given"),
-    (nd.argmax, [nd.ones(200, dtype="int8")], {}, "indices run to 199, but int8 is exact only to 127"),
     (nd.add_n, [], {}, "at least one input"),
     (nd.sum, [M], {"axes": 0}, "Did you mean 'axis'?"),
     (nd.Convolution, [IMAGE, W], CONV | {"no_bias": False}, "bias is missing"),

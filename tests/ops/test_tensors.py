@@ -78,7 +78,7 @@ def test_values(name):
         ("index has shape (3,), expected (2,)", lambda: nd.contrib.boolean_mask(M, A([1, 1, 1]))),
         ("out of range for shape (2, 3)", lambda: nd.unravel_index(A([6]), (2, 3))),
         ("out of range for shape (2, 3)", lambda: nd.ravel_multi_index(A([[0], [3]]), (2, 3))),
-        ("float32 is exact only to", lambda: nd.ravel_multi_index(A([[9999], [1]]), (10000, 10000))),
+        ("float32 cannot hold exactly", lambda: nd.ravel_multi_index(A([[9999], [1]]), (10000, 10000))),
         ("no such diagonal", lambda: M.diag(3)),
         ("edges of the bins do not rise", lambda: nd.histogram(M, A([2, 1]))),
         ("expected two finite numbers", lambda: nd.histogram(M, 2, (1, 0))),

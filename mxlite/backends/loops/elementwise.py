@@ -19,15 +19,15 @@ from mxlite.backends.loops.views import (
 )
 from mxlite.dispatch import Call, Decline, Input, Plan, Shape, Spec, kernel
 from mxlite.ops.activation import SELU_ALPHA, SELU_SCALE, Activation, HardSigmoid, LeakyReLU
-from mxlite.ops.derivatives import Backward
 from mxlite.ops.elementwise import AddN, Binary, Clip, Unary, Where, WithScalar
 from mxlite.ops.family import members
 from mxlite.ops.loss import LogisticRegressionOutput
+from mxlite.ops.slopes import Backward, BinaryBackward
 
 # Rough times for each element, in multiples of an add's. In float32 on one thread of Zen 3, add takes 0.1 ns,
 # exp 0.4, tanh 0.55 and gelu 1.0.
 COSTS = {
-    **dict.fromkeys(["divide", "reciprocal", "sqrt", "rsqrt", "softsign"], 2),
+    **dict.fromkeys(["divide", "reciprocal", "sqrt", "rsqrt", "softsign", "backward_divisor"], 2),
     **dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "elu"], 6),
     **dict.fromkeys(["softrelu", "erf", "gelu"], 10),
     **dict.fromkeys(["mod", "power"], 24),
@@ -77,6 +77,11 @@ def activation(op: Activation, call: Call) -> Plan | Decline:
 @kernel(Backward, backend="loops", storage=ANY_STORAGE)
 def activation_backward(op: Backward, call: Call) -> Plan | Decline:
     return _map(call, op.function, 0, 1)
+
+
+@kernel(BinaryBackward, backend="loops", storage=ANY_STORAGE)
+def binary_backward(op: BinaryBackward, call: Call) -> Plan | Decline:
+    return _map(call, op.function, 0, 1, 2)
 
 
 @kernel(LogisticRegressionOutput, backend="loops", storage=ANY_STORAGE)

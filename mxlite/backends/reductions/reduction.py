@@ -6,7 +6,8 @@ from mxlite.backends.reductions.stages import merge_axes, pairwise_stages, stage
 from mxlite.dispatch import Call, Decline, Input, Plan, Shape, Spec, kernel
 from mxlite.ops.reduction import ArgmaxChannel, ArgReduction, Norm, Reduction
 
-LONGEST_SEARCH = 2**31 - 1  # The loops count the rows of 4-byte data in int32.
+# The loops count the rows of 4-byte data in int32, and do not check that float32 holds the position that they find.
+LONGEST_SEARCH, LONGEST_FLOAT32_SEARCH = 2**31 - 1, 2**24 + 1
 
 
 @kernel(Reduction, Norm, backend="loops", storage=ANY_LAYOUT)
@@ -43,8 +44,8 @@ def search(op: ArgReduction | ArgmaxChannel, call: Call) -> Plan | Decline:
     data, out = _specs(data, out, axes, is_ordered=True)
     merged = merge_axes(data, axes)
     matrices = around(merged.shape, merged.reduced[0])
-    if matrices.extent > LONGEST_SEARCH:
-        return Decline(f"the axis has {matrices.extent} positions; at most {LONGEST_SEARCH} are supported")
+    if matrices.extent > (longest := LONGEST_FLOAT32_SEARCH if data.dtype == "float32" else LONGEST_SEARCH):
+        return Decline(f"the axis has {matrices.extent} positions; at most {longest} are supported")
     native = _core.reductions.search(fold, data.dtype, stage_for(matrices, call.threads))
     return Plan(native, f"reduce:{function}", [Input(0, data)], [out])
 

@@ -42,6 +42,10 @@ CASES = [
     *(Case(op.name, [sample(op, 2, 3)], scalar=0.7, second=True) for op in family(WithScalar)),
     *(Case(f"_backward_{name}", [IMAGE, IMAGE]) for name in ("relu", "sigmoid", "tanh")),
     Case("_backward_clip", [IMAGE, IMAGE], a_min=-1, a_max=0.5),
+    *(
+        Case(f"_backward_{name}", [f32(2, 3), f32(2, 1), f32(3, low=0.5)])
+        for name in ("greater", "greater_equal", "divisor")
+    ),
     Case("_power_scalar", [IMAGE], scalar=2, accepts="loops"),
     Case("broadcast_mul", [IMAGE, f32(1, 3, 1, 1)], accepts="loops"),
     Case("add_n", [IMAGE] * 3, second=True),
@@ -58,7 +62,7 @@ CASES = [
     ),
     *(Case(name, [f32(2, 3)], axis=(0, 1), exclude=True) for name in ("mean", "prod")),
     Case("mean", [IMAGE], axis=1, accepts="loops"),
-    Case("prod", [f32(4, 3, planted=(0, 0, 0, 0, 0))], axis=1),
+    Case("prod", [f32(4, 3, planted=(0, 0, 0, 0, 0))], axis=1, second=True),
     *(Case(name, [f32(3, 3, planted=(np.nan, 0))], axis=1) for name in ("nansum", "nanprod")),
     *(Case("norm", [IMAGE], ord=order, axis=axis, second=True) for order in (1, 2) for axis in (None, (1, 3))),
     Case("_copyto", [IMAGE], second=True),
