@@ -138,10 +138,10 @@ T Quotient(T a, T b) {
   return a / b;
 }
 
-// It has the divisor's sign, and is 0 where the divisor is.
+// It has the divisor's sign, and is 0 where the divisor is, unless `a` is NaN.
 template <class T>
 T Remainder(T a, T b) {
-  if (b == 0) return 0;
+  if (b == 0) return a == a ? 0 : a;
   T remainder;
   if constexpr (std::is_integral_v<T>) {
     remainder = std::is_signed_v<T> && b == T(-1) ? 0 : a % b;

@@ -44,8 +44,8 @@ def divide(a: Array, b: Array) -> Array:
 
 
 def mod(a: Array, b: Array) -> Array:
-    """Return the remainder with the sign of `b`, and 0 where `b` is."""
-    return np.where(b == 0, 0, np.mod(a, b))
+    """Return the remainder with the sign of `b`, and 0 where `b` is, unless `a` is NaN."""
+    return np.where((b == 0) & ~np.isnan(a), 0, np.mod(a, b))
 
 
 def matrix_product(a: Array, b: Array) -> Array:

@@ -70,6 +70,11 @@ def _of_term(grad: NDArray, term: NDArray, other: Operand, log_base: float = 1) 
     return grad * calls.sigmoid((term - other) * log_base)
 
 
+def _times_added(lhs: Operand, rhs: NDArray, remainder: NDArray) -> Any:
+    """Return how often `rhs` was added to `lhs`. The floor of their rounded quotient could be off by one."""
+    return calls.round(remainder / rhs - lhs / rhs)
+
+
 def _if_real(grad: NDArray) -> NDArray:
     """Stop the gradient of a remainder of integers, as MXNet does."""
     return grad if np.issubdtype(grad.dtype, np.floating) else calls.zeros_like(grad)
@@ -119,7 +124,7 @@ BINARY: dict[str, tuple[Rule, Rule]] = {
     "subtract": (lambda grad: grad, lambda grad: -grad),
     "multiply": (lambda grad, rhs: grad * rhs, lambda grad, lhs: grad * lhs),
     "divide": (lambda grad, rhs: grad / rhs, lambda grad, lhs, rhs: calls._backward_divisor(*_arrays(grad, lhs, rhs))),
-    "mod": (lambda grad: _if_real(grad), lambda grad, lhs, rhs: _if_real(grad) * -calls.floor(lhs / rhs)),
+    "mod": (lambda grad: _if_real(grad), lambda grad, lhs, rhs, out: _if_real(grad) * _times_added(lhs, rhs, out)),
     "power": (_of_base, _of_exponent),
     "maximum": (
         lambda grad, lhs, rhs: calls._backward_greater_equal(*_arrays(grad, lhs, rhs)),

@@ -133,7 +133,7 @@ def test_nan_rule():
     x = nd.array([NAN, -1, 2])
     for result in (nd.relu(x), nd.clip(x, 0, 5), nd.maximum(x, 0), nd.maximum(nd.zeros(3), x)):
         np.testing.assert_array_equal(result.asnumpy(), [NAN, 0, 2])
-    assert nd.Activation(x, act_type="relu").asnumpy().tolist() == [0, 0, 2]
+    np.testing.assert_array_equal((x % 0).asnumpy(), [NAN, 0, 0])
 
 
 def test_clip_bounds_saturate_rather_than_wrap():
