@@ -84,7 +84,7 @@ def carrying(name: str, target: Function) -> Function:
             return target(*args, **options)
 
         def compute(carrier: numpy.dtype[Any]) -> Any:
-            changes = {"out": None} if "out" in given else {}
+            changes: dict[str, Any] = {"out": None} if "out" in given else {}
             changes |= {"dtype": carrier} if form.accumulates_in_dtype or "dtype" in given else {}
             a = args[0] if form.accumulates_in_dtype else args[0].astype(carrier, copy=False)
             rest = [changes.get(key, value) for key, value in zip(form.parameters, args[1:], strict=False)]

@@ -36,7 +36,7 @@ def _over_square(grad: NDArray, root: NDArray) -> NDArray:
     return grad / root / root
 
 
-def _of_base(grad: NDArray, lhs: NDArray, rhs: Operand) -> NDArray:
+def _of_base(grad: NDArray, lhs: NDArray, rhs: Operand) -> Any:
     if not isinstance(rhs, NDArray) and rhs >= 1:
         return grad * rhs * lhs ** (rhs - 1)
     grad, lhs, rhs = _doubles(grad, lhs, rhs)
@@ -44,26 +44,26 @@ def _of_base(grad: NDArray, lhs: NDArray, rhs: Operand) -> NDArray:
     return grad * rhs * lhs ** (rhs - 1 + is_constant)
 
 
-def _of_exponent(grad: NDArray, lhs: Operand, rhs: NDArray) -> NDArray:
+def _of_exponent(grad: NDArray, lhs: Operand, rhs: NDArray) -> Any:
     grad, lhs, rhs = _doubles(grad, lhs, rhs)
     is_constant = (lhs == 0) * (rhs >= 0)  # There 0 * log(0) would be NaN.
     return grad * (lhs + is_constant) ** rhs * calls.log(lhs + is_constant)
 
 
-def _of_side(grad: NDArray, side: NDArray, other: Operand) -> NDArray:
+def _of_side(grad: NDArray, side: NDArray, other: Operand) -> Any:
     """Return the gradient of one side of `hypot`, which is 0 where both are."""
     grad, side, other = _doubles(grad, side, other)
     return grad * (side / nonzero(calls.broadcast_hypot(side, other)))
 
 
-def _of_rise(grad: NDArray, rise: Operand, run: Operand) -> NDArray:
+def _of_rise(grad: NDArray, rise: Operand, run: Operand) -> Any:
     """Return the gradient of `rise` in `arctan2(rise, run)`, which is 0 where both are."""
     grad, rise, run = _doubles(grad, rise, run)
     radius = nonzero(calls.broadcast_hypot(rise, run))
     return grad * (run / radius) / radius
 
 
-def _of_term(grad: NDArray, term: NDArray, other: Operand, log_base: float = 1) -> NDArray:
+def _of_term(grad: NDArray, term: NDArray, other: Operand, log_base: float = 1) -> Any:
     """Return the share of one of two terms in their sum, from their logarithms. Equal infinities share equally."""
     largest = float(np.finfo(grad.dtype).max)
     term, other = (calls.clip(each, -largest, largest) for each in _arrays(grad, term, other)[1:])
