@@ -314,8 +314,9 @@ class SoftmaxOutputBackwardPlan final : public Plan {
         for (int64_t i = 0; i < classes * inner; ++i) to[i] = (from[i] - other) * scale;
         for (int64_t position = 0; position < inner; ++position) {
           const float label = labels[sample * inner + position];
-          if (loss_.use_ignore && !is_valid(label)) {
-            for (int64_t i = 0; i < classes; ++i) to[i * inner + position] = 0;
+          if (std::isnan(label) || (loss_.use_ignore && !is_valid(label))) {
+            const float fill = std::isnan(label) ? label : 0;
+            for (int64_t i = 0; i < classes; ++i) to[i * inner + position] = fill;
           } else if (label > -1 && label < static_cast<double>(classes)) {
             const int64_t at = static_cast<int64_t>(label) * inner + position;
             to[at] = (from[at] - loss_.labelled_target) * scale;

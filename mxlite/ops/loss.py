@@ -139,6 +139,7 @@ class SoftmaxOutputBackward(_CrossEntropy):
         is_valid = chosen != np.trunc(self.ignore_label)
         errors = result.reshape(lines) - np.where(np.arange(classes)[:, None] == chosen, *self.targets(result))
         errors *= self.factor(result) / (max(is_valid.sum(), 1) if self.normalization == "valid" else 1)
+        errors = np.where(np.isnan(chosen), np.nan, errors)
         return np.where(is_valid | (not self.use_ignore), errors, 0).reshape(result.shape)
 
 

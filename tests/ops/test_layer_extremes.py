@@ -157,6 +157,11 @@ def test_nan_reaches_the_result_and_the_gradient(name):
         assert np.isnan(found.asnumpy()).any()
 
 
+def test_a_class_of_nan_reaches_its_own_row_of_the_gradient():
+    _, grad, _ = differentiated(nd.SoftmaxOutput, [np.zeros((2, 2)), [np.nan, 1]], 1, "float32")
+    np.testing.assert_array_equal(grad.asnumpy(), [[np.nan, np.nan], [0.5, -0.5]])
+
+
 def test_detections_show_nan():
     anchors, nan = nd.array([[[0, 0, 1, 1]]]), float("nan")
     found = nd.contrib.MultiBoxDetection(nd.array([[[0], [0.5], [nan]]]), nd.zeros((1, 4)), anchors)
