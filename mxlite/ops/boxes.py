@@ -17,7 +17,7 @@ from mxlite.ops.box_geometry import (
     overlaps_gradient,
     suppress,
 )
-from mxlite.ops.checks import check_floating, check_holds_indices, check_rank, check_real, check_shape
+from mxlite.ops.checks import check_floating, check_rank, check_real, check_shape, checked_indices
 from mxlite.ops.reference_gradient import with_reference_gradient
 
 
@@ -149,8 +149,7 @@ class BipartiteMatching(Operator):
         for index in np.ndindex(data.shape[:-2]) if data.size else ():
             rows, columns = (found[:limit] for found in match(sign * data[index], sign * self.threshold))
             of_row[index][rows], of_column[index][columns] = columns, rows
-        check_holds_indices(data.dtype, max(of_row.max(initial=0), of_column.max(initial=0)) + 1)
-        return [of_row, of_column]
+        return [checked_indices(found, data.dtype) for found in (of_row, of_column)]
 
 
 @with_reference_gradient

@@ -8,7 +8,7 @@ from mxlite.dispatch import Operator, Shape, Spec, operator
 from mxlite.errors import InvalidValueError
 from mxlite.ops.arithmetic import Array, widened
 from mxlite.ops.box_geometry import best_first, convert, decode, encode, match, overlaps, suppress
-from mxlite.ops.checks import check_at_least, check_holds_indices, check_rank, check_real, check_shape
+from mxlite.ops.checks import check_at_least, check_rank, check_real, check_shape, checked_indices
 from mxlite.ops.interpolation import check_images
 
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
@@ -90,7 +90,7 @@ class MultiBoxDetection(Operator):
             rows[:, 2:] = boxes.clip(0, 1) if self.clip else boxes
             if 0 < self.nms_threshold <= 1:
                 self._suppress(rows)
-        check_holds_indices(dtype, int(result[..., 0].max(initial=0)) + 1)
+        checked_indices(result[..., 0].astype(np.int64), dtype)
         return result
 
     def _suppress(self, rows: Array) -> None:
@@ -208,7 +208,7 @@ class _Proposal(Operator):
         return _around(pixels * float(stride) + (stride - 1) / 2, extents.reshape(-1, 2) - 1)
 
     def reference(self, cls_prob: Array, bbox_pred: Array, im_info: Array) -> Array | list[Array]:
-        check_holds_indices(cls_prob.dtype, len(cls_prob))  # Each image has regions.
+        checked_indices(np.arange(len(cls_prob)), cls_prob.dtype)  # Each image has regions.
         cls_prob, bbox_pred, im_info = map(widened, (cls_prob, bbox_pred, im_info))
         kinds, count, pixels = cls_prob.shape[1] // 2, self.rpn_post_nms_top_n, _pixels(*cls_prob.shape[2:])
         anchors = self._anchors(pixels).astype(cls_prob.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mxlite._core import NDArray
 from mxlite.dispatch import Shape, Spec, calls, operator
-from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.arithmetic import Array, matrix_product
 from mxlite.ops.checks import check_at_least
 from mxlite.ops.layer import Layer
 from mxlite.ops.products import Dimensions
@@ -52,7 +52,7 @@ class FullyConnected(Layer):
 
     def reference(self, data: Array, weight: Array, bias: Array | None = None) -> Array:
         _, m, k, n = self.dimensions(data)
-        result = widened(data).reshape(m, k) @ widened(weight).T
+        result = matrix_product(data.reshape(m, k), weight.T)
         if bias is not None:
             result += bias.ravel()
         return result.reshape(*self._rows(data), n)

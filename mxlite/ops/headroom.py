@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from mxlite._core import NDArray
-from mxlite.ops.arithmetic import Array, widened
+from mxlite.ops.arithmetic import Array, widened, wider
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
@@ -34,9 +34,7 @@ def with_headroom(formula: Formula) -> Formula:
 
 
 def _wider(values: Array) -> Array:
-    if values.dtype.kind != "f":
-        return values
-    return values.astype(np.float64 if values.itemsize < 8 else np.longdouble)
+    return values.astype(wider(values.dtype)) if values.dtype.kind == "f" else values
 
 
 def precise(values: Array) -> Array:

@@ -106,7 +106,7 @@ def test_small_losses_do_not_cancel():
     assert_rounded(loss.TripletLoss()(*(nd.array([[x, y]]) for x, y in [(1e6, 0), (0, 2), (0, 1)])), 4)
 
 
-@pytest.mark.parametrize(("dtype", "scale"), [*SCALES[:4], ("float16", 16000), ("float32", 8e37)])
+@pytest.mark.parametrize(("dtype", "scale"), [*SCALES, ("float16", 16000), ("float32", 8e37)])
 def test_clipping_holds_at_any_scale(dtype, scale):
     arrays, most = [array([3 * scale, 4 * scale], dtype) for _ in range(4)], min(scale, 1e-3)
     assert gluon.utils.clip_global_norm(arrays, most) == pytest.approx(10 * scale, rel=1e-3, abs=0)

@@ -5,7 +5,7 @@ import pytest
 
 import mxlite as mx
 from mxlite import nd
-from tests.ops.extremes import array, assert_rounded
+from tests.ops.extremes import SCALES, array, assert_rounded, differentiated
 
 STYPES = ["csr", "row_sparse"]
 
@@ -31,6 +31,25 @@ def test_long_products_are_accurate(width):
     tenths, ones = nd.full((1, count), 0.1), nd.ones((count, width))
     assert_rounded(nd.dot(tenths.tostype("csr"), ones), count / 10)
     assert_rounded(nd.dot(tenths.T.tostype("csr"), ones, transpose_a=True), count / 10)
+
+
+@pytest.mark.parametrize("sparse_grad", [False, True])
+@pytest.mark.parametrize(("dtype", "count"), [("float16", 5000), ("float32", 200_000)])
+def test_a_row_that_is_looked_up_often_has_an_accurate_gradient(dtype, count, sparse_grad):
+    def look_up(table):
+        return nd.Embedding(nd.zeros(count), table, 1, 2, sparse_grad=sparse_grad)
+
+    assert_rounded(differentiated(look_up, [[[0, 0]]], 0.1, dtype)[1], count / 10)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.parametrize("stype", STYPES)
+@pytest.mark.parametrize(("dtype", "scale"), SCALES)
+def test_norms_hold_at_any_scale(dtype, scale, stype, axis):
+    values = np.array([[3.0, 4], [0, 0], [4, 3]])
+    with mx.backend("auto"):
+        found = nd.norm(array(values * scale, dtype).tostype(stype), axis=axis)
+    assert_rounded(found, np.linalg.norm(values, axis=axis) * scale)
 
 
 @pytest.mark.parametrize("stype", STYPES)
