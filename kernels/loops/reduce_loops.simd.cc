@@ -248,56 +248,62 @@ void FoldPairwise(const Matrices& matrices, const void* from, void* results) {
   }
 }
 
-template <class T>
-struct RunningProduct {
-  void Multiply(T factor) { value *= factor; }
-  T Result() const { return value; }
+// Sets powers of two aside when the product would leave the normal range, to which it may return.
+template <class Op, class T = typename Op::Input>
+T MultiplyColumn(const T* x, int64_t length, int64_t width) {
+  typename Op::Total product = 1;
+  int64_t exponent = 0;
+  for (int64_t at = 0; at < length; at += width) {
+    const auto factor = Read<Op, 1>(x + at), next = product * factor;
+    if constexpr (std::is_floating_point_v<T>) {
+      if (!__builtin_isnormal(next) && product != 0 && factor != 0) [[unlikely]] {
+        int ours = 0, theirs = 0;
+        product = __builtin_frexp(product, &ours) * __builtin_frexp(factor, &theirs);
+        exponent += ours + theirs;
+        continue;
+      }
+    }
+    product = next;
+  }
+  return exponent ? static_cast<T>(__builtin_scalbln(product, exponent)) : static_cast<T>(product);
+}
 
-  T value;
-};
-
-// It sets powers of two aside when it would leave the normal range, from which it may yet return.
-template <>
-struct RunningProduct<double> {
-  MXLITE_INLINE void Multiply(double factor) {
-    const double next = value * factor;
-    if (__builtin_isnormal(next) || value == 0 || factor == 0) [[likely]] {
-      value = next;
-    } else {
-      int ours = 0, theirs = 0;
-      value = __builtin_frexp(value, &ours) * __builtin_frexp(factor, &theirs);
-      exponent += ours + theirs;
+// Multiplies columns side by side, and then one by one those that left the normal range.
+template <class Op, class T = typename Op::Input>
+void MultiplyTile(const T* x, int64_t length, int64_t width, int64_t columns, T* to) {
+  using Total = typename Op::Total;
+  constexpr Total kLeast = std::numeric_limits<Total>::min();
+  alignas(64) Total products[kTileColumns];
+  for (int64_t j = 0; j < columns; ++j) products[j] = 1;
+  for (int64_t row = 0; row < length; row += width) {
+    for (int64_t j = 0; j < columns; ++j) {
+      const Total factor = Read<Op, 1>(x + row + j), last = products[j], next = last * factor;
+      products[j] = next;
+      if constexpr (std::is_floating_point_v<T>) {
+        const bool underflows = (__builtin_fabs(next) < kLeast) & (last != 0) & (factor != 0);
+        products[j] = underflows ? kHighest<Total> : next;  // Which stays not finite.
+      }
     }
   }
-  double Result() const { return exponent ? __builtin_scalbln(value, exponent) : value; }
-
-  double value;
-  int64_t exponent;
-};
+  for (int64_t j = 0; j < columns; ++j) {
+    const bool is_finite = products[j] - products[j] == 0;
+    to[j] = is_finite ? static_cast<T>(products[j]) : MultiplyColumn<Op>(x + j, length, width);
+  }
+}
 
 template <class Op>
 void MultiplyInOrder(const Matrices& matrices, const void* from, void* results) {
   using T = typename Op::Input;
-  using Running = RunningProduct<typename Op::Total>;
   const auto [count, length, width, columns] = matrices;
   const T* x = static_cast<const T*>(from);
   T* to = static_cast<T*>(results);
   for (int64_t i = 0; i < count; ++i, x += length, to += width) {
     if (width == 1) {
-      Running product{};
-      product.value = 1;
-      for (int64_t j = 0; j < length; ++j) product.Multiply(Read<Op, 1>(x + j));
-      *to = static_cast<T>(product.Result());
+      *to = MultiplyColumn<Op>(x, length, 1);
       continue;
     }
     for (int64_t done = 0; done < columns; done += kTileColumns) {
-      const int64_t tile = Smaller(columns - done, kTileColumns);
-      alignas(64) Running products[kTileColumns];
-      for (int64_t j = 0; j < tile; ++j) products[j] = {}, products[j].value = 1;
-      for (int64_t row = done; row < length; row += width) {
-        for (int64_t j = 0; j < tile; ++j) products[j].Multiply(Read<Op, 1>(x + row + j));
-      }
-      for (int64_t j = 0; j < tile; ++j) to[done + j] = static_cast<T>(products[j].Result());
+      MultiplyTile<Op>(x + done, length, width, Smaller(columns - done, kTileColumns), to + done);
     }
   }
 }

@@ -37,7 +37,7 @@ def _over_square(grad: NDArray, root: NDArray) -> NDArray:
 
 
 def _of_base(grad: NDArray, lhs: NDArray, rhs: Operand) -> Any:
-    if not isinstance(rhs, NDArray) and rhs >= 1:
+    if not isinstance(rhs, NDArray) and rhs > 0:
         return grad * rhs * lhs ** (rhs - 1)
     grad, lhs, rhs = _doubles(grad, lhs, rhs)
     is_constant = (rhs == 0) * (calls.abs(lhs) < sys.float_info.min)  # There 0 * x ** -1 would be NaN.
