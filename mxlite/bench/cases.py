@@ -11,7 +11,7 @@ import numpy as np
 from mxlite import _core, config, nd
 from mxlite.bench.results import PLAIN_NUMPY, Key, Taken
 from mxlite.bench.workloads import Workload
-from mxlite.dispatch.guards import first_difference
+from mxlite.dispatch.checking import first_difference
 from mxlite.dispatch.profile import profile
 from mxlite.errors import KernelMismatchError
 from mxlite.ops.arithmetic import Array

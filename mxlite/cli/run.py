@@ -20,7 +20,7 @@ from mxlite._text import format_seconds, format_table, printable
 from mxlite.cli.checkpoint import Checkpoint, add_checkpoint_arguments, find_files, format_shape, parse_shape
 from mxlite.cli.parser import Commands, add_command
 from mxlite.dispatch import Shape
-from mxlite.dispatch.guards import first_difference
+from mxlite.dispatch.checking import first_difference
 from mxlite.errors import FileError, InvalidValueError, KernelMismatchError, listed
 from mxlite.nd import NDArray
 from mxlite.ops.arithmetic import Array
