@@ -68,6 +68,8 @@ struct Array {
   Dims shape;
   Dims strides;  // As in Spec.
   DType dtype = DType::kFloat32;
+  bool is_read_only_view =
+      false;  // As a diagonal is, and its views. Other arrays may write the storage.
 };
 
 // An array on `buffer`, which holds values as `spec` describes.

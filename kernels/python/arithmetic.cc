@@ -2,6 +2,7 @@
 #include "python/dispatcher.h"
 #include "python/ndarray.h"
 #include "python/numpy.h"
+#include "python/scalar.h"
 
 namespace mxlite::python {
 namespace {
@@ -45,9 +46,14 @@ KnownOperator negative("negative"), absolute("abs");
 }
 
 PyObject* Apply(Symbol& symbol, PyObject* left, PyObject* right, bool in_place) {
-  return Guarded([&] {
+  return Guarded([&]() -> PyObject* {
     const bool array_first = IsNDArray(left);
     PyObject* other = array_first ? right : left;
+    if (IsScalar(other)) [[unlikely]] {
+      // As beside an np array, NumPy's rules apply.
+      if (!array_first || (!in_place && IsPlainArray(left))) return Py_NewRef(Py_NotImplemented);
+      return Apply(symbol, left, AsOperand(right).ptr(), in_place);
+    }
     const bool both_arrays = IsNDArray(other);
     KnownOperator& known = both_arrays   ? symbol.arrays
                            : array_first ? symbol.scalar_second

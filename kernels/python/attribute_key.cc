@@ -4,6 +4,10 @@
 #include <cmath>
 #include <limits>
 
+#include "python/modes.h"
+#include "python/scalar.h"
+#include "python/tape.h"
+
 namespace mxlite::python {
 namespace {
 
@@ -32,7 +36,7 @@ bool ReadScalar(PyObject* value, Scalar& scalar) {
     scalar.real = static_cast<double>(scalar.integer);
     return scalar.is_integer;
   }
-  if (!PyFloat_Check(value)) return false;
+  if (!PyFloat_Check(value) || IsScalarWithOrigin(value)) return false;
   scalar = FromReal(PyFloat_AS_DOUBLE(value));
   return true;
 }
@@ -76,9 +80,10 @@ bool AddValue(PyObject* value, PlanKey& key, bool is_item = false) {
     for (Py_ssize_t index = 0; index < size; ++index) {
       if (!AddValue(PySequence_Fast_GET_ITEM(value, index), key, true)) return false;
     }
-  } else if (PyType_Check(value) &&
-             !PyType_HasFeature(reinterpret_cast<PyTypeObject*>(value), Py_TPFLAGS_HEAPTYPE)) {
-    // A static type, such as numpy.float32, never gives up its address.
+  } else if (IsScalarType(value) ||
+             (PyType_Check(value) &&
+              !PyType_HasFeature(reinterpret_cast<PyTypeObject*>(value), Py_TPFLAGS_HEAPTYPE))) {
+    // A static type, such as numpy.float32, never gives up its address. Nor does np's.
     key.Add(kType);
     key.Add(reinterpret_cast<uint64_t>(value));
   } else {
@@ -87,8 +92,19 @@ bool AddValue(PyObject* value, PlanKey& key, bool is_item = false) {
   return true;
 }
 
+// No gradient reaches an attribute.
+void RefuseIfRecorded(PyObject* value) {
+  const py::object operand = AsOperand(value);
+  if (HasOrigin(operand.ptr()) && ArrayOf(operand.ptr()).dtype >= DType::kFloat16 &&
+      IsRecording()) {
+    throw Error(ErrorKind::kType,
+                "an attribute is a recorded value, and would get no gradient; call its item()");
+  }
+}
+
 [[gnu::noinline]] void AddUnusualValue(const Invocation& invocation, PyObject* value,
                                        PlanKey& key) {
+  RefuseIfRecorded(value);
   key.Add(kPlain);
   const py::object plain = hooks.plain(py::handle(value));
   if (AddValue(plain.ptr(), key)) return;
@@ -100,6 +116,7 @@ bool AddValue(PyObject* value, PlanKey& key, bool is_item = false) {
 }
 
 [[gnu::noinline]] Scalar ParseArgument(const Invocation& invocation, size_t parameter) {
+  RefuseIfRecorded(invocation.values[parameter]);
   const Signature& signature = invocation.signature;
   return ToScalar(hooks.parse_argument(signature.definition, signature.parameters[parameter],
                                        py::handle(invocation.values[parameter]),

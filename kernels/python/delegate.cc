@@ -7,6 +7,7 @@
 #include "python/np.h"
 #include "python/numpy.h"
 #include "python/numpy_api.h"
+#include "python/scalar.h"
 #include "python/tape.h"
 
 namespace mxlite::python {
@@ -15,7 +16,8 @@ namespace {
 // How an argument is lent. A delegate chooses for its first, and `out` is always written.
 enum class Access {
   kRead,
-  kReadUnflagged,  // As a writable view, for functions that would copy a read-only one.
+  kReadUnflagged,  // As a writable view, for functions that would copy a read-only one or that mark
+                   // their own.
   kWrite,
   kReadIntegerAsScalar,  // That of the later arguments.
 };
@@ -23,6 +25,7 @@ enum class Access {
 struct Delegate : CallableObject {
   PyObject* target;
   bool computes;  // If so it is a fallback. Otherwise it makes views or new arrays, or inquires.
+  bool refuses_others;  // Arrays that we cannot hold. If not, they stay NumPy's.
   Access first;
   size_t out_place;  // Where `out` comes among the positional arguments, if it may.
 };
@@ -60,10 +63,17 @@ py::object Changed(PyObject* sequence, int depth, const Change& change) {
 }
 
 bool IsOnTape(PyObject* object, int depth = 0) {
-  if (!IsSequence(object) || depth > kMaxNesting) return HasOrigin(object) || depth > kMaxNesting;
+  if (depth > kMaxNesting) return true;
+  if (!IsSequence(object)) return HasOrigin(object) || IsScalarWithOrigin(object);
   PyObject** items = PySequence_Fast_ITEMS(object);
   return std::any_of(items, items + PySequence_Fast_GET_SIZE(object),
                      [&](PyObject* item) { return IsOnTape(item, depth + 1); });
+}
+
+// False for strings, dates, objects and the like.
+bool CanHold(int type_number) {
+  return PyTypeNum_ISNUMBER(type_number) && type_number != NPY_LONGDOUBLE &&
+         type_number != NPY_CLONGDOUBLE;
 }
 
 // Whether our kernels can read it where it lies.
@@ -88,12 +98,15 @@ Spec SpecOf(PyArrayObject* values) {
 // The views that one call is lent.
 class Loans {
  public:
+  explicit Loans(bool refuses_others) : refuses_others_(refuses_others) {}
+
   // Returns `argument` with a view for each array in it, or null if it has none.
   py::object Lend(const py::object& argument, Access access, int depth = 0) {
     if (IsSequence(argument.ptr())) {
       return Changed(argument.ptr(), depth,
                      [&](const py::object& item) { return Lend(item, access, depth + 1); });
     }
+    if (IsScalar(argument.ptr())) return AsNumPyScalar(argument.ptr());
     if (!IsNDArray(argument.ptr())) return {};
     type_ = ResultType(type_, argument.ptr());
     const Array& array = ArrayOf(argument.ptr());
@@ -110,26 +123,27 @@ class Loans {
     py::object view = access == Access::kWrite
                           ? ExportToNumPy(array)
                           : NewView(array.spec(), array.data(), !is_flagged, holder());
-    // Our scalars are 0-d arrays. As an index one must give a view, and as a count survive `k %=
-    // 4`.
-    if (access == Access::kReadIntegerAsScalar && IsIntegerOnItsOwn(array)) {
+    // A subclass's scalars are 0-d arrays. As an index one must give a view, and as a count survive
+    // `k %= 4`.
+    if (access == Access::kReadIntegerAsScalar && !Py_IS_TYPE(argument.ptr(), np_type) &&
+        IsIntegerOnItsOwn(array)) {
       return Checked(PyArray_ToScalar(array.data(), AsArray(view)));
     }
     loans_.push_back({view, argument});
     return view;
   }
 
-  // Returns `result` with np arrays for NumPy's arrays and scalars, or null if it has none.
-  // Nobody else holds it if it has just `references`.
+  // Returns `result` with our arrays and scalars for NumPy's, or null if it has none that we can
+  // hold. Nobody else holds it if it has just `references`.
   py::object TakeBack(const py::object& result, Py_ssize_t references, int depth = 0) const {
     PyObject* object = result.ptr();
-    if (PyArray_CheckExact(object)) return FromArray(result, Py_REFCNT(object) == references);
+    if (PyArray_CheckExact(object)) {
+      if (!refuses_others_ && !CanHold(PyArray_TYPE(AsArray(result)))) return {};
+      return FromArray(result, Py_REFCNT(object) == references);
+    }
     if (PyArray_IsScalar(object, Number) || PyArray_IsScalar(object, Bool)) {
-      const py::object dtype =
-          Checked(reinterpret_cast<PyObject*>(PyArray_DescrFromScalar(object)));
-      const Array array = NewDense({}, ToDType(dtype));
-      PyArray_ScalarAsCtype(object, array.data());
-      return AsNp(array);
+      py::object scalar = AsScalar(result);
+      return type_ == np_type ? std::move(scalar) : Retyped(AsOperand(scalar.ptr()), type_);
     }
     if (!IsSequence(object)) return {};
     const bool is_alone = Py_REFCNT(object) == references;
@@ -186,6 +200,8 @@ class Loans {
         view.storage->pinned = true;
         view.offset += PyArray_BYTES(values) - PyArray_BYTES(AsArray(loan.view));
         view.shape = spec.shape, view.strides = spec.strides, view.dtype = spec.dtype;
+        view.is_read_only_view |=
+            PyArray_ISWRITEABLE(AsArray(loan.view)) && !PyArray_ISWRITEABLE(values);
         return AsNp(view);
       }
       PyObject* base = PyArray_BASE(values);
@@ -206,6 +222,7 @@ class Loans {
     return FromArray(Checked(PyArray_FromArray(values, native, flags)), true);
   }
 
+  bool refuses_others_;
   SmallVector<Loan, 4> loans_;
   PyTypeObject* type_ = np_type;  // Of the results.
 };
@@ -213,7 +230,7 @@ class Loans {
 size_t CountKeywords(PyObject* keywords) { return keywords ? PyTuple_GET_SIZE(keywords) : 0; }
 
 PyObject* Run(const Delegate& delegate, PyObject* const* args, size_t count, PyObject* keywords) {
-  Loans loans;
+  Loans loans(delegate.refuses_others);
   SmallVector<py::object, 6> held;
   SmallVector<PyObject*, 6> lent;
   for (size_t index = 0; index < count + CountKeywords(keywords); ++index) {
@@ -277,12 +294,13 @@ PyObject* CallAnyway(PyObject* self, PyObject* const* args, size_t flags, PyObje
   });
 }
 
-py::object NewDelegate(py::object target, bool computes, Access first, int out_place,
-                       bool is_intercepted) {
+py::object NewDelegate(py::object target, bool computes, bool refuses_others, Access first,
+                       int out_place, bool is_intercepted) {
   py::object object = NewCallable(delegate_type, is_intercepted ? Call : CallAnyway);
   auto& delegate = *reinterpret_cast<Delegate*>(object.ptr());
   delegate.target = target.release().ptr();
   delegate.computes = computes;
+  delegate.refuses_others = refuses_others;
   delegate.first = first;
   delegate.out_place = static_cast<size_t>(out_place);
   return object;

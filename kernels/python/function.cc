@@ -2,6 +2,7 @@
 #include "python/attribute_key.h"
 #include "python/callable.h"
 #include "python/ndarray.h"
+#include "python/scalar.h"
 
 namespace mxlite::python {
 namespace {
@@ -56,13 +57,25 @@ bool BindKeyword(Invocation& invocation, PyObject* keyword, PyObject* value, PyO
   throw std::logic_error("an unknown keyword was accepted");
 }
 
-void BindNamedInputs(Invocation& invocation) {
+// Keeps alive the arrays that stand for np's scalars in one call.
+using StandIns = std::vector<py::object>;
+
+// False if `value` is neither an array nor one of np's scalars.
+bool BindInput(Invocation& invocation, PyObject* value, StandIns& stand_ins) {
+  if (!IsNDArray(value)) [[unlikely]] {
+    if (!IsScalar(value)) return false;
+    value = stand_ins.emplace_back(AsOperand(value)).ptr();
+  }
+  invocation.inputs.push_back(&ArrayOf(value));
+  return true;
+}
+
+void BindNamedInputs(Invocation& invocation, StandIns& stand_ins) {
   const Signature& signature = invocation.signature;
   for (size_t index = 0; index < signature.input_count; ++index) {
     PyObject* value = invocation.Has(index) ? invocation.values[index] : Py_None;
-    if (IsNDArray(value)) {
-      invocation.inputs.push_back(&ArrayOf(value));
-    } else if (value != Py_None) {
+    if (BindInput(invocation, value, stand_ins)) continue;
+    if (value != Py_None) {
       RefuseNonArray(signature, ParameterName(signature, index), value);
     } else if (signature.optional_inputs >> index & 1) {
       invocation.given &= ~(uint64_t{1} << index);
@@ -95,13 +108,13 @@ py::object WithBoundCall(const Signature& signature, PyObject* const* args, size
                          PyObject* keywords, const Then& then) {
   Invocation invocation(signature);
   invocation.is_users = true;
+  StandIns stand_ins;
   if (signature.is_variadic) {
     if (count == 0) Refuse(signature, "it needs at least one input");
     for (size_t index = 0; index < count; ++index) {
-      if (!IsNDArray(args[index])) {
+      if (!BindInput(invocation, args[index], stand_ins)) {
         RefuseNonArray(signature, "input " + std::to_string(index), args[index]);
       }
-      invocation.inputs.push_back(&ArrayOf(args[index]));
     }
   } else if (count > signature.parameters.size()) {
     Refuse(signature, "it takes at most " + std::to_string(signature.parameters.size()) +
@@ -117,7 +130,7 @@ py::object WithBoundCall(const Signature& signature, PyObject* const* args, size
       RefuseKeyword(invocation, keyword, value);
     }
   }
-  BindNamedInputs(invocation);
+  BindNamedInputs(invocation, stand_ins);
   const py::object held = out == Py_None ? py::object() : BindDestinations(invocation, out);
   return then(invocation, out);
 }

@@ -3,6 +3,7 @@
 #include "python/dispatcher.h"
 #include "python/ndarray.h"
 #include "python/numpy.h"
+#include "python/scalar.h"
 #include "python/tape.h"
 #include "python/views.h"
 
@@ -103,6 +104,7 @@ bool Select(const Array& array, PyObject* key, Array& view, Dialect dialect = Di
   view.storage = array.storage;
   view.offset = array.offset + offset * SizeOf(array.dtype);
   view.dtype = array.dtype;
+  view.is_read_only_view = array.is_read_only_view;
   return true;
 }
 
@@ -188,7 +190,8 @@ void Assign(Array& view, const Array& value) {
 }
 
 int SetItem(PyObject* self, PyObject* key, PyObject* value) {
-  return Guarded<-1>([&] {
+  return Guarded<-1>([&]() -> int {
+    if (value && IsScalarWithOrigin(value)) return SetItem(self, key, AsOperand(value).ptr());
     if (AssignsOnTape(self, key, value)) return 0;
     const Array& array = ArrayOf(self);
     Array view;
@@ -222,29 +225,34 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
     if (PyLong_CheckExact(key) && array.strides.empty() && array.shape.size() > 1) {
       return RecordedView(self, key, Row(array, key, Py_TYPE(self)));
     }
-    py::object result = NewNDArray(Py_TYPE(self));
-    Array& view = ArrayOf(result.ptr());
+    Array view;
     if (is_recorded || !Select(array, key, view, Dialect::kNp)) {
       static PyObject* const name = PyUnicode_InternFromString("_get_by_numpy");
       return PyObject_CallMethodOneArg(self, name, key);
     }
-    DeviceOf(result.ptr()) = DeviceOf(self);
     if (!view.shape.empty() || HasEllipsis(key)) {
       Pin(array);
-      return result.release().ptr();
+    } else {
+      if (array.storage->layout) Pin(array);
+      BeforeRead(*array.storage, "it was read");
+      if (Py_IS_TYPE(self, np_type)) {
+        return NewScalar(array.dtype, view.data(), DeviceOf(self)).release().ptr();
+      }
+      // A subclass's element is a copy too, or `x[0], x[1] = x[1], x[0]` would lose a value.
+      const Array element = NewDense({}, array.dtype);
+      std::memcpy(element.data(), view.data(), SizeOf(array.dtype));
+      view = element;
     }
-    // An element is a copy, as NumPy's scalar is, or `x[0], x[1] = x[1], x[0]` would lose a value.
-    if (array.storage->layout) Pin(array);
-    BeforeRead(*array.storage, "it was read");
-    const Array element = NewDense({}, array.dtype);
-    std::memcpy(element.data(), view.data(), SizeOf(array.dtype));
-    view = element;
+    py::object result = NewNDArray(Py_TYPE(self));
+    ArrayOf(result.ptr()) = std::move(view);
+    DeviceOf(result.ptr()) = DeviceOf(self);
     return result.release().ptr();
   });
 }
 
 int NpSetItem(PyObject* self, PyObject* key, PyObject* value) {
-  return Guarded<-1>([&] {
+  return Guarded<-1>([&]() -> int {
+    if (value && IsScalarWithOrigin(value)) return NpSetItem(self, key, AsOperand(value).ptr());
     if (AssignsOnTape(self, key, value)) return 0;
     const Array& array = ArrayOf(self);
     const bool is_number = IsRealNumber(value);
@@ -281,6 +289,15 @@ Py_ssize_t Length(PyObject* self) {
   });
 }
 
+// With this, C code takes an array for a sequence. Without, pandas takes it for a number.
+PyObject* NpItemAt(PyObject* self, Py_ssize_t index) {
+  return Guarded([&] {
+    // Python has added the length to a negative index already.
+    if (index < 0) RefuseKey(ArrayOf(self), "an index is out of range for axis 0");
+    return NpGetItem(self, py::int_(index).ptr());
+  });
+}
+
 }  // namespace
 
 void AddIndexingSlots(Slots& slots) {
@@ -292,6 +309,8 @@ void AddIndexingSlots(Slots& slots) {
 void AddNpIndexingSlots(Slots& slots) {
   slots.push_back({Py_mp_subscript, reinterpret_cast<void*>(NpGetItem)});
   slots.push_back({Py_mp_ass_subscript, reinterpret_cast<void*>(NpSetItem)});
+  slots.push_back({Py_sq_item, reinterpret_cast<void*>(NpItemAt)});
+  slots.push_back({Py_sq_length, reinterpret_cast<void*>(Length)});
 }
 
 }  // namespace mxlite::python

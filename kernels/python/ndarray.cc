@@ -2,7 +2,11 @@
 #include "python/ndarray.h"
 
 #include "python/deferral.h"
+#include "python/error_state.h"
+#include "python/metatype.h"
 #include "python/numpy.h"
+#include "python/numpy_api.h"
+#include "python/scalar.h"
 
 namespace mxlite::python {
 namespace {
@@ -81,10 +85,11 @@ py::bool_ IsOpaque(const Array& array) {
 }
 py::bool_ Writable(const Array& array) { return IsWritable(array); }
 py::object Descriptor(const Array& array) { return FromDType(array.dtype); }
-// Whether nd's kernels would serve it without a copy, and with NumPy's results.
+// Whether nd's kernels would serve it without a copy, and with NumPy's results and errors.
 py::bool_ SuitsKernels(const Array& array) {
   return (array.dtype == DType::kFloat32 || array.dtype == DType::kFloat64) &&
-         array.strides.empty() && !array.shape.empty() && Product(array.shape) > 0;
+         array.strides.empty() && !array.shape.empty() && Product(array.shape) > 0 &&
+         !ReportsErrors();
 }
 py::object SpecOf(const Array& array) { return FromSpec(array.spec()); }
 py::object DenseSpecOf(const Array& array) {
@@ -156,7 +161,9 @@ PyGetSetDef attributes[] = {
     Attribute<ElementType>("dtype", "The type of the elements, such as numpy.float32."),
     Attribute<LayoutName>("layout", "How the values lie in memory: 'dense', or such as 'nhwc'."),
     Attribute<IsOpaque>("is_opaque", "Whether the layout is a backend's own."),
-    Attribute<Writable>("writable", "False if it is a broadcast, or shares read-only memory."),
+    Attribute<Writable>(
+        "writable",
+        "False if it is a broadcast, a diagonal or a window, or shares read-only memory."),
     Attribute<SpecOf>("_spec", nullptr),
     Attribute<DenseSpecOf>("_dense_spec", nullptr),
     {"_origin", GetOrigin, SetOrigin, nullptr, nullptr},
@@ -187,7 +194,35 @@ PyMemberDef members[] = {
     {},
 };
 
+int SetShape(PyObject* self, PyObject* shape, void*) {
+  return Guarded<-1>([&] {
+    if (!shape) throw Error(ErrorKind::kType, "an array's shape cannot be deleted");
+    if (reinterpret_cast<NDArrayObject*>(self)->origin) {
+      throw Error(ErrorKind::kValue, "the shape of a recorded array cannot be set; use reshape");
+    }
+    const py::object view = Checked(NpReshape(self, &shape, 1, nullptr));
+    Array& array = ArrayOf(self);
+    if (!IsNDArray(view.ptr()) ||
+        (ArrayOf(view.ptr()).storage != array.storage && Product(array.shape) > 0)) {
+      PyErr_SetString(PyExc_AttributeError, "this shape would take a copy; use reshape");
+      return -1;
+    }
+    array.shape = ArrayOf(view.ptr()).shape;
+    array.strides = ArrayOf(view.ptr()).strides;
+    return 0;
+  });
+}
+
+// `isinstance` asks for this, so libraries that test for NumPy's array in Python take np's as one.
+// Another dialect's array makes no such claim.
+PyObject* GetClass(PyObject* self, void*) {
+  PyTypeObject* type = Py_IS_TYPE(self, np_type) ? &PyArray_Type : Py_TYPE(self);
+  return Py_NewRef(reinterpret_cast<PyObject*>(type));
+}
+
 PyGetSetDef np_attributes[] = {
+    {"__class__", GetClass, nullptr, nullptr, nullptr},
+    {"shape", OfArray<Shape, void>, SetShape, "The size of each axis.", nullptr},
     Attribute<Descriptor>("dtype", "The type of the elements, as a NumPy dtype."),
     Attribute<SuitsKernels>("_suits_kernels", nullptr),
     {"T", NpTransposed, nullptr, "A view with the axes reversed.", nullptr},
@@ -262,6 +297,15 @@ py::object MakeNpType() {
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};
   return Checked(PyType_FromSpecWithBases(&spec, reinterpret_cast<PyObject*>(ndarray_type)));
 }
+
+// np's scalars count as NDArrays, since all that reads an NDArray takes them.
+PyObject* IsInstance(PyObject* kind, PyObject* object) {
+  auto* type = reinterpret_cast<PyTypeObject*>(kind);
+  return PyBool_FromLong(PyObject_TypeCheck(object, type) ||
+                         (type == ndarray_type && IsScalar(object)));
+}
+
+PyMethodDef metatype_methods[] = {{"__instancecheck__", IsInstance, METH_O, nullptr}, {}};
 
 py::object Empty(const Spec& spec) {
   if (!spec.strides.empty()) throw Error(ErrorKind::kValue, "a new array cannot be strided");
@@ -370,19 +414,22 @@ bool IsWritable(const Array& array) {
     places += std::abs(array.strides[axis]) * (array.shape[axis] - 1);
     elements *= array.shape[axis];
   }
-  return !array.storage->read_only && (elements <= places || elements == 0);
+  return !array.storage->read_only && !array.is_read_only_view &&
+         (elements <= places || elements == 0);
 }
 
 void CheckWritable(const Array& array) {
   if (!IsWritable(array)) [[unlikely]] {
-    throw Error(ErrorKind::kValue,
-                array.storage->read_only
-                    ? "the destination shares a read-only NumPy array"
-                    : "the destination is a broadcast or overlaps itself, and so is read-only");
+    throw Error(
+        ErrorKind::kValue,
+        array.storage->read_only
+            ? "the destination shares a read-only NumPy array"
+            : "the destination is a broadcast, a diagonal or a window, and so is read-only");
   }
 }
 
 void BindNDArray(py::module_ module) {
+  if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
   Slots slots = {
       {Py_tp_doc, const_cast<char*>("An array of numbers, in dense or opaque storage.")},
       {Py_tp_new, reinterpret_cast<void*>(NewPlaceholder)},
@@ -407,8 +454,15 @@ void BindNDArray(py::module_ module) {
   module.attr("ndarray") = MakeNpType();
   np_type =
       reinterpret_cast<PyTypeObject*>(module.attr("ndarray").cast<py::object>().release().ptr());
+  PyTypeObject* metatype = NewMetatype("mxlite._core.ArrayType", metatype_methods);
+  for (PyTypeObject* each : {ndarray_type, np_type}) {
+    SetMetatype(reinterpret_cast<PyObject*>(each), metatype);
+  }
   module.def("empty", Empty);
+  module.def("is_np",
+             [](py::handle object) { return IsNpArray(object.ptr()) || IsScalar(object.ptr()); });
   module.def("as_np", [](py::handle array) {
+    if (IsScalar(array.ptr())) return AsOperand(array.ptr());
     RequirePlain(array.ptr());
     return Retyped(py::reinterpret_borrow<py::object>(array), ResultType(np_type, array.ptr()));
   });

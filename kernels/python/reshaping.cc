@@ -1,6 +1,7 @@
 // The commonest reshapes and transposes. Everything else goes to methods in Python.
 #include "python/ndarray.h"
 #include "python/numpy.h"
+#include "python/scalar.h"
 #include "python/tape.h"
 #include "python/views.h"
 
@@ -103,7 +104,12 @@ PyObject* View(PyObject* self, PyObject* shape) {
     }
     // Only np makes strided arrays, and it too copies those that it cannot reshape in place.
     const Array source = array.strides.empty() ? array : DenseCopy(array);
-    return RecordedView(self, nullptr, FinishView(std::move(result), source, 0));
+    py::object view =
+        Checked(RecordedView(self, nullptr, FinishView(std::move(result), source, 0)));
+    // np's reductions end here, and in its own type a result without axes is a scalar.
+    return (Py_IS_TYPE(self, np_type) ? AsScalar(std::move(view)) : std::move(view))
+        .release()
+        .ptr();
   });
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "python/deferral.h"
+#include "python/scalar.h"
 
 namespace mxlite::python {
 namespace {
@@ -79,12 +80,13 @@ Array& RequireArray(py::handle object) {
 
 bool IsSoleOwner(const Array& array) {
   return array.storage->references() == 1 && !array.storage->is_shared() &&
-         !array.storage->read_only;
+         !array.storage->read_only && !array.is_read_only_view;
 }
 
 // Gives `destination` the buffer of `source`, if nobody could tell that from a copy. The caller
 // must not use `source` again.
 bool Move(py::handle source_object, py::handle destination_object) {
+  if (IsScalar(source_object.ptr())) return false;
   const Array &source = RequireArray(source_object),
               &destination = RequireArray(destination_object);
   Storage &from = *source.storage, &to = *destination.storage;
@@ -115,7 +117,9 @@ void DetachSaved(const Storage& storage) { Saved::DetachAll(storage); }
 
 void BindTape(py::module_ module) {
   py::class_<Saved>(module, "Saved")
-      .def(py::init([](py::handle array) { return std::make_unique<Saved>(RequireArray(array)); }))
+      .def(py::init([](py::handle array) {
+        return std::make_unique<Saved>(RequireArray(AsOperand(array.ptr())));
+      }))
       .def("load", &Saved::Load);
   module.def("is_sole_owner", [](py::handle array) { return IsSoleOwner(RequireArray(array)); });
   module.def("is_view", [](py::handle array) { return RequireArray(array).storage->pinned; });

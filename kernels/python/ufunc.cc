@@ -3,9 +3,12 @@
 
 #include "python/callable.h"
 #include "python/dispatcher.h"
+#include "python/error_state.h"
+#include "python/modes.h"
 #include "python/ndarray.h"
 #include "python/np.h"
 #include "python/numpy_api.h"
+#include "python/scalar.h"
 
 namespace mxlite::python {
 namespace {
@@ -31,8 +34,19 @@ bool IsWeakScalar(PyObject* number, DType dtype) {
   return dtype < DType::kUInt8 ? high == 0 || high == -1 : high == 0 || high == 1;
 }
 
+// Kernels report no floating-point errors, so NumPy is asked for those. `result` may be None.
+[[gnu::noinline]] void ReportErrors(const Ufunc& ufunc, PyObject* result, PyObject* left,
+                                    PyObject* right) {
+  const py::handle self = reinterpret_cast<PyObject*>(const_cast<Ufunc*>(&ufunc));
+  Checked(PyObject_CallFunctionObjArgs(py::object(self.attr("_report_errors")).ptr(), result, left,
+                                       right, nullptr));
+}
+
 // `right` and `out` may be null. So is the result, if this is not a call for the dispatcher.
 py::object TryApply(const Ufunc& ufunc, PyObject* left, PyObject* right, PyObject* out) {
+  if (IsScalar(left) || (right && IsScalar(right))) {
+    return TryApply(ufunc, AsOperand(left).ptr(), AsOperand(right).ptr(), out);
+  }
   const bool is_array_first = IsPlainArray(left);
   if (!is_array_first && !(right && IsPlainArray(right))) return {};
   const Array& array = ArrayOf(is_array_first ? left : right);
@@ -55,12 +69,17 @@ py::object TryApply(const Ufunc& ufunc, PyObject* left, PyObject* right, PyObjec
   }
   if (!out) {
     py::object result = Dispatch(invocation);
-    return IsNpArray(result.ptr()) ? std::move(result) : Retyped(std::move(result), np_type);
+    if (!IsNpArray(result.ptr())) result = Retyped(std::move(result), np_type);
+    if (ReportsErrors()) [[unlikely]]
+      ReportErrors(ufunc, result.ptr(), left, right);
+    return ArrayOf(result.ptr()).shape.empty() ? AsScalar(std::move(result)) : std::move(result);
   }
   if (!ufunc.keeps_dtype || !IsPlainArray(out) || ArrayOf(out).shape != array.shape) return {};
   for (const Array* input : invocation.inputs) {
     if (input->dtype != ArrayOf(out).dtype) return {};
   }
+  if (ReportsErrors()) [[unlikely]]
+    ReportErrors(ufunc, Py_None, left, right);
   invocation.destinations.push_back(&ArrayOf(out));
   Dispatch(invocation);
   return py::reinterpret_borrow<py::object>(out);
@@ -99,52 +118,103 @@ py::object NewUfunc(py::handle arrays, py::handle scalar_second, py::handle scal
 
 struct Symbol {
   const char* ufunc;
+  binaryfunc of_objects = nullptr;  // Python's own operator.
   int slot = 0, in_place_slot = 0;
 };
 
+template <int kComparison>
+PyObject* Compared(PyObject* left, PyObject* right) {
+  return PyObject_RichCompare(left, right, kComparison);
+}
+PyObject* Raised(PyObject* base, PyObject* exponent) {
+  return PyNumber_Power(base, exponent, Py_None);
+}
+template <unaryfunc kFunction>
+PyObject* OfOne(PyObject* operand, PyObject*) {
+  return kFunction(operand);
+}
+
 // The comparisons come first, in the order of Py_LT to Py_GE.
 constexpr Symbol kSymbols[] = {
-    {"less"},
-    {"less_equal"},
-    {"equal"},
-    {"not_equal"},
-    {"greater"},
-    {"greater_equal"},
-    {"power", Py_nb_power, Py_nb_inplace_power},
-    {"add", Py_nb_add, Py_nb_inplace_add},
-    {"subtract", Py_nb_subtract, Py_nb_inplace_subtract},
-    {"multiply", Py_nb_multiply, Py_nb_inplace_multiply},
-    {"divide", Py_nb_true_divide, Py_nb_inplace_true_divide},
-    {"floor_divide", Py_nb_floor_divide, Py_nb_inplace_floor_divide},
-    {"remainder", Py_nb_remainder, Py_nb_inplace_remainder},
-    {"matmul", Py_nb_matrix_multiply, Py_nb_inplace_matrix_multiply},
-    {"bitwise_and", Py_nb_and, Py_nb_inplace_and},
-    {"bitwise_or", Py_nb_or, Py_nb_inplace_or},
-    {"bitwise_xor", Py_nb_xor, Py_nb_inplace_xor},
-    {"left_shift", Py_nb_lshift, Py_nb_inplace_lshift},
-    {"right_shift", Py_nb_rshift, Py_nb_inplace_rshift},
-    {"negative", Py_nb_negative},
-    {"positive", Py_nb_positive},
-    {"absolute", Py_nb_absolute},
-    {"invert", Py_nb_invert},
+    {"less", Compared<Py_LT>},
+    {"less_equal", Compared<Py_LE>},
+    {"equal", Compared<Py_EQ>},
+    {"not_equal", Compared<Py_NE>},
+    {"greater", Compared<Py_GT>},
+    {"greater_equal", Compared<Py_GE>},
+    {"power", Raised, Py_nb_power, Py_nb_inplace_power},
+    {"add", PyNumber_Add, Py_nb_add, Py_nb_inplace_add},
+    {"subtract", PyNumber_Subtract, Py_nb_subtract, Py_nb_inplace_subtract},
+    {"multiply", PyNumber_Multiply, Py_nb_multiply, Py_nb_inplace_multiply},
+    {"divide", PyNumber_TrueDivide, Py_nb_true_divide, Py_nb_inplace_true_divide},
+    {"floor_divide", PyNumber_FloorDivide, Py_nb_floor_divide, Py_nb_inplace_floor_divide},
+    {"remainder", PyNumber_Remainder, Py_nb_remainder, Py_nb_inplace_remainder},
+    {"matmul", PyNumber_MatrixMultiply, Py_nb_matrix_multiply, Py_nb_inplace_matrix_multiply},
+    {"bitwise_and", PyNumber_And, Py_nb_and, Py_nb_inplace_and},
+    {"bitwise_or", PyNumber_Or, Py_nb_or, Py_nb_inplace_or},
+    {"bitwise_xor", PyNumber_Xor, Py_nb_xor, Py_nb_inplace_xor},
+    {"left_shift", PyNumber_Lshift, Py_nb_lshift, Py_nb_inplace_lshift},
+    {"right_shift", PyNumber_Rshift, Py_nb_rshift, Py_nb_inplace_rshift},
+    {"negative", OfOne<PyNumber_Negative>, Py_nb_negative},
+    {"positive", OfOne<PyNumber_Positive>, Py_nb_positive},
+    {"absolute", OfOne<PyNumber_Absolute>, Py_nb_absolute},
+    {"invert", OfOne<PyNumber_Invert>, Py_nb_invert},
     {"square"},
 };
 constexpr size_t kSquare = std::size(kSymbols) - 1;
 std::array<const Ufunc*, std::size(kSymbols)> symbol_ufuncs;
 
-// Any other kind of operand, such as Dask's array or SciPy's matrix, gets its own turn. So does a
-// masked array, which would lose its mask.
+// mxlite/np/_ufuncs.py sets it. It serves an operator whose other operand is foreign.
+py::handle foreign_hook;
+
+bool IsList(PyObject* object) {
+  return PyList_Check(object) || PyTuple_Check(object) || PyRange_Check(object);
+}
+
+// Whether it means no more than the numbers in it, unlike a Series or a masked array.
 bool IsOperand(PyObject* object) {
-  if (PyArray_Check(object)) return PyArray_CheckExact(object) || !py::hasattr(object, "mask");
-  return IsNDArray(object) || PyArray_IsAnyScalar(object) || PyList_Check(object) ||
-         PyTuple_Check(object) || PyRange_Check(object);
+  if (IsScalar(object) || IsNDArray(object) || IsList(object)) return true;
+  if (PyArray_CheckExact(object)) return true;
+  return PyArray_IsPythonNumber(object) || PyArray_IsScalar(object, Number) ||
+         PyArray_IsScalar(object, Bool);
+}
+
+// Serves an operator as NumPy's scalars do, if one operand is our scalar and the result need not be
+// recorded or be our array. Otherwise returns null.
+py::object TryAsValues(const Symbol& symbol, PyObject* left, PyObject* right) {
+  if (!IsScalar(left) && !(right && IsScalar(right))) return {};
+  PyObject* other = right && IsScalar(left) ? right : left;
+  if (!IsScalar(other) && !PyFloat_CheckExact(other) && !PyLong_CheckExact(other)) {
+    if (IsNDArray(other)) return {};
+    const PySequenceMethods* sequence = Py_TYPE(other)->tp_as_sequence;
+    if (symbol.slot == Py_nb_multiply && sequence && sequence->sq_repeat &&
+        !PyNumber_Check(other)) {
+      return py::reinterpret_borrow<py::object>(Py_NotImplemented);  // Python then repeats it.
+    }
+    if (IsList(other)) return {};
+  }
+  const auto is_more_than_value = [](PyObject* operand) {
+    return operand && IsScalar(operand) &&
+           (ScalarOf(operand).device || (ScalarOf(operand).origin && IsRecording()));
+  };
+  if ((is_more_than_value(left) || is_more_than_value(right)) && IsOperand(other)) return {};
+  const py::object second = right ? AsNumPyScalar(right) : py::object();
+  py::object result = Checked(symbol.of_objects(AsNumPyScalar(left).ptr(), second.ptr()));
+  return AsScalar(std::move(result));
 }
 
 [[gnu::noinline]] PyObject* Apply(size_t symbol, PyObject* left, PyObject* right, PyObject* out) {
   return Guarded([&] {
     const Ufunc& ufunc = *symbol_ufuncs[symbol];
-    if (py::object result = TryApply(ufunc, left, right, out)) return result.release().ptr();
-    if (right && !(IsOperand(left) && IsOperand(right))) return Py_NewRef(Py_NotImplemented);
+    py::object result = TryAsValues(kSymbols[symbol], left, right);
+    if (!result) result = TryApply(ufunc, left, right, out);
+    if (result) return result.release().ptr();
+    if (right && !(IsOperand(left) && IsOperand(right))) {
+      return foreign_hook(kSymbols[symbol].ufunc, py::handle(left), py::handle(right),
+                          out != nullptr)
+          .release()
+          .ptr();
+    }
     return PyObject_CallFunctionObjArgs(ufunc.general, left, right, out, nullptr);
   });
 }
@@ -178,24 +248,30 @@ PyObject* Compare(PyObject* self, PyObject* other, int comparison) {
   return Apply(comparison, self, other, nullptr);
 }
 
-}  // namespace
-
-void AddUfuncSlots(Slots& slots) {
+void AddOperatorSlots(Slots& slots, bool has_in_place) {
   const auto put = [&](int slot, void* function) {
     if (slot) slots.push_back({slot, function});
   };
   [&]<size_t... kSymbol>(std::index_sequence<kSymbol...>) {
     (put(kSymbols[kSymbol].slot, SlotFunction<kSymbol, false>()), ...);
-    (put(kSymbols[kSymbol].in_place_slot, SlotFunction<kSymbol, true>()), ...);
+    (put(has_in_place ? kSymbols[kSymbol].in_place_slot : 0, SlotFunction<kSymbol, true>()), ...);
   }(std::make_index_sequence<std::size(kSymbols)>());
   put(Py_tp_richcompare, reinterpret_cast<void*>(Compare));
 }
+
+}  // namespace
+
+void AddUfuncSlots(Slots& slots) { AddOperatorSlots(slots, true); }
+void AddScalarOperatorSlots(Slots& slots) { AddOperatorSlots(slots, false); }
 
 void BindUfunc(py::module_ module) {
   if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
   ufunc_type = MakeCallableType(module, "mxlite._core.np.Ufunc", sizeof(Ufunc), "ufunc");
   module.def("new_ufunc", NewUfunc);
-  module.def("bind_operators", [](py::dict ufuncs) {
+  BindScalar(module);
+  BindErrorState(module);
+  module.def("bind_operators", [](py::dict ufuncs, py::object with_foreign) {
+    foreign_hook = with_foreign.release();
     for (size_t symbol = 0; symbol < std::size(kSymbols); ++symbol) {
       py::object ufunc = ufuncs[kSymbols[symbol].ufunc];
       if (!Py_IS_TYPE(ufunc.ptr(), ufunc_type)) throw Error(ErrorKind::kType, "expected ufuncs");

@@ -34,6 +34,7 @@ inline PyObject* FinishView(py::object result, const Array& array, int64_t offse
   view.storage = array.storage;
   view.offset = array.offset + offset;
   view.dtype = array.dtype;
+  view.is_read_only_view = array.is_read_only_view;
   return result.release().ptr();
 }
 

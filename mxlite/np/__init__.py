@@ -4,13 +4,15 @@ import importlib as _importlib
 import typing as _typing
 
 from mxlite._core import ndarray
-from mxlite.np import _methods, _namespace, _recorded_arithmetic, _recorded_moves, _table, fft, linalg, random  # noqa: F401
+from mxlite.np import _methods, _namespace, _recorded_arithmetic, _recorded_moves, _scalars, _table, fft, linalg, random  # noqa: F401
 
-globals().update(_namespace.FUNCTIONS | _table.SHARED)
+_names = _namespace.FUNCTIONS | _table.SHARED | _scalars.NAMES
+globals().update(_names)
 _methods.extend_ndarray()
+_scalars.extend_scalars()
 
 __all__ = ["fft", "linalg", "ndarray", "random"]
-__all__ += [name for name in _namespace.FUNCTIONS | _table.SHARED if not name.startswith("_")]
+__all__ += [name for name in _names if not name.startswith("_")]
 
 
 if _typing.TYPE_CHECKING:

@@ -9,7 +9,7 @@ from mxlite import _core
 from mxlite._core import NDArray, ndarray
 from mxlite.dispatch import DTYPES, calls
 from mxlite.errors import InvalidValueError
-from mxlite.np._delegation import Function, delegate, named
+from mxlite.np._delegation import Function, delegate, is_numpy_subclass, named
 
 _array = delegate("array", numpy.array, computes=False)
 _astype = delegate("astype", numpy.ndarray.astype)
@@ -47,6 +47,8 @@ def _new_array(
             return astype(same, same.dtype) if copy else same
         if copy is not False:
             return astype(same, dtype)
+    if subok and is_numpy_subclass(object):
+        return numpy.array(object, dtype, copy=copy, order=order, subok=True, ndmin=ndmin)  # type: ignore[return-value]
     if copy is False and not isinstance(object, NDArray):
         object = numpy.array(object, dtype, copy=False, order=order)
         is_whole = object.flags.c_contiguous or not any(stride % object.itemsize for stride in object.strides)
@@ -66,11 +68,17 @@ def astype(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, device:
     result: Any
     if wanted == x.dtype:
         result = calls._copy(x) if copy else x
-    elif wanted in _FLOATS and x.dtype in DTYPES:  # To integers, nd saturates where NumPy does not.
+    # To integers, nd saturates where NumPy does not.
+    elif wanted in _FLOATS and x.dtype in DTYPES and not _core.np.reports_errors():
         result = calls.Cast(x, _FLOAT_NAMES[wanted])
     else:
         result = _astype(x, wanted)
     return _core.as_np(result)
+
+
+def asanyarray(a: Any, dtype: DTypeLike | None = None, order: Any = None, **options: Any) -> Any:
+    """As `asarray`, but a subclass of NumPy's array, such as a masked one, stays what it is."""
+    return (numpy.asanyarray if is_numpy_subclass(a) else asarray)(a, dtype, order, **options)
 
 
 def _converter(name: str, general: Function, copies: bool) -> Any:
@@ -81,3 +89,4 @@ def _converter(name: str, general: Function, copies: bool) -> Any:
 
 array, asarray = _converter("array", _new_array, True), _converter("asarray", _asarray, False)
 named(astype, "astype")
+named(asanyarray, "asanyarray")

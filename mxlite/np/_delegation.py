@@ -24,7 +24,9 @@ from mxlite.errors import MXNetError, UnsupportedError
 Function: TypeAlias = Callable[..., Any]
 
 _Access = _core.np.Access
-_COPY_READ_ONLY = {"argmax", "argmin"}  # They only read, but would copy a view that says so.
+# They only read, but are lent a writable view: two would copy another, and the rest mark the views that they give.
+_LENT_WRITABLE = {"argmax", "argmin", "broadcast_to", "diag", "diagonal", "sliding_window_view"}
+_GIVING_ARRAYS = {"astype", "copy", "tensordot", "where"}  # They compute, but give no scalars.
 _OUT_PLACES = {"dot": 2, "reduce": 3, "accumulate": 3, "reduceat": 4}  # These are written in C.
 
 _signature = functools.cache(inspect.signature)
@@ -47,10 +49,13 @@ def _out_place(target: Any) -> int:
 def delegate(name: str, target: Any, computes: bool = True, writes_first: bool = False) -> Any:
     """Return `target` for our arrays. Unless it `computes`, it makes views or new arrays, and is no fallback."""
     bare = getattr(target, "__wrapped__", target)  # Without NumPy's search for other array types.
-    is_copier = name.removeprefix("ndarray.") in _COPY_READ_ONLY
-    first = _Access.WRITE if writes_first else _Access.READ_UNFLAGGED if is_copier else _Access.READ
+    is_lent_writable = name.rpartition(".")[2] in _LENT_WRITABLE
+    first = _Access.WRITE if writes_first else _Access.READ_UNFLAGGED if is_lent_writable else _Access.READ
     out_place = _out_place(bare)
-    result, unwatched = (_core.np.new_delegate(bare, computes, first, out_place, each) for each in (True, False))
+    # The Array API has making an array of strings, dates or objects raise. Computing with another's gives NumPy's.
+    refuses_others = name.endswith("astype") or not (computes or name.startswith("random."))
+    make = functools.partial(_core.np.new_delegate, bare, computes, refuses_others, first, out_place)
+    result, unwatched = make(True), make(False)
     result._out_place = out_place
     vars(result).update(
         _name=name, _unwatched=unwatched, _computes=computes, _writes_first=writes_first, __wrapped__=target
@@ -80,6 +85,16 @@ def named(function: Any, name: str, doc: str | None = None) -> Any:
     function.__module__ = ".".join(["mxlite.np", *([] if is_method else modules)])
     function.__doc__ = doc or function.__doc__
     return function
+
+
+def is_numpys(value: object) -> bool:
+    """Tell whether it really is NumPy's array, which `isinstance` also says of ours."""
+    return issubclass(type(value), numpy.ndarray)
+
+
+def is_numpy_subclass(value: object) -> bool:
+    """Tell whether it means more than its values, as a masked array does, so that NumPy must see it as it is."""
+    return is_numpys(value) and type(value) is not numpy.ndarray
 
 
 def arrays_in(value: object) -> Iterator[NDArray]:
@@ -144,6 +159,25 @@ def _takes(form: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bo
     return True
 
 
+def _composed(form: Function, plain: Function, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    if not _core.np.reports_errors():
+        return form(plain, *args, **options)
+    plain(*args, **options)  # The errors to report are those of NumPy's function, not those of the form's steps.
+    with numpy.errstate(all="ignore"):
+        return form(plain, *args, **options)
+
+
+def _gives_scalars(function: Any, args: Sequence[Any]) -> bool:
+    """What makes views or new arrays does not, and nor does an index with an ellipsis."""
+    if function._name == "getitem":
+        return not any(item is ... for item in (args[1] if isinstance(args[1], tuple) else args[1:]))
+    return function._computes and function._name.rpartition(".")[2] not in _GIVING_ARRAYS
+
+
+def _as_array(result: Any) -> Any:
+    return _core.as_np(result) if _core.is_np(result) else result
+
+
 def _recorded(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     def unrecorded(*args: Any, **kwargs: Any) -> Any:
         with config.Override(recording=False):
@@ -160,9 +194,13 @@ def _recorded(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_real = all(array._spec.dtype.kind != "c" for array in arrays)
     form = _recorded_forms.get(function._name.removeprefix("ndarray.")) if inputs and is_real else None
     given = {name: value for name, value in kwargs.items() if value is not None or name not in ("out", "dtype")}
-    if form and _takes(form, args, given) and (result := form(unrecorded, *args, **given)) is not NotImplemented:
-        return result
+    if form and _takes(form, args, given):
+        result = _composed(form, unrecorded, args, given)
+        if result is not NotImplemented:
+            return _core.np.as_scalar(result) if _gives_scalars(function, args) else _as_array(result)
     result = unrecorded(*args, **kwargs)
+    if inputs and is_numpys(result) and result.dtype.kind in "fcO":
+        raise UnsupportedError(f"np.{function._name}: a result of dtype {result.dtype} cannot be recorded")
     # An argument that comes back as it is, as from broadcast_arrays, is no result, and must stay off the tape.
     made = [array for array in arrays_in(result) if not any(array is argument for argument in arrays)]
     outputs = [array for array in made if array._spec.dtype.kind in "fc" and not origin_of(array)]

@@ -13,7 +13,7 @@ from mxlite import _core, autograd
 from mxlite._core import NDArray, ndarray
 from mxlite.dispatch import calls
 from mxlite.errors import InvalidValueError
-from mxlite.np import _accessors, _protocols
+from mxlite.np import _accessors, _protocols, _saving
 from mxlite.np._creation import astype, check_device
 from mxlite.np._delegation import delegate
 from mxlite.np._namespace import FUNCTIONS
@@ -27,7 +27,7 @@ _COMPUTERS = """
     std take trace var
 """
 _MAKERS = """
-    __complex__ __contains__ __format__ __index__ __str__ diagonal item squeeze swapaxes tobytes tofile tolist view
+    __complex__ __contains__ __format__ __index__ __str__ diagonal item squeeze swapaxes tobytes tolist view
 """
 _WRITERS = "fill partition put sort"
 # What an np array keeps of nd's. The others would have MXNet's semantics.
@@ -40,6 +40,7 @@ _set = delegate("setitem", operator.setitem, writes_first=True)
 _flatten = delegate("flatten", numpy.ndarray.flatten)
 _astype = delegate("astype", numpy.ndarray.astype)
 _attribute = delegate("getattr", getattr, computes=False)
+_new = delegate("ndarray", numpy.ndarray, computes=False)
 _set_attribute = delegate("setattr", setattr, writes_first=True)
 
 if TYPE_CHECKING:
@@ -69,9 +70,19 @@ class _Methods(_Base):
         doc="NumPy's iterator over the elements.",
     )
     ctypes = property(lambda self: self._export().ctypes, doc="NumPy's handle on the memory, for foreign functions.")
+    __array_interface__ = property(_protocols.array_interface, doc="The memory, as Pillow asks for it.")
     mT = property(FUNCTIONS["matrix_transpose"], doc="A view with the last two axes swapped.")
     real = property(FUNCTIONS["real"], lambda self, value: _set(self.real, ..., value), doc="The real parts.")
     imag = property(FUNCTIONS["imag"], lambda self, value: _set(self.imag, ..., value), doc="The imaginary parts.")
+
+    tofile = _saving.tofile
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        return _new(*args, **options)._as(cls)
+
+    def to_numpy(self) -> Any:
+        """Return a NumPy array on the same memory. pandas and Matplotlib ask for it by this name."""
+        return self._export()
 
     # The core calls these for what it does not serve itself.
     _get_by_numpy = delegate("getitem", operator.getitem)
@@ -122,6 +133,7 @@ class _Methods(_Base):
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         numpy.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+        _protocols.heed_array_api_switch()
         return sys.modules["mxlite.np"]
 
     def __imatmul__(self, other: Any) -> Any:
@@ -175,6 +187,8 @@ def extend_ndarray() -> None:
     members |= {name: FUNCTIONS[name] for name in _FUNCTIONS.split()}
     members |= delegates(numpy.ndarray, _COMPUTERS) | delegates(numpy.ndarray, _MAKERS, computes=False)
     members |= delegates(numpy.ndarray, _WRITERS, writes_first=True)
+    # pandas unwraps what has this mark with `to_numpy`. It would otherwise keep our array, which its C code refuses.
+    members["_typ"] = "npy_extension"
     members["__class_getitem__"] = classmethod(GenericAlias)
     hidden = vars(NDArray).keys() - {*members, *vars(ndarray), *_INHERITED.split()}
     members |= {name: _absent(name) for name in hidden if not name.startswith("_")}

@@ -1,19 +1,21 @@
-"""How NumPy's own functions, pickle and Dask treat an np array."""
+"""How NumPy's own functions, Pillow, pickle, Dask and SciPy treat an np array."""
 
 import functools
 import math
+import os
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy
 
+from mxlite import _core
 from mxlite._core import NDArray, ndarray
 from mxlite.errors import InvalidValueError
 from mxlite.nd._pickling import contents, payload, raw_bytes
 from mxlite.np import _ufuncs
 from mxlite.np._creation import array
-from mxlite.np._delegation import delegate
+from mxlite.np._delegation import delegate, is_numpy_subclass, is_numpys
 from mxlite.np._namespace import FUNCTIONS
 
 _OURS = {getattr(numpy, name): function for name, function in FUNCTIONS.items() if hasattr(numpy, name)}
@@ -23,19 +25,15 @@ _FORMAT_VERSION = 1
 
 def _is_foreign(kind: type) -> bool:
     """Tell whether it is another library's array, such as Dask's, which then serves the call."""
-    return hasattr(kind, "__array_ufunc__") and not issubclass(kind, NDArray | numpy.ndarray)
-
-
-def _is_subclass(operand: object) -> bool:
-    """Tell whether it means more than its values, as a masked array does, so that NumPy must see it as it is."""
-    return isinstance(operand, numpy.ndarray) and type(operand) is not numpy.ndarray
+    is_known = issubclass(kind, NDArray | numpy.ndarray) or isinstance(kind, _core.np.ScalarType)
+    return hasattr(kind, "__array_ufunc__") and not is_known
 
 
 def array_ufunc(self: ndarray, ufunc: numpy.ufunc, method: str, /, *args: Any, **options: Any) -> Any:
     outs = options.get("out", ())
     if any(_is_foreign(type(operand)) for operand in (*args, *outs)):
         return NotImplemented
-    is_ours = method == "__call__" and ufunc in _OURS and not any(map(_is_subclass, args))
+    is_ours = method == "__call__" and ufunc in _OURS and not any(map(is_numpy_subclass, args))
     result = (_OURS[ufunc] if is_ours else _ufuncs.delegated(ufunc, method))(*args, **options)
     if len(outs) > 1:
         return tuple(made if given is None else given for made, given in zip(result, outs, strict=True))
@@ -53,7 +51,13 @@ def array_function(
     if any(map(_is_foreign, types)):
         return NotImplemented
     result = (_OURS.get(function) or _delegated(function))(*args, **options)
-    return options["out"] if isinstance(options.get("out"), numpy.ndarray) else result
+    return options["out"] if is_numpys(options.get("out")) else result
+
+
+def array_interface(self: ndarray) -> dict[str, Any]:
+    """Describe the memory. It counts as shared while the description lives, as that holds a view."""
+    view = self._export()
+    return {**view.__array_interface__, "__ref": view}
 
 
 def reduce(self: ndarray, protocol: Any) -> tuple[Callable[..., ndarray], tuple[object, ...]]:
@@ -77,6 +81,11 @@ def restore(version: int, dtype: str, shape: tuple[int, ...], data: Any, is_fort
     return array(values, copy=isinstance(data, bytes | bytearray) or None)
 
 
+def restore_scalar(value: Any) -> Any:
+    """Stored pickles name this function too."""
+    return _core.np.as_scalar(value)
+
+
 def dask_token(self: ndarray) -> object:
     """Name the array by its values. Dask asks whenever it takes one in."""
     introduce_to_dask()
@@ -91,4 +100,11 @@ def introduce_to_dask() -> None:
         lookups.percentile_lookup.register(ndarray, lookups.percentile_lookup.dispatch(numpy.ndarray))
 
 
+def heed_array_api_switch() -> None:
+    """Under it SciPy and scikit-learn take any subtype of NumPy's scalars for NumPy's, and refuse it beside ours."""
+    if os.environ.get("SCIPY_ARRAY_API"):
+        _core.np.avoid_scalar_subtypes()
+
+
 introduce_to_dask()
+heed_array_api_switch()

@@ -14,7 +14,7 @@ _LENGTH_TO_TRY_UNSTABLE = 128
 def sort(
     a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: bool = False
 ) -> Values[Any]:
-    result = numpy.array(a)
+    result: Values[Any] = numpy.array(a, subok=True)
     if axis is None:
         result, axis = result.ravel(), -1
     result.sort(axis, kind, order, stable=stable)
@@ -25,7 +25,9 @@ def argsort(
     a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: bool = False
 ) -> Values[Any]:
     """Unlike NumPy's, it is stable unless told otherwise."""
-    values: Values[Any] = numpy.asarray(a)
+    if not isinstance(a, numpy.ndarray | numpy.generic) and hasattr(a, "argsort") and not descending:
+        return numpy.argsort(a, axis, kind or (None if stable is not None else "stable"), order, stable=stable)
+    values: Values[Any] = numpy.asanyarray(a)
     if descending:
         values, axis = (values.ravel(), -1) if axis is None or not values.ndim else (values, axis)
         backwards = argsort(numpy.flip(values, axis), axis, kind, order, stable=stable)

@@ -16,7 +16,7 @@ _MAKERS = """
     flipud hsplit imag matrix_transpose moveaxis permute_dims ravel real reshape rollaxis rot90 split squeeze swapaxes
     transpose unstack vsplit
     array2string array_repr array_str can_cast common_type iscomplexobj isrealobj may_share_memory
-    min_scalar_type ndim result_type save savetxt savez savez_compressed shape shares_memory size
+    min_scalar_type ndim result_type shape shares_memory size
     diag_indices_from fromstring mask_indices require tril_indices_from triu_indices_from base_repr binary_repr
     format_float_positional format_float_scientific isfortran iterable
 """
@@ -35,13 +35,14 @@ _COMPUTERS = """
 _WRITERS = "copyto fill_diagonal place put put_along_axis putmask"
 # They give no arrays, so they are NumPy's own.
 _SHARED = """
-    bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128 int_ intc
-    intp uint uintp half single double generic number integer signedinteger unsignedinteger inexact floating
+    bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 int_ intc
+    intp uint uintp generic number integer signedinteger unsignedinteger inexact floating
     complexfloating dtype e euler_gamma inf nan newaxis pi broadcast_shapes isdtype isscalar issubdtype promote_types
     errstate get_printoptions printoptions set_printoptions index_exp s_ ndindex exceptions
     __array_api_version__ __array_namespace_info__
-    byte ubyte short ushort uintc long ulong longlong ulonglong csingle cdouble True_ False_ dtypes little_endian geterr
-    seterr broadcast ndenumerate
+    byte ubyte short ushort uintc long ulong longlong ulonglong dtypes little_endian geterr
+    seterr geterrcall seterrcall broadcast ndenumerate
+    bytes_ character datetime64 object_ str_ timedelta64 poly1d
 """
 
 

@@ -2,20 +2,26 @@
 
 import functools
 import inspect
+import operator
 from typing import Any
 
 import numpy
 
 from mxlite import _core
-from mxlite._core import ndarray
+from mxlite._core import NDArray
 from mxlite.dispatch import function
 from mxlite.np import _inner_loops, _operators  # noqa: F401 (registers the kernel)
 from mxlite.np._creation import asarray
-from mxlite.np._delegation import Function, delegate, named
+from mxlite.np._delegation import Function, delegate, is_numpys, named
 
 _METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 # A Python number beside an array does not take the dtype that these need, or they have several results or core axes.
 _IRREGULAR = {"ldexp", "divmod", "frexp", "modf", "vecdot", "matvec", "vecmat"}
+_OPERATOR_NAMES = {"less": "lt", "less_equal": "le", "equal": "eq", "not_equal": "ne", "greater": "gt"}
+_OPERATOR_NAMES |= {"greater_equal": "ge", "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv"}
+_OPERATOR_NAMES |= {"floor_divide": "floordiv", "remainder": "mod", "power": "pow", "matmul": "matmul"}
+_OPERATOR_NAMES |= {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
+_OPERATOR_NAMES |= {"left_shift": "lshift", "right_shift": "rshift"}
 
 
 @functools.cache
@@ -26,7 +32,14 @@ def delegated(ufunc: numpy.ufunc, method: str = "__call__") -> Any:
 
 
 def _is_dispatched(operand: object) -> bool:
-    return isinstance(operand, ndarray) or type(operand) in (int, float, complex)
+    return _core.is_np(operand) or type(operand) in (int, float, complex)
+
+
+def _converted(operand: Any) -> Any:
+    """Return an np array for what means no more than its numbers. A Series, for one, also has an index."""
+    is_number = isinstance(operand, numpy.generic) and operand.dtype.kind in "biufc"
+    is_plain = is_number or isinstance(operand, NDArray | list | tuple | range) or type(operand) is numpy.ndarray
+    return asarray(operand) if is_plain and not _is_dispatched(operand) else operand
 
 
 def _general(ufunc: numpy.ufunc) -> Function:
@@ -38,11 +51,38 @@ def _general(ufunc: numpy.ufunc) -> Function:
         if isinstance(out, tuple) and len(out) == 1:
             options["out"] = out = out[0]
         if options.keys() <= {"out"} and not all(map(_is_dispatched, operands)):
-            return ours(ufunc)(*(each if _is_dispatched(each) else asarray(each) for each in operands), **options)
+            converted = tuple(map(_converted, operands))
+            if all(map(_is_dispatched, converted)):
+                return ours(ufunc)(*converted, **options)
         result = delegated(ufunc)(*operands, **options)
-        return out if isinstance(out, numpy.ndarray) else result
+        return out if is_numpys(out) else result
 
     return call
+
+
+_is_finite = delegate("isfinite", lambda values: bool(numpy.isfinite(values).all()), computes=False)._unwatched
+
+
+def _report_errors(ufunc: numpy.ufunc, result: Any, *operands: Any) -> None:
+    """Have NumPy warn, raise or call as `errstate` says. Only underflow leaves no trace in a floating-point result."""
+    kind = "" if result is None else result.dtype.kind
+    if kind != "b" and not (kind in ("f", "c") and numpy.geterr()["under"] == "ignore" and _is_finite(result)):
+        delegated(ufunc)._unwatched(*operands)
+
+
+@functools.cache
+def _operator(name: str, is_in_place: bool) -> Function:
+    short = _OPERATOR_NAMES[name]
+    return delegate(name, getattr(operator, f"__{'i' * is_in_place}{short}__"), writes_first=is_in_place)  # type: ignore[no-any-return]
+
+
+def _with_foreign(name: str, left: Any, right: Any, is_in_place: bool) -> Any:
+    """Serve an operator between our array and anything else as NumPy's array would, or leave it to another array."""
+    kind = type(right if _core.is_np(left) else left)
+    is_duck_array = hasattr(kind, "__array_function__") and not issubclass(kind, numpy.ndarray)
+    if is_duck_array or getattr(kind, "__array_ufunc__", True) is None:
+        return NotImplemented
+    return _operator(name, is_in_place)(left, right)
 
 
 @functools.cache
@@ -70,6 +110,7 @@ def ours(ufunc: numpy.ufunc) -> Any:
         result = _core.np.new_ufunc(arrays, second, first, result, keeps_dtype, False)
     vars(result).update({method: delegated(ufunc, method) for method in _METHODS if ufunc.nin == 2 or method == "at"})
     vars(result).update({name: getattr(ufunc, name) for name in ("nin", "nout", "nargs", "identity", "types")})
+    result._report_errors = functools.partial(_report_errors, ufunc)
     result.__signature__ = _signature(ufunc.nin, ufunc is numpy.vecdot)
     return named(result, ufunc.__name__, f"As NumPy's ufunc `{ufunc.__name__}`.")
 
@@ -77,9 +118,9 @@ def ours(ufunc: numpy.ufunc) -> Any:
 UFUNCS = {
     name: ours(value) for name, value in vars(numpy).items() if isinstance(value, numpy.ufunc) and name != "isnat"
 }
-_core.np.bind_operators(UFUNCS)
+_core.np.bind_operators(UFUNCS, _with_foreign)
 
 # For vectors and matrices it is matmul.
 dot = _core.np.new_ufunc(function(_operators.Product), None, None, delegate("dot", numpy.dot), False, True)
-dot.__wrapped__ = numpy.dot
+dot.__wrapped__, dot._report_errors = numpy.dot, functools.partial(_report_errors, numpy.matmul)
 named(dot, "dot", "As NumPy's `dot`.")

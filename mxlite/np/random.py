@@ -23,8 +23,22 @@ def seed(seed: Any = None) -> None:
     generator.reseed(seed).legacy = numpy.random.RandomState(seed)
 
 
+def _uniform(source: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    """NumPy's sum can round up to `high`, which is excluded."""
+    samples = source.uniform(low, high, size)
+    low, high = numpy.asarray(low, float), numpy.asarray(high, float)
+    if not (is_excluded := samples == high).any():
+        return samples
+    kept = numpy.where(is_excluded, numpy.nextafter(high, low), samples)
+    return kept if isinstance(samples, numpy.ndarray) else float(kept)
+
+
+def _sampler(source: Any, name: str) -> Any:
+    return functools.partial(_uniform, source) if name == "uniform" else getattr(source, name)
+
+
 def _draw(name: str, *args: Any, **options: Any) -> Any:
-    return getattr(generator.stream().legacy, name)(*args, **options)
+    return _sampler(generator.stream().legacy, name)(*args, **options)
 
 
 @functools.cache
@@ -32,7 +46,7 @@ def _method(name: str) -> Any:
     """Return a method of NumPy's generators, which takes its generator by keyword, so that an array may come first."""
 
     def call(*args: Any, _source: Any, **options: Any) -> Any:
-        return getattr(_source, name)(*args, **options)
+        return _sampler(_source, name)(*args, **options)
 
     return delegate(f"random.{name}", call, computes=False, writes_first=name == "shuffle")
 

@@ -6,7 +6,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from mxlite import np
+from mxlite import _core, np
 
 QUICK = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 
@@ -39,7 +39,7 @@ def assert_same(ours, theirs):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
     elif isinstance(theirs, numpy.ndarray | numpy.generic):
-        assert type(ours) is np.ndarray
+        assert _core.is_np(ours) and isinstance(ours, np.ndarray) == isinstance(theirs, numpy.ndarray)
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         if theirs.dtype.kind in "fc":
             tolerance = _TOLERANCES[theirs.real.dtype.itemsize]

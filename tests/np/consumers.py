@@ -34,6 +34,7 @@ def scikit_learn(x, y, labels):
 def scipy(x, y, labels):
     yield from (special.erf(x), special.gammaln(x), special.xlogy(x, x), special.logsumexp(x, 1), special.softmax(x))
     yield from (stats.zscore(x), stats.skew(x), stats.rankdata(y), *stats.ttest_ind(x, x**2), *stats.pearsonr(y, y**2))
+    yield special.xlogy(x, x.mean())
     yield from (fft.fft(x), fft.irfft(fft.rfft(y)), fft.dct(x), fft.fftshift(x))
     yield from (vq.whiten(x), *vq.vq(x, x[:3]), *vq.kmeans2(x, x[:3]), hierarchy.linkage(x, "ward"))
 
@@ -53,7 +54,7 @@ def difference(calls):
             given = rng.random((40, 5), dtype), rng.random(40, dtype), numpy.arange(40) % 3
             pairs = zip(calls(*map(np.array, given)), calls(*given), strict=True)
             for place, (ours, theirs) in enumerate(pairs):
-                assert type(ours) is np.ndarray, (place, type(ours))
+                assert ours.__array_namespace__() is np, (place, type(ours))
                 numpy.testing.assert_allclose(
                     ours.asnumpy(), theirs, tolerance, tolerance, err_msg=f"result {place}", strict=True
                 )

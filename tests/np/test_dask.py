@@ -30,7 +30,7 @@ def test_results_are_ours_and_agree_with_numpy(text):
         eval(text, globals(), {"x": da.from_array(whole, (3, 4)), "whole": whole}).compute(scheduler="threads")
         for whole in (np.array(VALUES), VALUES)
     )
-    assert type(result) is np.ndarray and (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    assert result.__array_namespace__() is np and (result.shape, result.dtype) == (expected.shape, expected.dtype)
     assert_allclose(result.asnumpy(), expected, atol=1e-5)
 
 

@@ -128,3 +128,54 @@ def test_signatures_name_their_arguments(function, name):
 def test_functions_are_pickled_by_name(name):
     function = operator.attrgetter(name)(np)
     assert pickle.loads(pickle.dumps(function)) is function
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *["np.diag(x[:1]).ravel().as_nd_ndarray()[0].as_np_ndarray()", "np.flip(np.diag(x)).detach()"],
+        *["np.diag(x)", "np.diagonal(x)", "x.diagonal()[:1]", "np.linalg.diagonal(x)", "np.broadcast_to(x, (2, 2))"],
+        *["np.broadcast_to(x, (3, 2, 2))[0]", "np.lib.stride_tricks.sliding_window_view(x[0], 2)[0]"],
+    ],
+)
+def test_views_that_numpy_marks_are_read_only(line):
+    x = np.ones((2, 2))
+    view = eval(line)
+    for write in (lambda: operator.imul(view, 2), lambda: view.fill(0), lambda: operator.setitem(view.T, 0, 0)):
+        with pytest.raises(ValueError, match="read-only"):
+            write()
+    x += 1
+    assert not view.flags.writeable and (view == 2).all()
+
+
+def test_a_write_reads_a_read_only_view_of_its_destination_first():
+    def subtract(np, x):
+        x -= np.diag(x)
+        x += np.broadcast_to(x[0], x.shape)
+
+    values = numpy.arange(1600.0).reshape(40, 40)
+    assert_agree(subtract, (np.array(values), values))
+
+
+def test_shape_can_be_set():
+    x = np.arange(6)
+    before, x.shape = x[:], (2, -1)
+    x[1, 0] = 9
+    assert (x.shape, before.tolist()) == ((2, 3), [0, 1, 2, 9, 4, 5])
+    with pytest.raises(AttributeError, match="copy"):
+        x.T.shape = 6
+    with pytest.raises(ValueError, match="reshape"):
+        x.shape = 4
+
+
+def test_the_class_makes_arrays():
+    made = np.ndarray((2, 3), np.float32)
+    assert (type(made), made.shape, made.dtype) == (np.ndarray, (2, 3), "float32")
+    assert np.ndarray(2, "uint8", buffer=b"abc", offset=1).tolist() == [98, 99]
+
+
+@pytest.mark.parametrize("source", [np.random, np.random.default_rng(0), np.random.RandomState(0)])
+def test_uniform_excludes_its_upper_bound(source):
+    low, high = 2.0**52, 2.0**52 + 2
+    assert set(source.uniform(low, high, 200).tolist()) == {low, low + 1}
+    assert max(source.uniform(low, high) for _ in range(50)) < high

@@ -87,7 +87,7 @@ def test_an_import_is_written_through(adopt, view):
         x[...] = view(expected)[...] = 0
         assert_array_equal(theirs, expected)
         theirs[...] = 1
-        same(x * x, numpy.ones(x.shape, dtype))
+        same((x * x)[...], numpy.ones(x.shape, dtype))
 
 
 @each_export

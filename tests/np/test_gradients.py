@@ -43,7 +43,7 @@ def test_gradient(text, backend):
         array.attach_grad()
     with mx.backend(backend), autograd.record():
         result = compute(np, *arrays)
-    assert_same(result, numpy.asarray(compute(numpy, *VALUES)))
+    assert_same(result, compute(numpy, *VALUES))
     head = numpy.random.default_rng(1).normal(size=result.shape)
     with mx.backend(backend):
         result.backward(np.array(head))
@@ -73,7 +73,7 @@ def test_a_promoted_operand_gets_a_gradient_in_its_own_dtype():
     with autograd.record():
         y = x * np.array([3.0, 4.0])
     y.backward()
-    assert_same(x.grad, numpy.float32(7))
+    assert_same(x.grad, numpy.array(7, "float32"))
 
 
 def test_gradients_cross_between_nd_and_np():
@@ -147,7 +147,7 @@ def test_recording_keeps_imaginary_parts(text):
     x = variable([1, 2])
     with autograd.record():
         result = eval(text, {"np": np, "z": x * (1 + 2j)})
-    assert_same(result, numpy.asarray(eval(text, {"np": numpy, "z": x.asnumpy() * (1 + 2j)})))
+    assert_same(result, eval(text, {"np": numpy, "z": x.asnumpy() * (1 + 2j)}))
 
 
 def test_an_argument_that_is_handed_back_stays_off_the_tape():

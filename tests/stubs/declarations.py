@@ -64,7 +64,7 @@ _NOT_ONE_ARRAY = """
     gradient histogram histogram2d histogramdd hsplit iinfo indices intersect1d iscomplexobj isfortran isrealobj item
     iterable ix_ load lstsq mask_indices may_share_memory meshgrid min_scalar_type ndim nonzero place polydiv polyfit
     put put_along_axis putmask qr result_type save savetxt savez
-    savez_compressed shape shares_memory shuffle size slogdet split svd tobytes tofile tolist tril_indices
+    savez_compressed shape shares_memory shuffle size slogdet split svd to_numpy tobytes tofile tolist tril_indices
     tril_indices_from triu_indices triu_indices_from unique unique_all unique_counts unique_inverse unravel_index
     unstack vectorize vsplit ndarray.partition ndarray.sort
 """
@@ -170,7 +170,7 @@ def declare(name, value, array, is_method=False):
     """Return one line. `array` names the type of results."""
     if isinstance(operator := inspect.unwrap(value), _core.Function):
         return _operator(name, operator._definition, array, is_method)
-    if not is_method and name in vars(numpy) and vars(numpy)[name] is value:
+    if not is_method and name in vars(numpy) and (vars(numpy)[name] is value or name in np._scalars.NAMES):
         return f"from numpy import {name} as {name}{FROM_NUMPY}"
     if not is_method and hasattr(value, "nin"):
         kind = {(1, 1): "_Unary", (2, 1): "_Binary"}.get((value.nin, value.nout), _ANY)

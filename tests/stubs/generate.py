@@ -20,7 +20,9 @@ FOLDER = Path(mxlite.__file__).parent / "_stubs"
 MODULES = ["nd", "nd.contrib", "nd.image", "nd.linalg", "nd.sparse"]
 MODULES += ["np", "np.fft", "np.linalg", "np.random", "np.testing", "npx"]
 # Python or NumPy calls these, or `_core/__init__.pyi` declares them.
-_LEFT_OUT = re.compile(r"_[^_].*|dtype|__(hash|(set|del)item|.*buffer|new|reduce_ex|setstate|annotate.*)__")
+_LEFT_OUT = re.compile(
+    r"_[^_].*|dtype|shape|__(hash|init_subclass|(set|del)item|.*buffer|new|reduce_ex|setstate|annotate.*)__"
+)
 _ABSENT = object()
 
 

@@ -1,4 +1,4 @@
-"""Windows on np arrays. Where they overlap, they are read-only."""
+"""Windows on np arrays. They are read-only unless asked to be writable, and always where they overlap."""
 
 import numpy.lib.stride_tricks as _numpys
 
