@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
-from mxlite._core import NDArray, ndarray
+from mxlite._core import NDArray, is_np, ndarray
 
 _Nested = TypeVar("_Nested")
 
@@ -34,18 +34,18 @@ def is_scoped_np() -> bool:
     return _scoped_choice.get() is True
 
 
-def choose(is_np: bool) -> None:
+def choose(is_chosen: bool) -> None:
     """Choose for the process, or within `choosing` until that ends."""
     global _process_choice
     if _scoped_choice.get() is None:
-        _process_choice = is_np
+        _process_choice = is_chosen
     else:
-        _scoped_choice.set(is_np)
+        _scoped_choice.set(is_chosen)
 
 
 @contextmanager
-def choosing(is_np: bool) -> Iterator[None]:
-    token = _scoped_choice.set(is_np)
+def choosing(is_chosen: bool) -> Iterator[None]:
+    token = _scoped_choice.set(is_chosen)
     try:
         yield
     finally:
@@ -55,7 +55,7 @@ def choosing(is_np: bool) -> Iterator[None]:
 def map_arrays(convert: Callable[[Any], Any], nested: Any) -> Any:
     """Convert the arrays in lists, tuples and dicts. Sparse ones stay, as they have no np form."""
     kind = type(nested)
-    if kind is NDArray or isinstance(nested, ndarray):
+    if kind is NDArray or is_np(nested):
         return convert(nested)
     if kind is list or kind is tuple:
         return kind([map_arrays(convert, item) for item in nested])
@@ -70,7 +70,7 @@ def as_np(nested: Any, kind: type[ndarray] | None = None) -> Any:
 
 
 def as_nd(nested: Any) -> Any:
-    return map_arrays(NDArray.as_nd_ndarray, nested)
+    return map_arrays(lambda array: array._as(NDArray), nested)
 
 
 def handed_out(nested: _Nested) -> _Nested:

@@ -22,10 +22,12 @@ from mxlite.alias._array import (
 from mxlite.alias._supplements import numpy_linalg as linalg
 from mxlite.alias._supplements import numpy_random as random
 from mxlite.context import Context
+from mxlite.np import _scalars
 
 _OLD_NAMES = {"alltrue": "all", "sometrue": "any", "product": "prod", "round_": "round", "row_stack": "vstack"}
 _OLD_NAMES |= {"trapz": "trapezoid", "NAN": "nan", "NaN": "nan", "PINF": "inf"}
 NAMES: dict[str, Any] = {name: getattr(np, name) for name in np.__all__}
+NAMES |= {name: getattr(numpy, name) for name in _scalars.NAMES}  # MXNet has no scalars of its own.
 NAMES |= {old: NAMES[new] for old, new in _OLD_NAMES.items()}
 NAMES |= {"NINF": -numpy.inf, "PZERO": 0.0, "NZERO": -0.0, "linalg": linalg, "random": random}
 
@@ -101,7 +103,7 @@ def _ufunc(ufunc: Any) -> Function:
     def call(*args: Any, **options: Any) -> Any:
         if type(args[0]) is ndarray:
             return of_ours(*args, **options)
-        if options or not all(map(numpy.isscalar, args)):
+        if options or any(isinstance(arg, NDArray) or not numpy.isscalar(arg) for arg in args):
             return of_others(*args, **options)
         result = ufunc(*args)
         return tuple(part.item() for part in result) if type(result) is tuple else result.item()

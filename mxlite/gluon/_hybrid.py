@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mxlite import autograd, nd, symbol
-from mxlite._core import ndarray
+from mxlite._core import is_np, ndarray
 from mxlite._dialect import as_nd, as_np, is_built_in, narrowed
 from mxlite._files import PathLike
 from mxlite.context import Context, cpu
@@ -140,11 +140,10 @@ class HybridBlock(Block):
         first = x if isinstance(x, NDArray) and not args else self._first_tensor((x, *args))
         if isinstance(first, Symbol):
             return self._compose(x, *args)
-        is_np = isinstance(first, ndarray) or (args and any(isinstance(tensor, ndarray) for tensor in _tensors(args)))
-        run = self._forward_np if is_np else self._forward_nd
-        if not first._device:
-            return run((x, *args), first.context)
-        with first.context as ctx:  # So that `data()` gives the copy that belongs with the input.
+        run = self._forward_np if is_np(first) or any(map(is_np, _tensors(args))) else self._forward_nd
+        if not (ctx := first.context).device_id:
+            return run((x, *args), ctx)
+        with ctx:  # So that `data()` gives the copy that belongs with the input.
             return run((x, *args), ctx)
 
     def _forward_nd(self, args: Sequence[Any], ctx: Context) -> Any:

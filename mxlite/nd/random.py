@@ -5,7 +5,7 @@ their elements. `shape` and `dtype` default to those of `out`, or to one float32
 """
 
 import operator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from numpy.typing import DTypeLike
 
@@ -68,6 +68,10 @@ def _shape_for(shape: ShapeLike | None, out: NDArray | None, leading_axes: int =
     return out.shape[leading_axes:] if shape is None and isinstance(out, NDArray) else shape
 
 
+def _is_array(parameter: _Parameter) -> TypeGuard[NDArray]:
+    return issubclass(type(parameter), NDArray)  # An np scalar passes `isinstance`, but is a number.
+
+
 def _draw(
     distribution: str,
     parameters: list[_Parameter],
@@ -76,7 +80,7 @@ def _draw(
     ctx: Context | None,
     out: NDArray | None,
 ) -> NDArray:
-    arrays, dtype = [parameter for parameter in parameters if isinstance(parameter, NDArray)], dtype_for(dtype, out)
+    arrays, dtype = [parameter for parameter in parameters if _is_array(parameter)], dtype_for(dtype, out)
     if not arrays:
         draw = entry_point(f"_random_{distribution}")
         return placed(draw(*parameters, _shape_for(shape, out), ctx, dtype, out=out), ctx)
@@ -139,7 +143,7 @@ def exponential(
     name: str | None = None,
 ) -> NDArray:
     """Draw from the exponential distribution of mean `scale`."""
-    if isinstance(scale, NDArray):
+    if _is_array(scale):
         return _draw("exponential", [scale.astype("float64").reciprocal()], shape, dtype, ctx, out)
     if not (mean := parse("scale", scale, float)) > 0:
         raise InvalidValueError(f"exponential: scale is {scale}, expected a positive number")

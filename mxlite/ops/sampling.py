@@ -15,7 +15,7 @@ from mxlite.dispatch import Argument, DType, Operator, Shape, Spec, calls, opera
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.ops.adjoints import reshaped
 from mxlite.ops.arithmetic import Array
-from mxlite.ops.checks import check_alike, check_at_least, check_floating, check_holds_indices
+from mxlite.ops.checks import check_alike, check_at_least, check_floating, checked_indices
 from mxlite.ops.creation import FLOAT32, new_shape
 from mxlite.ops.family import define
 from mxlite.ops.generator import generator
@@ -231,7 +231,8 @@ class Multinomial(Operator):
     def infer(self, data: Spec) -> Spec | list[Spec]:
         check_floating(data)
         check_at_least(0, shape=self.shape or ())
-        check_holds_indices(self.dtype, data.shape[-1])
+        if self.dtype.kind == "b":
+            raise InvalidTypeError("indices cannot have dtype bool; use a numeric one")
         if data.shape[-1] == 0:
             raise InvalidValueError(f"data has shape {data.shape}, so there is no position to draw")
         drawn = Spec(self._result_shape(data), self.dtype)
@@ -247,9 +248,10 @@ class Multinomial(Operator):
         for row, limits in enumerate(bounds / bounds[:, -1:]):
             drawn[row] = limits.searchsorted(draws[row], "right")
         shape = self._result_shape(data)
+        positions = checked_indices(drawn, self.dtype).reshape(shape)
         if not self.get_prob:
-            return drawn.reshape(shape)
-        return [drawn.reshape(shape), np.log(np.take_along_axis(rows, drawn, 1)).reshape(shape)]
+            return positions
+        return [positions, np.log(np.take_along_axis(rows, drawn, 1)).reshape(shape)]
 
     def gradient_data(self, grads: Sequence[NDArray | None], data: NDArray, out: NDArray) -> NDArray | None:
         if not self.get_prob or grads[1] is None:

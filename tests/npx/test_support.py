@@ -85,3 +85,10 @@ def test_rounded_samples_keep_their_gradients():
 
 def test_choice_keeps_the_values_that_it_is_given():
     assert set(random.choice(np.array([numpy.inf, 0.1]), 30).tolist()) == {numpy.inf, 0.1}
+
+
+def test_a_position_is_refused_by_its_value():
+    weights = nd.one_hot(nd.array([7, 299]), 300)
+    assert nd.random.multinomial(weights[0], dtype="uint8").asscalar() == 7
+    with pytest.raises(mx.MXNetError, match="299"):
+        nd.random.multinomial(weights[1], dtype="uint8").asnumpy()

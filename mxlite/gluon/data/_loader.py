@@ -20,7 +20,7 @@ _MOST_PREFETCHED = 128  # Each batch under way holds a file open, and a process 
 
 def default_batchify_fn(data: Sequence[Any]) -> Any:
     """Stack samples along a new first axis, keeping their dtype. Tuples give a list, with a batch for each item."""
-    if isinstance(data[0], nd.NDArray):
+    if isinstance(data[0], nd.NDArray) and (data[0].ndim or all(isinstance(sample, nd.NDArray) for sample in data)):
         return nd.stack(*data) if data[0].ndim else nd.concat(*(sample._view((1,)) for sample in data), dim=0)
     if isinstance(data[0], tuple):
         if len(lengths := set(map(len, data))) > 1:
