@@ -15,6 +15,7 @@ Function: TypeAlias = Callable[..., Any]
 # The most terms that float32 adds one after another, and float64. Equal terms then drift by 1e-5 and by 1e-12.
 LONGEST_RUN, _LONGEST_DOUBLE_RUN = 2**10, 2**16
 _BLAS_LANES = 16  # A dot product has at least so many partial sums.
+_LEAST_NORMS = {code: float(numpy.finfo(code).tiny) ** 0.4 for code in "fd"}
 
 
 def _terms(a: Values, axis: Any) -> int:
@@ -45,6 +46,12 @@ class _Form(NamedTuple):
     longest_run: Callable[[Values, Any], int]  # How many terms NumPy adds one after another.
     accumulates_in_dtype: bool  # Whether `dtype` widens every step, which spares a copy of the operands.
 
+    def is_sound(self, result: Any) -> bool:
+        """Judge a norm by its value, as BLAS does not always report that squares were out of range."""
+        if self.longest_run is not _by_blas or result.ndim:
+            return True
+        return _LEAST_NORMS.get(result.dtype.char, 0) < float(result) < math.inf
+
 
 _FORMS = {
     name: _Form(parameters.split(), longest_run, accumulates_in_dtype)
@@ -64,6 +71,7 @@ _FORMS = {
     ]
     for name in names.split()
 }
+_PLAIN_OPTIONS = {"axis", "keepdims", "ddof"}
 _OPERANDS = ("weights", "x", "b")
 _USUAL_AXES = {"reduce": 0, "accumulate": 0, "vecdot": -1, "trapezoid": -1}
 
@@ -75,32 +83,50 @@ def carrying(name: str, target: Function) -> Function:
     form = _FORMS.get(name.removeprefix("ndarray."))
     if form is None:
         return target
-    usual_axis = _USUAL_AXES.get(name.rpartition(".")[2])
+    strict, usual_axis = _strictly(target), _USUAL_AXES.get(name.rpartition(".")[2])
+    most = 2 if "out" in form.parameters else math.inf  # Positional arguments, short of `dtype` and `out`.
 
     def call(*args: Any, **options: Any) -> Any:
-        given = dict(zip(form.parameters, args[1:], strict=False)) | options
-        dtype = _inexact_dtype(args[0], given) if args and type(args[0]) is numpy.ndarray else None
-        if dtype is None:
+        if not args or type(a := args[0]) is not numpy.ndarray:
             return target(*args, **options)
-
-        def compute(carrier: numpy.dtype[Any]) -> Any:
-            changes: dict[str, Any] = {"out": None} if "out" in given else {}
-            changes |= {"dtype": carrier} if form.accumulates_in_dtype or "dtype" in given else {}
-            a = args[0] if form.accumulates_in_dtype else args[0].astype(carrier, copy=False)
-            rest = [changes.get(key, value) for key, value in zip(form.parameters, args[1:], strict=False)]
-            named = {key: value for key, value in changes.items() if key not in form.parameters[: len(rest)]}
-            return target(a, *rest, *args[1 + len(rest) :], **options | named)
-
-        run = form.longest_run(args[0], given.get("axis", usual_axis)) if args[0].size > LONGEST_RUN else 0
-        result, out = _in_range(compute, _carriers(dtype, run), form.longest_run is _by_blas), given.get("out")
-        if out is None:
-            return _rounded(result, dtype)
-        if type(out) is not numpy.ndarray or out.shape != result.shape:
-            return target(*args, **options)  # For its errors.
-        numpy.copyto(out, result, "unsafe")
-        return out
+        # The general way would double the time of a small call.
+        if a.size <= LONGEST_RUN and a.dtype.char != "e" and len(args) <= most and options.keys() <= _PLAIN_OPTIONS:
+            try:
+                if form.is_sound(result := strict(*args, **options)):
+                    return result
+            except FloatingPointError:
+                pass
+        return _carried(form, usual_axis, target, *args, **options)
 
     return call
+
+
+def _strictly(function: Function) -> Function:
+    return numpy.errstate(over="raise", under="raise")(function)
+
+
+def _carried(form: _Form, usual_axis: int | None, target: Function, a: Values, /, *args: Any, **options: Any) -> Any:
+    given = dict(zip(form.parameters, args, strict=False)) | options
+    if (dtype := _inexact_dtype(a, given)) is None:
+        return target(a, *args, **options)
+    spares_copy = form.accumulates_in_dtype and dtype.kind == "f"
+
+    def compute(carrier: str) -> Any:
+        changes: dict[str, Any] = {"out": None} if "out" in given else {}
+        if spares_copy or given.get("dtype") is not None:
+            changes["dtype"] = carrier
+        rest = [changes.pop(key, value) for key, value in zip(form.parameters, args, strict=False)]
+        data = a if spares_copy else a.astype(carrier, copy=False)
+        return target(data, *rest, *args[len(rest) :], **options | changes)
+
+    run = form.longest_run(a, given.get("axis", usual_axis)) if a.size > LONGEST_RUN else 0
+    result, out = _in_range(compute, _carriers(dtype, run), form), given.get("out")
+    if out is None:
+        return _rounded(result, dtype)
+    if type(out) is not numpy.ndarray or out.shape != result.shape:
+        return target(a, *args, **options)  # For its errors.
+    numpy.copyto(out, result, "unsafe")
+    return out
 
 
 def _einsum(target: Function, *args: Any, **options: Any) -> Any:
@@ -135,17 +161,16 @@ def _carriers(dtype: numpy.dtype[Any], run: int) -> str:
     return codes[1 if run > LONGEST_RUN else 0 :]
 
 
-def _in_range(compute: Function, carriers: str, hides_flags: bool) -> Any:
-    """Compute in the first dtype in which no step overflows or underflows. BLAS's threads do not report that."""
+def _in_range(compute: Function, carriers: str, form: _Form) -> Any:
+    """Compute in the first dtype in which no step overflows or underflows."""
     for code in carriers[:-1]:
-        with contextlib.suppress(FloatingPointError), numpy.errstate(over="raise", under="raise"):
-            result = compute(numpy.dtype(code))
-            if not hides_flags or result.ndim or numpy.finfo(code).tiny ** 0.4 < result < math.inf:
+        with contextlib.suppress(FloatingPointError):
+            if form.is_sound(result := _strictly(compute)(code)):
                 return result
     try:
-        return compute(numpy.dtype(carriers[-1]))
+        return compute(carriers[-1])
     except TypeError:  # LAPACK has no long doubles, and scales by itself.
-        return compute(numpy.dtype(carriers[0]))
+        return compute(carriers[0])
 
 
 def _rounded(result: Any, dtype: numpy.dtype[Any]) -> Any:

@@ -12,6 +12,7 @@ from mxlite.np._delegation import Function, delegate, named
 
 _clip, _concatenate = (delegate(name, getattr(numpy, name)) for name in ("clip", "concatenate"))
 _stack, _where = (delegate(name, getattr(numpy, name)) for name in ("stack", "where"))
+_norm = delegate("linalg.norm", numpy.linalg.norm)
 _NUMBERS = (int, float)
 _ABSENT: Any = object()
 
@@ -55,6 +56,14 @@ def _reduction(name: str) -> Function:
 
     vars(reduce)["__wrapped__"] = by_numpy  # For its signature.
     return named(reduce, name, by_numpy.__doc__)  # type: ignore[no-any-return]
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """As NumPy's `linalg.norm`."""
+    is_whole = ord is None and axis is None and not keepdims
+    if is_whole and type(x) is ndarray and x._suits_kernels and x.dtype.char == "f":
+        return calls.norm(x)._view(())
+    return _norm(x, ord, axis, keepdims)
 
 
 def _are_alike(arrays: Any) -> bool:
@@ -115,3 +124,4 @@ def clip(
 FUNCTIONS: dict[str, Any] = {name: _reduction(name) for name in ("sum", "mean", "max", "min")}
 FUNCTIONS |= {each.__name__: named(each, each.__name__) for each in (concatenate, stack, where, clip)}
 FUNCTIONS |= {"amax": FUNCTIONS["max"], "amin": FUNCTIONS["min"], "concat": concatenate}
+named(norm, "linalg.norm")
