@@ -100,15 +100,6 @@ def check_fits(name: str, values: Any, dtype: DType) -> None:
                 )
 
 
-def check_holds_indices(dtype: DType, count: int) -> None:
-    """Refuse to number `count` positions in a dtype that would round or wrap the last of them."""
-    if dtype.kind == "b":
-        raise InvalidTypeError("indices cannot have dtype bool; use a numeric one")
-    largest = 2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max
-    if count - 1 > largest:
-        raise InvalidTypeError(f"indices run to {count - 1}, but {dtype} is exact only to {largest}; use a wider dtype")
-
-
 def check_count(name: str, count: int, arrays: Sequence[Spec]) -> None:
     if count != len(arrays):
         raise InvalidValueError(f"{name} is {count}, expected the number of inputs, {len(arrays)}")
