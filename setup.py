@@ -92,7 +92,8 @@ def write_ninja_file(path: Path, target: Path, onednn: Onednn | None) -> None:
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     flags = [*FLAGS, "-Iinclude", "-Ikernels", *(["-Werror"] if os.environ.get("MXLITE_WERROR") == "1" else [])]
     user_flags = command(*shlex.split(os.environ.get("CXXFLAGS", "")))
-    libraries = shlex.split(os.environ.get("LDFLAGS", ""))
+    # kernels/python/exiting.cc has the wrapper, and says why.
+    libraries = ["-Wl,--wrap=__gxx_personality_v0", *shlex.split(os.environ.get("LDFLAGS", ""))]
     if onednn:
         libraries += [
             str(onednn.library),

@@ -6,6 +6,8 @@
 #include <chrono>
 #include <thread>
 
+#include "python/exiting.h"
+
 namespace mxlite::python {
 namespace {
 
@@ -13,12 +15,18 @@ std::atomic<int> threads_inside = 0, forks_begun = 0;
 // Open blocks of this thread. Its own fork counts as one, so that other fork handlers may compute.
 thread_local int depth = 0;
 
+// PyGILState_Check is always true once a subinterpreter has run.
+bool HoldsGil() {
+  const PyThreadState* const current = _PyThreadState_UncheckedGet();
+  return current && current == PyGILState_GetThisThreadState();
+}
+
 void AwaitZero(const std::atomic<int>& counter) {
   const auto poll = [&] {
     while (counter > 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
   };
   if (counter == 0) return;
-  PyGILState_Check() ? WithoutGil(poll) : poll();
+  HoldsGil() ? WithoutGil(poll) : poll();
 }
 
 void Admit() {
@@ -30,9 +38,11 @@ void Admit() {
 
 void Enter() {
   if (depth++ == 0) Admit();
+  BeginWork();
 }
 
 void Leave() {
+  EndWork();
   if (--depth == 0) --threads_inside;
 }
 

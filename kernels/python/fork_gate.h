@@ -6,8 +6,8 @@
 
 namespace mxlite::python {
 
-// While one lives, a fork on any other thread waits. They nest, do not wait for one another, and
-// may be made with or without the GIL.
+// While one lives, a fork on any other thread waits, as does exit. They nest, do not wait for one
+// another, and may be made with or without the GIL.
 class HoldingOffFork {
  public:
   HoldingOffFork();

@@ -1,9 +1,8 @@
 // Error translation, the GIL, and the conversions that casters.h declares.
 #include "python/interpreter.h"
 
-#include <unistd.h>
-
 #include "mxlite/executor.h"
+#include "python/exiting.h"
 
 namespace mxlite::python {
 namespace {
@@ -33,15 +32,6 @@ void Raise(std::exception_ptr exception) {
     RaiseError(ErrorKind::kMemory, "out of memory");
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_RuntimeError, error.what());
-  }
-}
-
-void RestoreThread(PyThreadState* state) {
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    // Python ends the thread by unwinding it, and our destructors must not run without the GIL.
-    while (true) pause();
   }
 }
 
@@ -85,6 +75,7 @@ py::object FromSpec(const Spec& spec) {
 
 void mxlite::host::RunUnlocked(const Plan& plan, Inputs inputs, Outputs outputs,
                                const Context& context) {
+  const python::HoldingOffExit busy;
   python::WithoutGil([&] { plan.Run(inputs, outputs, context); });
   // So NumPy's matmul loop says that it had no memory to copy an operand.
   if (PyErr_Occurred()) throw pybind11::error_already_set();

@@ -38,13 +38,10 @@ inline py::object Checked(PyObject* result) {
 
 inline std::string TypeName(PyObject* object) { return Py_TYPE(object)->tp_name; }
 
-// Takes the GIL back. Once the interpreter is exiting, this never returns to a daemon thread.
-void RestoreThread(PyThreadState* state);
-
 template <class Body>
 void WithoutGil(const Body& body) {
   const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> state(PyEval_SaveThread(),
-                                                                       RestoreThread);
+                                                                       PyEval_RestoreThread);
   body();
 }
 

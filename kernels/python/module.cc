@@ -5,6 +5,7 @@
 #include "python/c_plan.h"
 #include "python/deferral.h"
 #include "python/dispatcher.h"
+#include "python/exiting.h"
 #include "python/fork_gate.h"
 #include "python/modes.h"
 #include "python/ndarray.h"
@@ -86,6 +87,7 @@ void Bind(py::module_ module) {
       Raise(exception);
     }
   });
+  GuardExit();
   BindLayout(module);
   py::class_<Plan, Ref<Plan>>(module, "NativePlan")
       .def_readonly("scratch_bytes", &Plan::scratch_bytes)
