@@ -11,14 +11,19 @@ int wanted_count = 0;
 uint64_t generation = 0;
 thread_local uint64_t applied_generation = 0;
 
+// The largest team that OpenMP's variables allow.
+const int kMostThreads = omp_get_max_active_levels() == 0 ? 1 : omp_get_thread_limit();
+
 }  // namespace
 
 int ThreadCount() {
+  if (omp_in_parallel()) [[unlikely]]
+    return 1;
   if (generation != 0 && applied_generation != generation) [[unlikely]] {
     omp_set_num_threads(wanted_count);
     applied_generation = generation;
   }
-  return omp_get_max_threads();
+  return std::min(omp_get_max_threads(), kMostThreads);
 }
 
 void SetThreadCount(int count) {

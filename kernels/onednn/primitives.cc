@@ -176,6 +176,33 @@ class InPlaceBinary final : public Primitive {
   int64_t bytes_;
 };
 
+class OneByOne final : public Primitive {
+ public:
+  // `steps` are the bytes from one matrix to the next, in each operand and in the result.
+  OneByOne(Ref<Primitive> kernel, int64_t count, const Dims& steps)
+      : kernel_(kernel), count_(count), steps_(steps) {
+    scratch_bytes = kernel->scratch_bytes;
+    releases_gil = kernel->releases_gil;
+    implementation = kernel->implementation;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    for (int64_t i = 0; i < count_; ++i) {
+      const void* const operands[] = {static_cast<const std::byte*>(inputs[0]) + i * steps_[0],
+                                      static_cast<const std::byte*>(inputs[1]) + i * steps_[1]};
+      void* const result = static_cast<std::byte*>(outputs[0]) + i * steps_[2];
+      kernel_->Run(operands, {&result, 1}, context);
+    }
+  }
+
+  Packing PackWeights(const Spec& weights) const override { return kernel_->PackWeights(weights); }
+
+ private:
+  Ref<Primitive> kernel_;
+  int64_t count_;
+  Dims steps_;
+};
+
 }  // namespace
 
 Ref<Primitive> Convolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
@@ -198,6 +225,13 @@ Ref<Primitive> InnerProduct(const Spec& data, const Dims& weights, bool has_bias
 
 Ref<Primitive> Matmul(const Spec& lhs, const Spec& rhs, const Spec& out) {
   return Create<dnnl::matmul>(LayerInputs(false), Describe(lhs), Describe(rhs), Describe(out));
+}
+
+Ref<Primitive> MatmulOneByOne(int64_t count, const Spec& lhs, const Spec& rhs, const Spec& out) {
+  const auto bytes = [](const Spec& matrix) {
+    return Product(matrix.shape) * SizeOf(matrix.dtype);
+  };
+  return Make<OneByOne>(Matmul(lhs, rhs, out), count, Dims{bytes(lhs), bytes(rhs), bytes(out)});
 }
 
 Ref<Primitive> Pooling(const std::string& algorithm, const Spec& data, const Spec& out,

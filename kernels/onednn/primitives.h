@@ -51,6 +51,8 @@ Ref<Primitive> Deconvolution(const Spec& data, const Dims& weights, bool has_bia
 Ref<Primitive> InnerProduct(const Spec& data, const Dims& weights, bool has_bias, const Spec& out);
 
 Ref<Primitive> Matmul(const Spec& lhs, const Spec& rhs, const Spec& out);
+// For stacks of `count` matrices, given the specs of one. Each product is a run of its own.
+Ref<Primitive> MatmulOneByOne(int64_t count, const Spec& lhs, const Spec& rhs, const Spec& out);
 Ref<Primitive> Pooling(const std::string& algorithm, const Spec& data, const Spec& out,
                        const Dims& kernel, const Window& window);
 

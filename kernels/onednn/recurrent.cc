@@ -9,9 +9,9 @@
 #include <limits>
 #include <utility>
 
-#include "mxlite/executor.h"
-#include "mxlite/stats.h"
+#include "onednn/guards.h"
 #include "onednn/replay.h"
+#include "onednn/scan.h"
 
 namespace mxlite::onednn {
 namespace {
@@ -26,12 +26,6 @@ constexpr int64_t kHeaderBytes = WholeLines(sizeof(bool));
 // No sum of products of such values overflows, even through a projection: with fewer than 2^31
 // weights, it stays under 2^31 * 1e24.
 constexpr float kMaxTame = 1e12f;
-
-struct WildValue {};  // Thrown for one that is not tame.
-
-void RequireTame(const void* data, int64_t count) {
-  if (!AreTame(data, count)) throw WildValue();
-}
 
 // Extends a region of `total` bytes by `bytes`, and returns where they begin.
 int64_t Reserve(int64_t& total, int64_t bytes) {
@@ -61,7 +55,8 @@ class Packer final : public Plan {
     for (const Tensor& tensor : tensors_) {
       float* staged = reinterpret_cast<float*>(context.scratch + tensor.staging);
       Gather(tensor, inputs, staged);
-      are_tame &= AreTame(staged, tensor.count);
+      are_tame &=
+          !Any(staged, staged + tensor.count, [](float x) { return !(std::abs(x) <= kMaxTame); });
       const void* source[] = {staged};
       void* destination[] = {static_cast<std::byte*>(outputs[0]) + tensor.destination};
       tensor.reorder->Run(source, destination, context);
@@ -169,7 +164,7 @@ class Stack final : public Plan {
     const std::byte* packed = static_cast<const std::byte*>(inputs[0]);
     const void* sequence = inputs[1];
     const Inputs first_states = inputs.subspan(1 + first_state_);
-    if (!*static_cast<const bool*>(inputs[0])) throw WildValue();
+    if (!*static_cast<const bool*>(inputs[0])) throw Distrusted();
     RequireTame(sequence, data_count_);
     for (size_t index = 0; index < layers_.size(); ++index) {
       // Layers write the output and a spare by turns, so that the last one writes the output.
@@ -248,43 +243,14 @@ class Stack final : public Plan {
   std::vector<Layer> layers_;
 };
 
-// Is entered with the GIL, which the fallback needs, and releases it for the stack alone.
-class WithFallback final : public Plan {
- public:
-  WithFallback(Ref<Plan> stack, Ref<Plan> fallback) : stack_(stack), fallback_(fallback) {
-    scratch_bytes = std::max(stack->scratch_bytes, fallback->scratch_bytes);
-  }
-
-  void Run(Inputs inputs, Outputs outputs, const Context& context) const override try {
-    if (stack_->releases_gil) return host::RunUnlocked(*stack_, inputs, outputs, context);
-    stack_->Run(inputs, outputs, context);
-  } catch (const WildValue&) {
-    ++stats.fallbacks;
-    fallback_->Run(inputs.subspan(1), outputs,
-                   {context.arguments, context.scratch, context.buffers.subspan(1)});
-  }
-
- private:
-  Ref<Plan> stack_;
-  Ref<Plan> fallback_;
-};
-
 }  // namespace
 
-bool AreTame(const void* data, int64_t count) {
-  const float* values = static_cast<const float*>(data);
-  int found = 0;
-#pragma omp simd reduction(| : found)
-  for (int64_t i = 0; i < count; ++i) found |= std::abs(values[i]) <= kMaxTame ? 0 : -1;
-  return found == 0;
-}
+void RequireTame(const void* data, int64_t count) { RequireWithin(data, count, kMaxTame); }
 
-RecurrentPlans Recurrent(const RecurrentNetwork& network, Ref<Plan> fallback) try {
+RecurrentPlans Recurrent(const RecurrentNetwork& network) try {
   const Ref<Packer> packer = Make<Packer>(network.source_sizes);
   const Ref<Stack> stack = Make<Stack>(network, *packer);
-  return {Make<WithFallback>(stack, fallback),
-          stack->implementation(),
-          {packer, packer->bytes, stack->format}};
+  return {stack, stack->implementation(), {packer, packer->bytes, stack->format}};
 } catch (const dnnl::error& error) {
   throw Unsupported(std::string("oneDNN ") + error.what());
 }

@@ -42,13 +42,11 @@ struct RecurrentPlans {
   Packing packing;  // Reads the sources.
 };
 
-// Whether no float is NaN, infinite, or large enough to lead to those. oneDNN's activations lose
-// NaN.
-bool AreTame(const void* data, int64_t count);
+// Throws Distrusted if a float is NaN, infinite, or large enough to lead to those. oneDNN's
+// activations lose NaN. The plans of this file check all their values so, and need a fallback.
+void RequireTame(const void* data, int64_t count);
 
-// A run that meets a value that is not tame is handed to the reference `fallback`, with the GIL
-// and without the packed parameters, and is counted as a fallback.
-RecurrentPlans Recurrent(const RecurrentNetwork& network, Ref<Plan> fallback);
+RecurrentPlans Recurrent(const RecurrentNetwork& network);
 
 struct RecurrentScan {
   std::string mode;
@@ -56,9 +54,8 @@ struct RecurrentScan {
   bool is_reversed;
 };
 
-// Returns a plan for _backward_rnn_scan, and its implementation's name. A run whose inputs are not
-// all tame is handed to the native plan `fallback`.
+// Returns a plan for _backward_rnn_scan, and its implementation's name.
 std::pair<Ref<Plan>, std::string> RecurrentGradient(const RecurrentScan& scan,
-                                                    const Dims& input_sizes, Ref<Plan> fallback);
+                                                    const Dims& input_sizes);
 
 }  // namespace mxlite::onednn

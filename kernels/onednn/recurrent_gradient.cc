@@ -73,8 +73,8 @@ Descriptors DescribeScan(const RecurrentScan& scan) {
 
 class ScanGradientPlan final : public Plan {
  public:
-  ScanGradientPlan(const RecurrentScan& scan, const Dims& input_sizes, Ref<Plan> fallback)
-      : scan_(scan), input_sizes_(input_sizes), fallback_(fallback), is_gru_(scan.mode == "gru") {
+  ScanGradientPlan(const RecurrentScan& scan, const Dims& input_sizes)
+      : scan_(scan), input_sizes_(input_sizes), is_gru_(scan.mode == "gru") {
     const auto [forward, backward] = DescribeScan(scan);
     const auto with_cell = [&](std::vector<int> ids, std::initializer_list<int> more) {
       if (scan.mode == "lstm") ids.insert(ids.end(), more);
@@ -116,14 +116,11 @@ class ScanGradientPlan final : public Plan {
       region.offset = WholeLines(scratch_bytes);
       scratch_bytes = region.offset + region.bytes;
     }
-    scratch_bytes = std::max(scratch_bytes, fallback->scratch_bytes);
-    releases_gil = fallback->releases_gil;
+    releases_gil = backward_.primitive->releases_gil;
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!AreTame(inputs[i], input_sizes_[i])) return fallback_->Run(inputs, outputs, context);
-    }
+    for (size_t i = 0; i < inputs.size(); ++i) RequireTame(inputs[i], input_sizes_[i]);
     const auto in = [&](int input) { return static_cast<const float*>(inputs[input]); };
     const auto out = [&](int output) { return static_cast<float*>(outputs[output]); };
     const auto region = [&](int id) {
@@ -240,7 +237,6 @@ class ScanGradientPlan final : public Plan {
 
   RecurrentScan scan_;
   Dims input_sizes_;
-  Ref<Plan> fallback_;
   bool is_gru_;
   Pass forward_, backward_;
   Ref<Plan> unpackers_[2];
@@ -250,9 +246,8 @@ class ScanGradientPlan final : public Plan {
 }  // namespace
 
 std::pair<Ref<Plan>, std::string> RecurrentGradient(const RecurrentScan& scan,
-                                                    const Dims& input_sizes,
-                                                    Ref<Plan> fallback) try {
-  const Ref<ScanGradientPlan> plan = Make<ScanGradientPlan>(scan, input_sizes, fallback);
+                                                    const Dims& input_sizes) try {
+  const Ref<ScanGradientPlan> plan = Make<ScanGradientPlan>(scan, input_sizes);
   return {plan, plan->implementation()};
 } catch (const dnnl::error& error) {
   throw Unsupported(std::string("oneDNN ") + error.what());

@@ -1,36 +1,34 @@
 // The epilogues of repairs.h.
 #include "onednn/repairs.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
+#include <string_view>
 
-#include "mxlite/parallel.h"
+#include "onednn/scan.h"
 
 namespace mxlite::onednn {
 namespace {
 
 using Float = std::numeric_limits<float>;
 
-// Elements for each thread: several times what waking it costs.
-constexpr int64_t kGrain = 1 << 15;
+// The arguments, `from` and `to` apart, at which oneDNN's relative error exceeds 1e-5.
+struct Weakness {
+  std::string_view algorithm;
+  float from, to;
+  double (*exact)(double x, double alpha);
+};
 
-// Without an early exit, so that it is vectorised.
-template <class Predicate>
-bool Any(const float* begin, const float* end, Predicate holds) {
-  int found = 0;
-#pragma omp simd reduction(| : found)
-  for (int64_t i = 0; i < end - begin; ++i) found |= holds(begin[i]) ? -1 : 0;
-  return found != 0;
-}
-
-template <class Body>
-void InParallel(int64_t count, int64_t elements_each, const Body& body) {
-  ParallelRanges(count, ThreadsFor(count * elements_each, kGrain, omp_get_max_threads()),
-                 [&](int64_t begin, int64_t end, int) { body(begin, end); });
-}
+constexpr Weakness kWeaknesses[] = {
+    {"eltwise_elu", -0.02f, 0, [](double x, double alpha) { return alpha * std::expm1(x); }},
+    {"eltwise_gelu_erf", -15, -2.2f,
+     [](double x, double) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }},
+    {"eltwise_logistic", -105, -86, [](double x, double) { return std::exp(x); }},
+    {"eltwise_soft_relu", -Float::infinity(), -3,
+     [](double x, double) { return std::log1p(std::exp(x)); }},
+};
 
 // Runs `kernel`, then `repair(input, output)`. Never in place, as that reads the input.
 template <class Repair>
@@ -56,31 +54,7 @@ Ref<Plan> Then(Ref<Plan> kernel, Repair repair) {
   return Make<Repaired<Repair>>(kernel, repair);
 }
 
-class Guarded final : public Plan {
- public:
-  Guarded(Ref<Plan> kernel, int64_t count, Ref<Plan> fallback)
-      : kernel_(kernel), fallback_(fallback), count_(count) {
-    scratch_bytes = std::max(kernel->scratch_bytes, fallback->scratch_bytes);
-    releases_gil = kernel->releases_gil;
-  }
-
-  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    const auto* data = static_cast<const float*>(inputs[1]);
-    const bool is_masked =
-        Any(data, data + count_, [](float x) { return !(x >= Float::lowest()); });
-    (is_masked ? fallback_ : kernel_)->Run(inputs, outputs, context);
-  }
-
- private:
-  Ref<Plan> kernel_, fallback_;
-  int64_t count_;
-};
-
 }  // namespace
-
-Ref<Plan> UnlessMasked(Ref<Plan> kernel, int64_t count, Ref<Plan> fallback) {
-  return Make<Guarded>(kernel, count, fallback);
-}
 
 Ref<Plan> FlushSubnormals(Ref<Plan> kernel, int64_t count) {
   return Then(kernel, [=](const float*, float* out) {
@@ -106,17 +80,16 @@ Ref<Plan> RestoreLimits(Ref<Plan> kernel, int64_t count, Limits limits) {
   });
 }
 
-Ref<Plan> RestoreNanRows(Ref<Plan> kernel, int64_t rows, int64_t length) {
-  return Then(kernel, [=](const float* in, float* out) {
-    const auto poisons = [](float x) { return !(x < Float::infinity()); };
-    const auto is_unmasked = [](float x) { return x != -Float::infinity(); };
-    InParallel(rows, length, [=](int64_t begin, int64_t end) {
-      const bool any_poisoned = Any(in + begin * length, in + end * length, poisons);
-      for (int64_t row = begin; row < end; ++row) {
-        const float *first = in + row * length, *last = first + length;
-        if ((any_poisoned && Any(first, last, poisons)) || std::none_of(first, last, is_unmasked)) {
-          std::fill_n(out + row * length, length, Float::quiet_NaN());
-        }
+Ref<Plan> RestoreSmallResults(Ref<Plan> kernel, int64_t count, const std::string& algorithm,
+                              float alpha) {
+  const auto found = std::ranges::find(kWeaknesses, algorithm, &Weakness::algorithm);
+  if (found == std::end(kWeaknesses)) return kernel;
+  return Then(kernel, [=, weakness = *found](const float* in, float* out) {
+    const auto is_weak = [=](float x) { return (x > weakness.from) & (x < weakness.to); };
+    InParallel(count, 1, [=](int64_t begin, int64_t end) {
+      if (!Any(in + begin, in + end, is_weak)) return;
+      for (int64_t i = begin; i < end; ++i) {
+        if (is_weak(in[i])) out[i] = static_cast<float>(weakness.exact(in[i], alpha));
       }
     });
   });

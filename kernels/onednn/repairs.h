@@ -1,6 +1,8 @@
-// Epilogues for the float32 values that oneDNN gets wrong or is slow on: NaN, infinity, subnormals.
-// Each scans for such a value at memory speed, and does more only where it finds one.
+// Epilogues for the float32 values that oneDNN gets wrong or is slow on. Each scans for such a
+// value at memory speed, and does more only where it finds one.
 #pragma once
+
+#include <string>
 
 #include "mxlite/plan.h"
 
@@ -20,12 +22,9 @@ struct Limits {
 // For a function of each of `count` elements. oneDNN clamps arguments, which loses NaN.
 Ref<Plan> RestoreLimits(Ref<Plan> kernel, int64_t count, Limits limits);
 
-// For a softmax of each of `rows` contiguous rows. One that holds NaN or has no finite maximum
-// becomes all NaN, where oneDNN leaves zeros.
-Ref<Plan> RestoreNanRows(Ref<Plan> kernel, int64_t rows, int64_t length);
-
-// For the gradient of max pooling, whose second input is `count` elements of data. Runs `fallback`
-// instead if any is NaN or minus infinity, since oneDNN lets those win a window that has no other.
-Ref<Plan> UnlessMasked(Ref<Plan> kernel, int64_t count, Ref<Plan> fallback);
+// For the same. Where the result is small, some of oneDNN's formulas cancel or underflow, so those
+// elements are computed again. Returns `kernel` itself if `algorithm` is not one of them.
+Ref<Plan> RestoreSmallResults(Ref<Plan> kernel, int64_t count, const std::string& algorithm,
+                              float alpha);
 
 }  // namespace mxlite::onednn

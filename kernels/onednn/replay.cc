@@ -4,12 +4,14 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <future>
 #include <limits>
 #include <memory>
 
 #include "mxlite/error.h"
 #include "mxlite/parallel.h"
 #include "onednn/repairs.h"
+#include "onednn/team.h"
 
 namespace mxlite::onednn {
 namespace {
@@ -121,21 +123,6 @@ class Bindings {
   SmallVector<dnnl_exec_arg_t, 8> arguments_;
 };
 
-// A primitive divides its work and its scratch memory for the thread count that it was made under.
-// A call that has waited may run under another, or on another thread.
-class HeldThreadCount {
- public:
-  explicit HeldThreadCount(int count) : count_(count) {
-    if (count_ != before_) omp_set_num_threads(count_);
-  }
-  ~HeldThreadCount() {
-    if (count_ != before_) omp_set_num_threads(before_);
-  }
-
- private:
-  const int count_, before_ = omp_get_max_threads();
-};
-
 class ReplayPlan final : public Primitive {
  public:
   ReplayPlan(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs,
@@ -160,8 +147,14 @@ class ReplayPlan final : public Primitive {
       bindings.Bind(outputs_[i].id, outputs_[i].descriptor, outputs[i]);
     }
     if (scratch_bytes > 0) bindings.Bind(scratch_.id, scratch_.descriptor, context.scratch);
-    const HeldThreadCount held(threads_);
-    bindings.Execute(primitive_);
+    const auto execute = [&] {
+      const WholeTeam team(threads_);
+      bindings.Execute(primitive_);
+    };
+    // A call that has waited may run inside another library's region, where only a new thread can
+    // gather a team.
+    if (threads_ > 1 && omp_in_parallel()) return std::async(std::launch::async, execute).get();
+    execute();
   }
 
   Packing PackWeights(const Spec& weights) const override {

@@ -345,11 +345,11 @@ def test_a_reorder_into_a_slice_leaves_the_rest_alone(draw, key, layout):
 
 
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
-def test_max_pooling_gives_the_lowest_value_where_nothing_is_left(value):
+def test_max_pooling_keeps_nan_and_minus_infinity(value):
     with Watch() as watch:
         result = nd.Pooling(in_layout(np.full(SHAPE, value, np.float32), "nhwc"), kernel=(2, 2))
     assert watch.backends[-1] == "onednn"
-    assert (result.asnumpy() == np.finfo(np.float32).min).all()
+    np.testing.assert_array_equal(result.asnumpy(), value)
 
 
 @pytest.mark.parametrize("shape", [SHAPE, (2, 22, 1, 1), (1, 1, 1, 6)])

@@ -1,10 +1,11 @@
-"""Activation functions and softmax, each with the epilogue that restores the NaN rule."""
+"""Activation functions and softmax, each with what makes it right at NaN and where its result is small."""
 
 import numpy as np
 
-from mxlite._core import NativePlan, onednn
+from mxlite._core import onednn
 from mxlite.backends.geometry import is_padded
 from mxlite.backends.onednn.builder import UnsupportedError, onednn_kernel, optimized
+from mxlite.backends.onednn.guards import with_fallback
 from mxlite.backends.onednn.views import flat, rows_along
 from mxlite.dispatch import Call, Operator, Plan, Spec
 from mxlite.ops.activation import Activation, HardSigmoid, LeakyReLU
@@ -24,12 +25,14 @@ _ALGORITHMS = {
     "softrelu": "eltwise_soft_relu",
     "tanh": "eltwise_tanh",
 }
+# oneDNN's softmax puts 0 beside NaN, and for a subnormal. Two such logits are too close to give one.
+_LARGEST_LOGIT = 38
 
 
 @onednn_kernel(Activation)
 def activation(op: Activation, call: Call) -> Plan:
     alpha = 1 if op.act_type == "softrelu" else 0  # oneDNN's is log(1 + exp(alpha * x)) / alpha.
-    return _eltwise(op, call.inputs[0], op.act_type, alpha, skips_nan=op.act_type == "relu")
+    return _eltwise(op, call.inputs[0], op.act_type, alpha)
 
 
 @onednn_kernel(LeakyReLU)
@@ -47,18 +50,16 @@ def unary(op: Unary, call: Call) -> Plan:
     return _eltwise(op, call.inputs[0], op.function)
 
 
-def _eltwise(
-    op: Operator, data: Spec, function: str, alpha: float = 0, beta: float = 0, skips_nan: bool = False
-) -> Plan:
+def _eltwise(op: Operator, data: Spec, function: str, alpha: float = 0, beta: float = 0) -> Plan:
     if function not in _ALGORITHMS:
         raise UnsupportedError(f"{function} is not one of the activations that oneDNN serves")
     # Told of the padding, oneDNN keeps it zero.
-    primitive = optimized(onednn.eltwise(_ALGORITHMS[function], data if is_padded(data) else flat(data), alpha, beta))
-    native: NativePlan = primitive
-    if not skips_nan:
-        with np.errstate(all="ignore"):
-            limits = op.reference(np.array([np.nan, -np.inf, np.inf], FLOAT32))
-        native = onednn.restore_limits(primitive, flat(data).size, onednn.Limits(*limits))
+    algorithm, values = _ALGORITHMS[function], flat(data)
+    primitive = optimized(onednn.eltwise(algorithm, data if is_padded(data) else values, alpha, beta))
+    with np.errstate(all="ignore"):
+        limits = onednn.Limits(*op.reference(np.array([np.nan, -np.inf, np.inf], FLOAT32)))
+    native = onednn.restore_small_results(primitive, values.size, algorithm, alpha)
+    native = onednn.restore_limits(native, values.size, limits)
     return Plan(native, primitive.implementation, outputs=[data])
 
 
@@ -73,4 +74,5 @@ def softmax(op: Softmax, call: Call) -> Plan:
     primitive = optimized(
         onednn.softmax("softmax_log" if op.function == "log_softmax" else "softmax_accurate", rows, 1)
     )
-    return Plan(onednn.restore_nan_rows(primitive, *rows.shape), primitive.implementation, outputs=[data])
+    native = onednn.if_within(primitive, 0, rows.size, _LARGEST_LOGIT)
+    return with_fallback(op, call, Plan(native, primitive.implementation, outputs=[data]))

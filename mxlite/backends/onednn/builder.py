@@ -26,7 +26,7 @@ def onednn_kernel(
             if not any_dtype and (declined := require_float32(call.inputs[0], call.outputs[0])):
                 return declined
             try:
-                return build(op, call)
+                return onednn.with_team(call.threads, lambda: build(op, call))
             except UnsupportedError as error:
                 return Decline(str(error))
 

@@ -1,15 +1,22 @@
 """BatchNorm, LayerNorm and LRN, and the gradients of the first two and of softmax."""
 
+import math
+
 import numpy as np
 
 from mxlite._core import onednn
 from mxlite.backends.geometry import is_padded
 from mxlite.backends.onednn.builder import UnsupportedError, dense_inputs, first_supported, onednn_kernel, optimized
-from mxlite.backends.onednn.views import around, is_blocked, opaque_forms, rows_along
+from mxlite.backends.onednn.guards import MOST_TERMS, with_fallback
+from mxlite.backends.onednn.views import around, flat, is_blocked, opaque_forms, rows_along
 from mxlite.dispatch import Call, Input, Plan, Spec, Storage
 from mxlite.ops.normalization import LRN, BatchNorm, LayerNorm
 from mxlite.ops.normalization_training import BatchNormBackward, BatchNormTraining, BatchStatistics, LayerNormBackward
 from mxlite.ops.softmax import SoftmaxBackward
+
+# oneDNN's LRN cubes its base, which must lie within this factor of 1.
+_LARGEST_BASE = 1e12
+_LARGEST_FLOAT = np.finfo(np.float32).max.item()
 
 
 @onednn_kernel(BatchNorm)
@@ -24,32 +31,40 @@ def batch_norm(op: BatchNorm, call: Call) -> Plan:
 @onednn_kernel(BatchNormTraining)
 def batch_norm_training(op: BatchNormTraining, call: Call) -> Plan:
     data = call.inputs[0]
+    channels = _summed_channels(data, op.axis)
     primitive = optimized(onednn.batch_norm_training(_channels_second(op, data), not op.fix_gamma, op.eps))
-    parameters = dense_inputs(call, range(2 if op.fix_gamma else 1, 3))
-    return Plan(primitive, primitive.implementation, [Input(0, data), *parameters], [data, *call.outputs[1:]])
+    native = onednn.if_statistics_are_centred(primitive, -2, channels, op.eps)
+    inputs = [Input(0, data), *dense_inputs(call, range(2 if op.fix_gamma else 1, 3))]
+    return with_fallback(op, call, Plan(native, primitive.implementation, inputs, [data, *call.outputs[1:]]))
 
 
 @onednn_kernel(BatchNormBackward)
 def batch_norm_backward(op: BatchNormBackward, call: Call) -> Plan:
     data = call.inputs[1]
-    view = _channels_second(op, data)
+    view, channels = _channels_second(op, data), _summed_channels(data, op.axis)
     primitive = optimized(onednn.batch_norm_backward(view, not op.fix_gamma, op.use_global_stats, op.eps))
     inputs = [Input(0, data), Input(1, data), *dense_inputs(call, range(3 if op.fix_gamma else 2, 5))]
-    return Plan(primitive, primitive.implementation, inputs, [data, *call.outputs[1:]])
+    native = onednn.if_statistics_are_centred(primitive, len(inputs) - 2, channels, op.eps)
+    return with_fallback(op, call, Plan(native, primitive.implementation, inputs, [data, *call.outputs[1:]]))
 
 
 @onednn_kernel(LayerNorm)
 def layer_norm(op: LayerNorm, call: Call) -> Plan:
     _refuse_statistics(op)
     data = call.inputs[0]
-    primitive = optimized(onednn.layer_norm(rows_along(data, op.axis), op.eps))
-    return Plan(primitive, primitive.implementation, outputs=[data])
+    rows = rows_along(data, op.axis)
+    primitive = optimized(onednn.layer_norm(rows, op.eps))
+    native = onednn.if_rows_are_centred(primitive, 0, rows.shape[0], rows.shape[1], op.eps)
+    return with_fallback(op, call, Plan(native, primitive.implementation, outputs=[data]))
 
 
 @onednn_kernel(LayerNormBackward, storage=Storage.DENSE)
 def layer_norm_backward(op: LayerNormBackward, call: Call) -> Plan:
-    primitive = optimized(onednn.layer_norm_backward(rows_along(call.inputs[1], -1), op.eps))
-    return Plan(primitive, primitive.implementation)
+    rows = rows_along(call.inputs[1], -1)
+    length = _summed_channels(rows, -1)
+    primitive = optimized(onednn.layer_norm_backward(rows, op.eps))
+    native = onednn.if_rows_are_centred(primitive, 1, rows.shape[0], length, op.eps)
+    return with_fallback(op, call, Plan(native, primitive.implementation))
 
 
 @onednn_kernel(SoftmaxBackward)
@@ -59,20 +74,34 @@ def softmax_backward(op: SoftmaxBackward, call: Call) -> Plan:
     result = call.inputs[1]
     rows = rows_along(result, op.axis)
     primitive = optimized(onednn.softmax_backward(rows, op.logarithm))
-    native = onednn.restore_nan_rows(primitive, *rows.shape) if op.logarithm else primitive
-    return Plan(native, primitive.implementation, [Input(1, result), Input(0, result)], [result])
+    plan = Plan(primitive, primitive.implementation, [Input(1, result), Input(0, result)], [result])
+    if not op.logarithm:
+        return plan
+    # oneDNN's exp loses NaN.
+    return with_fallback(op, call, plan._replace(native=onednn.if_within(primitive, 0, rows.size, _LARGEST_FLOAT)))
 
 
 @onednn_kernel(LRN)
 def lrn(op: LRN, call: Call) -> Plan:
     (data,) = call.inputs
+    if op.alpha < 0 or not 1 / _LARGEST_BASE <= op.knorm <= _LARGEST_BASE:
+        raise UnsupportedError(f"alpha is {op.alpha} and knorm is {op.knorm}, so oneDNN's power may be out of range")
+    bound = math.sqrt(_LARGEST_BASE / max(op.alpha, 1 / _LARGEST_BASE))
 
     def build(source: Spec) -> Plan:
         primitive = optimized(onednn.lrn(source, op.nsize, op.alpha, op.beta, op.knorm))
-        return Plan(primitive, primitive.implementation, [Input(0, source)], [source])
+        native = onednn.if_within(primitive, 0, flat(source).size, bound)
+        return with_fallback(op, call, Plan(native, primitive.implementation, [Input(0, source)], [source]))
 
     # The kernel for dense data keeps a running sum, which one huge value or NaN spoils for all later channels.
     return first_supported(build, opaque_forms(data))
+
+
+def _summed_channels(data: Spec, axis: int) -> int:
+    """Return the extent of `axis`, if oneDNN can sum over the others. Its threads and lanes each take a part."""
+    if (terms := data.size // data.shape[axis]) > 4 * MOST_TERMS:
+        raise UnsupportedError(f"oneDNN's sum of {terms} values for each channel loses digits")
+    return data.shape[axis]
 
 
 def _channels_second(op: BatchNorm | BatchStatistics, data: Spec) -> Spec:

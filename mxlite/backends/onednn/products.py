@@ -1,20 +1,29 @@
 """Fully connected layers and matrix products."""
 
+import functools
 import math
+from collections.abc import Callable
 
 from mxlite._core import onednn
-from mxlite.backends.onednn.builder import first_supported, layer_plan, onednn_kernel, optimized
+from mxlite.backends.onednn.builder import UnsupportedError, first_supported, layer_plan, onednn_kernel, optimized
 from mxlite.backends.onednn.views import swapped
 from mxlite.dispatch import Call, Plan, Shape, Spec, Storage
 from mxlite.ops.creation import FLOAT32
 from mxlite.ops.fully_connected import FullyConnected
 from mxlite.ops.products import BatchDot, Dot, MatMul
 
+# The least number of terms from which oneDNN's matmul shares one sum among threads.
+_SPLIT_SUM = 2048
+# With 0.1 for every value, the inner product is off by 1e-5 at 30,000 features and by 5e-4 at 500,000.
+_MOST_FEATURES = 2**15
+
 
 @onednn_kernel(FullyConnected)
 def inner_product(op: FullyConnected, call: Call) -> Plan:
     data, _, *bias = call.inputs
     _, rows, features, hidden = op.dimensions(data)
+    if features > _MOST_FEATURES:
+        raise UnsupportedError(f"oneDNN's sum over {features} features loses digits")
 
     def build(source: Spec) -> Plan:
         # Opaque data keeps its axes, and packing puts the weights in the same order.
@@ -30,12 +39,17 @@ def inner_product(op: FullyConnected, call: Call) -> Plan:
 def dot(op: Dot | BatchDot, call: Call) -> Plan:
     batch, m, k, n = op.dimensions(*call.inputs)
 
+    # With threads to spare, oneDNN 3.2.0 splits such a sum among them, and then adds up only one matrix's parts.
+    one_by_one = op.transpose_a and k >= _SPLIT_SUM and 1 < batch < call.threads
+    depth = 1 if one_by_one else batch
+
     def stack(rows: int, columns: int, is_transposed: bool) -> Spec:
         if is_transposed and min(rows, columns) > 1:
-            return swapped(Spec((batch, columns, rows), FLOAT32), 1, 2)
-        return Spec((batch, rows, columns), FLOAT32)
+            return swapped(Spec((depth, columns, rows), FLOAT32), 1, 2)
+        return Spec((depth, rows, columns), FLOAT32)
 
-    return _product(stack(m, k, op.transpose_a), stack(k, n, op.transpose_b))
+    create = functools.partial(onednn.matmul_one_by_one, batch) if one_by_one else onednn.matmul
+    return _product(stack(m, k, op.transpose_a), stack(k, n, op.transpose_b), create)
 
 
 @onednn_kernel(MatMul, storage=Storage.DENSE)
@@ -48,10 +62,10 @@ def matmul(op: MatMul, call: Call) -> Plan:
     def stack(shape: Shape) -> Spec:
         return Spec((1,) * (max(len(lhs), len(rhs)) - len(shape)) + shape, FLOAT32)
 
-    return _product(stack(lhs), stack(rhs))
+    return _product(stack(lhs), stack(rhs), onednn.matmul)
 
 
-def _product(lhs: Spec, rhs: Spec) -> Plan:
+def _product(lhs: Spec, rhs: Spec, create: Callable[[Spec, Spec, Spec], onednn.Primitive]) -> Plan:
     out = Spec((*map(max, lhs.shape[:-2], rhs.shape[:-2]), lhs.shape[-2], rhs.shape[-1]), FLOAT32)
-    primitive = optimized(onednn.matmul(lhs, rhs, out))
+    primitive = optimized(create(lhs, rhs, out))
     return Plan(primitive, primitive.implementation)

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from mxlite._core import onednn
-from mxlite.backends.gemm import recurrent as native_kernels
 from mxlite.backends.onednn.builder import UnsupportedError, dense_inputs, onednn_kernel
-from mxlite.dispatch import Call, Decline, Packed, Plan, Shape, Storage
-from mxlite.dispatch.reference import reference_plan
+from mxlite.backends.onednn.guards import with_fallback
+from mxlite.dispatch import Call, Packed, Plan, Shape, Storage
 from mxlite.ops.recurrent import RNN, Block
 from mxlite.ops.recurrent_scan import GATES, Scan, ScanBackward, Scanning
 
@@ -51,24 +50,22 @@ def _network(op: RNN | Scan, network: RNN, call: Call, sources: Sequence[int], f
         isinstance(op, Scan) and op.reverse,
         tuple(call.inputs[source].size for source in sources),
         first_state,
-        reference_plan(op, call),
     )
     key = "onednn rnn", GATES[op.mode], network.num_layers, tuple(cells[0].values()), directions, packed_format
     packed = Packed(packer, dense_inputs(call, sources), nbytes, key)
     # Even the implementation that oneDNN calls "ref" is built on its matrix products, so none is refused.
     # Two LSTM layers of 200 units over 35 steps take 2 ms at batch 1, and 9 ms in NumPy (one thread, AVX2).
-    return Plan(native, implementation, [packed, *dense_inputs(call, range(len(call.inputs)))])
+    return with_fallback(op, call, Plan(native, implementation, [packed, *dense_inputs(call, range(len(call.inputs)))]))
 
 
 @onednn_kernel(ScanBackward, storage=Storage.DENSE)
 def scan_gradient(op: ScanBackward, call: Call) -> Plan:
     _require_plain(op)
-    fallback = native_kernels.scan_gradient(op, call)
-    if isinstance(fallback, Decline):
-        raise UnsupportedError(fallback.reason)
+    if op.projection_size:
+        raise UnsupportedError(f"projection_size is {op.projection_size}; only plain cells have a gradient here")
     steps, batch, features = call.inputs[0].shape
     shape = onednn.RecurrentScan(op.mode, steps, batch, features, GATES[op.mode], op.state_size, op.reverse)
-    return Plan(*onednn.recurrent_gradient(shape, tuple(spec.size for spec in call.inputs), fallback.native))
+    return with_fallback(op, call, Plan(*onednn.recurrent_gradient(shape, tuple(spec.size for spec in call.inputs))))
 
 
 def _layer(op: RNN, cells: Sequence[dict[str, Block]]) -> onednn.RecurrentLayer:

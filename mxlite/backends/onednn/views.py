@@ -5,8 +5,12 @@ import math
 from mxlite.backends import geometry
 from mxlite.backends.geometry import physical_shape, places_of, tiles
 from mxlite.backends.onednn.builder import UnsupportedError
+from mxlite.backends.onednn.guards import MOST_TERMS
 from mxlite.dispatch import Call, Shape, Spec
 from mxlite.dispatch.spec import contiguous_strides
+
+# Each lane of a vector has a sum of its own.
+_LONGEST_ROW = 8 * MOST_TERMS
 
 
 def is_blocked(spec: Spec) -> bool:
@@ -29,6 +33,8 @@ def rows_along(spec: Spec, axis: int) -> Spec:
     rows, length, stride = around(spec, axis).shape
     if stride != 1:
         raise UnsupportedError(f"axis {axis} of {spec} is not contiguous, so oneDNN has only its slow reference")
+    if length > _LONGEST_ROW:
+        raise UnsupportedError(f"oneDNN's sum along a row of {length} loses digits")
     return Spec((rows, length), spec.dtype)
 
 

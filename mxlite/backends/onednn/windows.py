@@ -8,17 +8,17 @@ import math
 
 from mxlite._core import onednn
 from mxlite.backends.onednn.builder import UnsupportedError, first_supported, layer_plan, onednn_kernel, optimized
-from mxlite.backends.onednn.views import opaque_forms, swapped
-from mxlite.backends.reductions import pooling as native_kernels
-from mxlite.dispatch import Call, Decline, Input, Plan, Spec
+from mxlite.backends.onednn.guards import MOST_TERMS, with_fallback
+from mxlite.backends.onednn.views import around, flat, opaque_forms, swapped
+from mxlite.dispatch import Call, Input, Plan, Spec
 from mxlite.ops.convolution import Convolution, Deconvolution, FilterGradient
 from mxlite.ops.pooling import MaxPoolingGradient, Pool, Pooling, SumPoolingGradient
 from mxlite.ops.window import Window
 
 # oneDNN's generated code reaches within one image by signed 32-bit byte offsets.
 _MAX_IMAGE_BYTES = 2**31 - 1
-# oneDNN sums a window term by term in float32, so the error grows with its size.
-_MAX_AVERAGED = 2**12
+# Any average of such values is safe from overflow.
+_LARGEST_POOLED = 1e35
 # oneDNN generates code for each position at the border, times each tap when pooling. That takes 1.3 s for a
 # convolution padded by 30000, and over 8 s for pooling 4000 taps padded by 3999 (16 channels, Zen 3).
 _MAX_BORDER = 2**12
@@ -37,7 +37,14 @@ def convolution(op: Convolution | Deconvolution, call: Call) -> Plan:
         weights = swapped(weights, first, first + 1)  # oneDNN puts output channels first here too.
     _check_border(border)
     primitive = create(data, weights.shape, bool(bias), out, _slide(window, data, out))
-    return layer_plan(primitive, call, data, weights, out, call.keeps_filters)
+    plan = layer_plan(primitive, call, data, weights, out, call.keeps_filters)
+    if weight.size // op.num_filter <= MOST_TERMS:
+        return plan
+    # The dense weights are the last input, for the fallback.
+    filters = around(weight.dense(), 1 if isinstance(op, Deconvolution) else 0)
+    return with_fallback(
+        op, call, plan._replace(native=onednn.if_signs_are_mixed(primitive, len(call.inputs), filters.shape))
+    )
 
 
 @onednn_kernel(FilterGradient)
@@ -47,7 +54,12 @@ def filter_gradient(op: FilterGradient, call: Call) -> Plan:
     _check_border(max(window.before))
     slide = _slide(window, data, output)
     primitive = optimized(onednn.filter_gradient(output, data, _grouped(weight, op.num_group), slide))
-    return Plan(primitive, primitive.implementation, [Input(0, output), Input(1, data)], [weight])
+    plan = Plan(primitive, primitive.implementation, [Input(0, output), Input(1, data)], [weight])
+    if output.size // output.shape[1] <= MOST_TERMS:
+        return plan
+    return with_fallback(
+        op, call, plan._replace(native=onednn.if_signs_are_mixed(primitive, 0, around(output, 1).shape))
+    )
 
 
 def _grouped(weight: Spec, groups: int) -> Spec:
@@ -69,7 +81,8 @@ def pooling(op: Pooling, call: Call) -> Plan:
     def build(source: Spec) -> Plan:
         out = call.outputs[0].in_layout(source.layout_name)
         primitive = optimized(onednn.pooling(algorithm, source, out, window.kernel, _slide(window, source, out)))
-        return Plan(primitive, primitive.implementation, [Input(0, source)], [out])
+        native = onednn.if_within(primitive, 0, flat(source).size, _LARGEST_POOLED)  # Its maximum drops NaN.
+        return with_fallback(op, call, Plan(native, primitive.implementation, [Input(0, source)], [out]))
 
     return first_supported(build, opaque_forms(data))
 
@@ -84,9 +97,7 @@ def pooling_gradient(op: MaxPoolingGradient | SumPoolingGradient, call: Call) ->
     plan = Plan(primitive, primitive.implementation, inputs, [data])
     if op.pool_type != "max":
         return plan
-    fallback = native_kernels.pooling_gradient(op, call)
-    assert not isinstance(fallback, Decline)  # It takes all float32.
-    return plan._replace(native=onednn.unless_masked(primitive, data.size, fallback.native))
+    return with_fallback(op, call, plan._replace(native=onednn.if_within(primitive, 1, data.size, _LARGEST_POOLED)))
 
 
 def _pooling_algorithm(op: Pool, window: Window) -> str:
@@ -98,7 +109,7 @@ def _pooling_algorithm(op: Pool, window: Window) -> str:
         raise UnsupportedError(f"oneDNN would take seconds to generate code for {window.kernel} and {window.after}")
     if op.pool_type == "max":
         return "pooling_max"
-    if math.prod(window.kernel) > _MAX_AVERAGED:
+    if math.prod(window.kernel) > MOST_TERMS:
         raise UnsupportedError(f"oneDNN's average of a window as large as {window.kernel} loses digits")
     if not (op.counts_padding and any(window.before)):
         return "pooling_avg_exclude_padding"

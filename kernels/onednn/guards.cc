@@ -1,0 +1,163 @@
+// The checks of guards.h, and the plan that acts on them.
+#include "onednn/guards.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "mxlite/executor.h"
+#include "mxlite/stats.h"
+#include "onednn/scan.h"
+
+namespace mxlite::onednn {
+namespace {
+
+// A mean of so many deviations costs about two bits.
+constexpr double kMostDeviations = 4;
+// Such a variance leaves room for the cube of the deviation, which gradients divide by.
+constexpr double kMostVariance = 1e20;
+// Learned or random values never begin with so many of one sign.
+constexpr int kLongRun = 512;
+
+// Is entered with the GIL, which a reference needs, and releases it for each plan that allows that.
+class Replaceable final : public Plan {
+ public:
+  Replaceable(Ref<Plan> kernel, Ref<Plan> fallback, std::vector<int> reads, bool is_reference)
+      : kernel_(kernel), fallback_(fallback), reads_(reads), is_reference_(is_reference) {
+    scratch_bytes = std::max(kernel->scratch_bytes, fallback->scratch_bytes);
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override try {
+    RunOne(*kernel_, inputs, outputs, context);
+  } catch (const Distrusted&) {
+    stats.fallbacks += is_reference_;
+    SmallVector<const void*, 12> operands;
+    SmallVector<Buffer*, 16> buffers;
+    for (int read : reads_) {
+      operands.push_back(inputs[read]);
+      buffers.push_back(context.buffers[read]);
+    }
+    buffers.append(context.buffers.begin() + inputs.size(), context.buffers.end());
+    RunOne(*fallback_, operands, outputs, {context.arguments, context.scratch, buffers});
+  }
+
+ private:
+  static void RunOne(const Plan& plan, Inputs inputs, Outputs outputs, const Context& context) {
+    if (plan.releases_gil) return host::RunUnlocked(plan, inputs, outputs, context);
+    plan.Run(inputs, outputs, context);
+  }
+
+  Ref<Plan> kernel_, fallback_;
+  std::vector<int> reads_;
+  bool is_reference_;
+};
+
+// Calls `check` on the addresses from `operand` on, as soon as they hold values. Never in place, as
+// the fallback reads the inputs again.
+template <class Check>
+class Checked final : public Plan {
+ public:
+  Checked(Ref<Plan> kernel, int operand, Check check)
+      : kernel_(kernel), operand_(operand), check_(check) {
+    scratch_bytes = kernel->scratch_bytes;
+    releases_gil = kernel->releases_gil;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    if (operand_ >= 0) check_(inputs.data() + operand_);
+    kernel_->Run(inputs, outputs, context);
+    if (operand_ < 0) check_(outputs.data() + outputs.size() + operand_);
+  }
+
+ private:
+  Ref<Plan> kernel_;
+  int operand_;
+  Check check_;
+};
+
+template <class Check>
+Ref<Plan> If(Ref<Plan> kernel, int operand, Check check) {
+  return Make<Checked<Check>>(kernel, operand, check);
+}
+
+const float* Floats(const void* data) { return static_cast<const float*>(data); }
+
+bool IsCentred(double mean, double variance, double epsilon) {
+  return mean * mean <= kMostDeviations * kMostDeviations * variance &&
+         variance + epsilon >= 1 / kMostVariance && variance + epsilon <= kMostVariance;
+}
+
+bool IsCentred(const float* row, int64_t length, double epsilon) {
+  double sum = 0, squares = 0;
+#pragma omp simd reduction(+ : sum, squares)
+  for (int64_t i = 0; i < length; ++i) {
+    sum += row[i];
+    squares += double{row[i]} * row[i];
+  }
+  const double mean = sum / length;
+  return IsCentred(mean, squares / length - mean * mean, epsilon);
+}
+
+// Of `pieces` contiguous runs of `length`, which begin `stride` apart.
+bool BeginsWithOneSign(const float* line, int64_t pieces, int64_t stride, int64_t length) {
+  int positives = 0, negatives = 0;
+  for (int64_t piece = 0; piece < pieces; ++piece, line += stride) {
+    for (int64_t i = 0; i < length; ++i) {
+      positives += line[i] > 0;
+      negatives += line[i] < 0;
+      if (positives > 0 && negatives > 0) return false;
+      if (positives + negatives == kLongRun) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Ref<Plan> WithFallback(Ref<Plan> kernel, Ref<Plan> fallback, const std::vector<int>& reads,
+                       bool is_reference) {
+  return Make<Replaceable>(kernel, fallback, reads, is_reference);
+}
+
+void RequireWithin(const void* data, int64_t count, float bound) {
+  const auto is_beyond = [=](float x) { return !(std::abs(x) <= bound); };
+  const auto holds_one = [=](int64_t begin, int64_t end) {
+    return Any(Floats(data) + begin, Floats(data) + end, is_beyond);
+  };
+  if (AnyInParallel(count, 1, holds_one)) throw Distrusted();
+}
+
+Ref<Plan> IfWithin(Ref<Plan> kernel, int operand, int64_t count, float bound) {
+  return If(kernel, operand, [=](const void* const* data) { RequireWithin(*data, count, bound); });
+}
+
+Ref<Plan> IfStatisticsAreCentred(Ref<Plan> kernel, int means, int64_t count, float epsilon) {
+  return If(kernel, means, [=](const void* const* data) {
+    for (int64_t i = 0; i < count; ++i) {
+      if (!IsCentred(Floats(data[0])[i], Floats(data[1])[i], epsilon)) throw Distrusted();
+    }
+  });
+}
+
+Ref<Plan> IfRowsAreCentred(Ref<Plan> kernel, int operand, int64_t rows, int64_t length,
+                           float epsilon) {
+  return If(kernel, operand, [=](const void* const* data) {
+    const auto holds_another = [=](int64_t row, int64_t end) {
+      while (row < end && IsCentred(Floats(*data) + row * length, length, epsilon)) ++row;
+      return row < end;
+    };
+    if (AnyInParallel(rows, length, holds_another)) throw Distrusted();
+  });
+}
+
+Ref<Plan> IfSignsAreMixed(Ref<Plan> kernel, int operand, const Dims& shape) {
+  const int64_t pieces = shape[0], lines = shape[1], length = shape[2];
+  return If(kernel, operand, [=](const void* const* data) {
+    for (int64_t line = 0; line < lines; ++line) {
+      if (BeginsWithOneSign(Floats(*data) + line * length, pieces, lines * length, length)) {
+        throw Distrusted();
+      }
+    }
+  });
+}
+
+}  // namespace mxlite::onednn
