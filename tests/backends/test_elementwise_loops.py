@@ -141,7 +141,11 @@ def test_scalars_wrap_and_bounds_saturate(dtype, scalar):
         assert_matches_reference(name, x, scalar=scalar)
     assert_matches_reference("clip", x, a_min=-3, a_max=scalar)
     assert_matches_reference("clip", x, a_min=scalar, a_max=1000)
-    assert_matches_reference("_full", shape=(5,), value=scalar, dtype=dtype)
+    if np.dtype(dtype).kind == "f" or np.iinfo(dtype).min <= scalar <= np.iinfo(dtype).max:
+        assert_matches_reference("_full", shape=(5,), value=scalar, dtype=dtype)
+    else:
+        with pytest.raises(ValueError, match="holds only"):
+            nd.full(5, scalar, dtype=dtype)
 
 
 def test_rectifiers_keep_nan():
