@@ -225,6 +225,13 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
     if (PyLong_CheckExact(key) && array.strides.empty() && array.shape.size() > 1) {
       return RecordedView(self, key, Row(array, key, Py_TYPE(self)));
     }
+    if (PyLong_CheckExact(key) && array.shape.size() == 1 && Py_IS_TYPE(self, np_type) &&
+        !is_recorded && !array.storage->pending && !array.storage->layout) {
+      const int64_t stride = (array.strides.empty() ? 1 : array.strides[0]) * SizeOf(array.dtype);
+      return NewScalar(array.dtype, array.data() + Position(array, 0, key) * stride, DeviceOf(self))
+          .release()
+          .ptr();
+    }
     Array view;
     if (is_recorded || !Select(array, key, view, Dialect::kNp)) {
       static PyObject* const name = PyUnicode_InternFromString("_get_by_numpy");
@@ -255,7 +262,7 @@ int NpSetItem(PyObject* self, PyObject* key, PyObject* value) {
     if (value && IsScalarWithOrigin(value)) return NpSetItem(self, key, AsOperand(value).ptr());
     if (AssignsOnTape(self, key, value)) return 0;
     const Array& array = ArrayOf(self);
-    const bool is_number = IsRealNumber(value);
+    const bool is_number = IsScalar(value) || IsRealNumber(value);
     Array view;
     if (!(is_number || IsNDArray(value)) || !Select(array, key, view, Dialect::kNp)) {
       static PyObject* const name = PyUnicode_InternFromString("_set_by_numpy");
@@ -269,7 +276,7 @@ int NpSetItem(PyObject* self, PyObject* key, PyObject* value) {
       return 0;
     }
     const Array number = NewDense({}, array.dtype);
-    PackScalar(value, array.dtype, number.data());
+    PackScalar(AsNumPyScalar(value).ptr(), array.dtype, number.data());
     if (view.shape.empty()) {
       BeforeWrite(*view.storage, "an element was about to be overwritten");
       std::memcpy(view.data(), number.data(), SizeOf(array.dtype));

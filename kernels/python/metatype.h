@@ -5,10 +5,9 @@
 
 namespace mxlite::python {
 
-// `methods` may be null.
-inline PyTypeObject* NewMetatype(const char* name, PyMethodDef* methods) {
-  PyType_Slot slots[] = {{methods ? Py_tp_methods : 0, methods}, {}};
-  PyType_Spec spec = {name, 0, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+inline PyTypeObject* NewMetatype(const char* name, std::vector<PyType_Slot> slots) {
+  slots.push_back({});
+  PyType_Spec spec = {name, 0, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};
   PyObject* base = reinterpret_cast<PyObject*>(&PyType_Type);
   return reinterpret_cast<PyTypeObject*>(
       Checked(PyType_FromSpecWithBases(&spec, base)).release().ptr());

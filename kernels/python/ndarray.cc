@@ -11,12 +11,7 @@
 namespace mxlite::python {
 namespace {
 
-// Dead objects of the plain types, for reuse. AddressSanitizer must see each one freed.
-#if defined(__SANITIZE_ADDRESS__)
-constexpr bool kReusesObjects = false;
-#else
-constexpr bool kReusesObjects = true;
-#endif
+// Dead objects of the plain types, for reuse.
 PyObject* spare_objects[256];
 size_t spare_count = 0;
 
@@ -454,7 +449,8 @@ void BindNDArray(py::module_ module) {
   module.attr("ndarray") = MakeNpType();
   np_type =
       reinterpret_cast<PyTypeObject*>(module.attr("ndarray").cast<py::object>().release().ptr());
-  PyTypeObject* metatype = NewMetatype("mxlite._core.ArrayType", metatype_methods);
+  PyTypeObject* metatype =
+      NewMetatype("mxlite._core.ArrayType", {{Py_tp_methods, metatype_methods}});
   for (PyTypeObject* each : {ndarray_type, np_type}) {
     SetMetatype(reinterpret_cast<PyObject*>(each), metatype);
   }

@@ -20,6 +20,9 @@ struct Kind {
 std::array<Kind, static_cast<size_t>(DType::kComplex128) + 1> kinds;
 const Kind& KindOf(DType dtype) { return kinds[static_cast<size_t>(dtype)]; }
 
+PyObject* spare_scalars[64];
+size_t spare_count = 0;
+
 // As with NumPy's, `is` may compare them.
 PyObject* booleans[2];
 
@@ -71,7 +74,11 @@ void Deallocate(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
   PyObject_GC_UnTrack(self);
   Clear(self);
-  PyObject_GC_Del(self);
+  if (kReusesObjects && spare_count < std::size(spare_scalars)) {
+    spare_scalars[spare_count++] = self;
+  } else {
+    PyObject_GC_Del(self);
+  }
   Py_DECREF(type);
 }
 
@@ -141,8 +148,26 @@ PyTypeObject* MakeType(const std::string& name, PyTypeObject* numpy_type, PyType
   return reinterpret_cast<PyTypeObject*>(type.release().ptr());
 }
 
+// A subtype equals NumPy's type. A lookalike equals only itself, or libraries that cache by type
+// would take it for NumPy's.
+PyObject* Identity(PyObject* type) {
+  PyTypeObject* base =
+      IsScalarType(type) ? reinterpret_cast<PyTypeObject*>(type)->tp_base : nullptr;
+  return base && base != &PyBaseObject_Type ? reinterpret_cast<PyObject*>(base) : type;
+}
+
+Py_hash_t HashType(PyObject* type) { return PyBaseObject_Type.tp_hash(Identity(type)); }
+
+PyObject* CompareTypes(PyObject* type, PyObject* other, int comparison) {
+  if ((comparison != Py_EQ && comparison != Py_NE) || !PyType_Check(other))
+    Py_RETURN_NOTIMPLEMENTED;
+  return PyBool_FromLong((Identity(type) == Identity(other)) == (comparison == Py_EQ));
+}
+
 py::object Allocate(DType dtype, const void* value) {
-  auto* scalar = PyObject_GC_New(ScalarObject, TypeFor(dtype, false));
+  PyTypeObject* type = TypeFor(dtype, false);
+  auto* scalar = spare_count > 0 ? &ScalarOf(PyObject_Init(spare_scalars[--spare_count], type))
+                                 : PyObject_GC_New(ScalarObject, type);
   py::object object = Checked(reinterpret_cast<PyObject*>(scalar));
   std::memcpy(scalar->value, value, SizeOf(dtype));
   scalar->origin = nullptr;
@@ -206,7 +231,9 @@ py::object AsOperand(PyObject* object) {
 
 void BindScalar(py::module_ module) {
   if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
-  scalar_metatype = NewMetatype("mxlite._core.np.ScalarType", nullptr);
+  scalar_metatype = NewMetatype("mxlite._core.np.ScalarType",
+                                {{Py_tp_hash, reinterpret_cast<void*>(HashType)},
+                                 {Py_tp_richcompare, reinterpret_cast<void*>(CompareTypes)}});
   module.attr("ScalarType") = py::handle(reinterpret_cast<PyObject*>(scalar_metatype));
   py::list types;
   for (size_t index = 0; index < kinds.size(); ++index) {

@@ -5,6 +5,13 @@
 
 namespace mxlite::python {
 
+// Whether dead arrays and scalars are kept for reuse. AddressSanitizer must see each one freed.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool kReusesObjects = false;
+#else
+constexpr bool kReusesObjects = true;
+#endif
+
 struct ScalarObject {
   PyObject base;
   alignas(8) std::byte value[16];  // Where NumPy's C code, and Python's for a float, reads it.

@@ -15,7 +15,7 @@ _array = delegate("array", numpy.array, computes=False)
 _astype = delegate("astype", numpy.ndarray.astype)
 _FLOATS = [dtype for dtype in DTYPES if dtype.kind == "f"]
 _FLOAT_NAMES: dict[object, str] = {each: dtype.name for dtype in _FLOATS for each in (dtype, dtype.name, dtype.type)}
-_SPELLINGS = set(map(type, _FLOAT_NAMES))
+_SPELLINGS = {*map(type, _FLOAT_NAMES), _core.np.ScalarType}
 
 
 def check_device(device: object) -> None:
@@ -64,6 +64,8 @@ def astype(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, device:
     if name and copy and device is None and isinstance(x, ndarray) and x._suits_kernels:
         return calls.Cast(x, name)  # type: ignore[return-value]
     check_device(device)
+    if isinstance(x, numpy.generic):
+        return _core.np.as_scalar(astype(asarray(x), dtype))
     x, wanted = asarray(x), numpy.dtype(dtype)
     result: Any
     if wanted == x.dtype:

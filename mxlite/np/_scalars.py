@@ -115,7 +115,7 @@ class _TypeMethods:
     """Likewise for the scalar types' type. Each stands for NumPy's type of the same dtype."""
 
     def __call__(self, *args: Any) -> Any:
-        if len(args) == 1 and any(True for _ in arrays_in(args[0])):
+        if len(args) == 1 and type(args[0]) not in (int, float) and any(True for _ in arrays_in(args[0])):
             return _as_scalar(asarray(args[0], _numpys(self), copy=True))
         return _numpys(self)(*args)
 
@@ -124,13 +124,6 @@ class _TypeMethods:
 
     def __subclasscheck__(self, kind: type) -> bool:
         return issubclass(_numpys(kind), _numpys(self))
-
-    def __eq__(self, other: object) -> bool:
-        """A lookalike equals only itself, or libraries that cache by type would take it for NumPy's."""
-        return self is other or self.__base__ is other is not object or NotImplemented  # type: ignore[attr-defined]
-
-    def __hash__(self) -> int:
-        return hash(_numpys(self))
 
     def __repr__(self) -> str:
         return repr(_numpys(self))

@@ -48,6 +48,7 @@ def unique_values(x: Any, /) -> Values[Any]:
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Values[Any]:
+    x = numpy.asarray(x) if isinstance(x, numpy.generic) else x  # NumPy's scalars cannot be exported.
     is_plain = device is None and copy is None  # NumPy 2.0 takes neither.
     values: Values[Any] = numpy.from_dlpack(x) if is_plain else numpy.from_dlpack(x, device=device, copy=copy)
     if copy is False and not values.flags.aligned:

@@ -37,9 +37,10 @@ def _is_dispatched(operand: object) -> bool:
 
 def _converted(operand: Any) -> Any:
     """Return an np array for what means no more than its numbers. A Series, for one, also has an index."""
-    is_number = isinstance(operand, numpy.generic) and operand.dtype.kind in "biufc"
-    is_plain = is_number or isinstance(operand, NDArray | list | tuple | range) or type(operand) is numpy.ndarray
-    return asarray(operand) if is_plain and not _is_dispatched(operand) else operand
+    if _is_dispatched(operand):
+        return operand
+    is_plain = type(operand) is numpy.ndarray or isinstance(operand, (NDArray, list, tuple, range))
+    return asarray(operand) if is_plain else _core.np.as_scalar(operand)
 
 
 def _general(ufunc: numpy.ufunc) -> Function:

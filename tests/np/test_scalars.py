@@ -59,6 +59,7 @@ def test_recorded_ones_are_values_too(dtype):
         *["x[0, ...]", "x[0][...]", "np.array(x[0])", "np.asarray(x[0])[()]", "np.array(2.0) + 1", "-np.array(2)"],
         *["x[:1].reshape(())", "x[:1].squeeze()", "np.reshape(x[:1], ())", "x[0].reshape(1)", "x[0][None]"],
         *["x[0].astype('f2')", "x[0].real", "round(x[0] / 3, 2)", "divmod(x[2], 2)", "x[0] + [1, 2]", "x[0] * x"],
+        *["np.astype(x[0], 'i4')", "np.from_dlpack(x[0] if np is not numpy else x[0, ...])"],
         *["x.std()", "np.linalg.norm(x)", "np.exp(x[0])", "np.float32(x[0])", "np.float16(x)", "x[0].sum()"],
         *["x.all() & x.any()", "~x.all()", "numpy.True_ ^ x.all()", "x[0] < x[1]", "x[0] == None", "2 ** x[1]"],
     ],
