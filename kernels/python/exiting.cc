@@ -11,6 +11,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <thread>
 
 #include "python/interpreter.h"
@@ -23,6 +24,7 @@ constexpr auto kPatience = std::chrono::milliseconds(500);
 
 std::atomic<int> busy_threads = 0;
 thread_local int depth = 0;
+std::thread::id exiting_thread;
 
 // Python calls this last, so a thread that leaves its kernel now can never enter another.
 void AwaitBusyThreads() {
@@ -46,6 +48,17 @@ void AwaitBusyThreads() {
   while (true) pause();
 }
 
+// Unwinding can also meet a noexcept frame of another library before any of ours, as in NumPy's
+// `unique`, and then C++ would abort.
+void SleepInsteadOfAborting() {
+  static const std::terminate_handler previous = std::set_terminate([] {
+    if (depth > 0 && !Py_IsInitialized() && std::this_thread::get_id() != exiting_thread)
+      SleepForEver();
+    previous();
+  });
+  exiting_thread = std::this_thread::get_id();
+}
+
 }  // namespace
 
 void BeginWork() {
@@ -57,6 +70,7 @@ void EndWork() {
 }
 
 void GuardExit() {
+  py::module_::import("atexit").attr("register")(py::cpp_function(SleepInsteadOfAborting));
   Py_AtExit(AwaitBusyThreads);
   pthread_atfork(nullptr, nullptr, [] { busy_threads = depth > 0; });
 }

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from tests.processes import output_of
+from tests.processes import output_of, run_python
 
 WORK = """
 import os, subprocess, sys, threading
@@ -174,3 +174,66 @@ def test_exit_with_threads_at_work_and_results_unread(run):
         unread = start()
     """
     assert run(code) == ["right"] * 2
+
+
+BESIDE_A_DAEMON = """
+import sys, threading, time
+import mxlite as mx
+from mxlite import autograd, nd, np
+
+block, square, tall = np.ones((300, 300), "int32"), np.ones((600, 600), "float64"), nd.ones((20000, 64))
+tall.attach_grad()
+
+def backward():
+    with autograd.record():
+        loss = nd.sort(tall * tall)
+    loss.backward()
+
+def busy(chore, running):
+    while True:
+        running.set()
+        chore()
+
+for chore in [{chores}]:
+    threading.Thread(target=busy, args=[chore, running := threading.Event()], daemon=True).start()
+    running.wait()
+time.sleep(0.05)
+print("flushed")
+sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize("backend", ["auto"])
+@pytest.mark.parametrize(
+    "chores",
+    [
+        "lambda: np.concatenate((block, block)), lambda: np.unique(block), backward",
+        "lambda: square @ square, lambda: np.linalg.qr(square), lambda: nd.dot(tall, tall, transpose_a=True).asnumpy()",
+        "lambda: np.apply_along_axis(lambda _: time.sleep(1000), 0, block)",
+    ],
+    ids=["python", "libraries", "stuck"],
+)
+def test_exit_beside_a_daemon_keeps_the_status_and_the_output(chores, backend):
+    process = run_python("-c", BESIDE_A_DAEMON.format(chores=chores), OPENBLAS_NUM_THREADS="2")
+    assert (process.returncode, process.stdout, process.stderr) == (7, "flushed\n", "")
+
+
+@pytest.mark.parametrize("backend", ["auto"])
+def test_fork_after_a_subinterpreter_has_run(backend):
+    pytest.importorskip("_testcapi")
+    code = """
+        import _testcapi
+        _testcapi.run_in_subinterp("pass")
+        done = threading.Event()
+
+        def busy():
+            while not done.is_set():
+                x @ x
+
+        threads = [threading.Thread(target=busy) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        print(sum(time.sleep(0.01) or fork() for _ in range(10)))
+        done.set()
+    """
+    assert output_of(BESIDE_BLAS + textwrap.dedent(code), OPENBLAS_NUM_THREADS="2").split() == ["0"]
