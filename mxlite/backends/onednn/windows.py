@@ -23,6 +23,8 @@ _LARGEST_POOLED = 1e35
 # convolution padded by 30000, and over 8 s for pooling 4000 taps padded by 3999 (16 channels, Zen 3).
 _MAX_BORDER = 2**12
 _MAX_BORDER_TAPS = 2**16
+# With AVX-512, oneDNN 3.2.0 gets the gradient of some dilated filters wrong once rows are padded by 15 or so.
+_MAX_DILATED_BORDER = 4
 
 
 @onednn_kernel(Convolution, Deconvolution)
@@ -52,6 +54,8 @@ def filter_gradient(op: FilterGradient, call: Call) -> Plan:
     output, data = (spec.in_layout("nhwc") for spec in call.inputs)
     weight, window = call.outputs[0].dense(), op.plain_window()
     _check_border(max(window.before))
+    if window.dilation[-1] > 1 and window.before[-1] > _MAX_DILATED_BORDER:
+        raise UnsupportedError(f"oneDNN can be wrong with dilation {window.dilation} and padding {window.before}")
     slide = _slide(window, data, output)
     primitive = optimized(onednn.filter_gradient(output, data, _grouped(weight, op.num_group), slide))
     plan = Plan(primitive, primitive.implementation, [Input(0, output), Input(1, data)], [weight])
