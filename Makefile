@@ -15,7 +15,7 @@ UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 # The suites time PyTorch in the same process as mxlite.
 PEER_PACKAGES = $$(echo $(PEERS)/lib/python*/site-packages)
 
-.PHONY: demo test lint bench fuzz sanitize matrix dist extension clean
+.PHONY: demo test lint bench fuzz sanitize matrix matrix-slice dist extension clean
 .NOTPARALLEL:
 
 demo: extension
@@ -43,6 +43,9 @@ fuzz: extension $(VENV)/has-test
 
 sanitize matrix: extension $(VENV)/has-test
 	PYTHON=$(BIN)/python PYTEST_FLAGS='$(PYTEST_FLAGS)' .ci/$@
+
+matrix-slice: extension $(VENV)/has-test
+	PYTHON=$(BIN)/python .ci/matrix --slice
 
 dist: $(VENV)/has-dist
 	PYTHON=$(BIN)/python .ci/dist
