@@ -12,7 +12,7 @@ import numpy as np
 from mxlite import autograd, nd, symbol
 from mxlite._core import is_np, ndarray
 from mxlite._dialect import as_nd, as_np, is_built_in, narrowed
-from mxlite._files import PathLike
+from mxlite._files import PathLike, saved_together
 from mxlite.context import Context, cpu
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, UnsupportedError
 from mxlite.gluon import _parameter
@@ -105,8 +105,9 @@ class HybridBlock(Block):
         output, params = trace.output, trace.bind(self.collect_params()._params)
         states = set(output.list_auxiliary_states())
         arrays = {f"{'aux' if param.name in states else 'arg'}:{param.name}": param._reduce() for param in params}
-        nd.save(f"{os.fspath(path)}-{epoch:04d}.params", arrays)
-        output.save(f"{os.fspath(path)}-symbol.json")
+        with saved_together():
+            nd.save(f"{os.fspath(path)}-{epoch:04d}.params", arrays)
+            output.save(f"{os.fspath(path)}-symbol.json")
 
     def _checked_np_trace(self) -> Trace | None:
         """Trace code that was written for np arrays. Symbols have nd's semantics, so compare both on a sample."""

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from mxlite import nd
-from mxlite._files import PathLike
+from mxlite._files import PathLike, saved_together
 from mxlite.errors import FailedCheckError
 from mxlite.module._base import BaseModule
 from mxlite.module._checkpoint import Params, load_params, states_path
@@ -97,11 +97,12 @@ class BucketingModule(BaseModule):
         self, prefix: PathLike, epoch: int, remove_amp_cast: bool = False, save_optimizer_states: bool = False
     ) -> None:
         """Write the default bucket's checkpoint. If keys are integers, MXNet's files for each bucket go along."""
-        self._default.save_checkpoint(prefix, epoch, save_optimizer_states, remove_amp_cast)
-        if all(isinstance(key, Integral) for key in self._buckets):
-            for key, module in self._buckets.items():
-                module.symbol.save(f"{prefix}-{key}-symbol.json")
-            nd.save(f"{prefix}.buckets", nd.array(list(self._buckets), dtype="int32"))
+        with saved_together():
+            self._default.save_checkpoint(prefix, epoch, save_optimizer_states, remove_amp_cast)
+            if all(isinstance(key, Integral) for key in self._buckets):
+                for key, module in self._buckets.items():
+                    module.symbol.save(f"{prefix}-{key}-symbol.json")
+                nd.save(f"{prefix}.buckets", nd.array(list(self._buckets), dtype="int32"))
 
     def bind(
         self,

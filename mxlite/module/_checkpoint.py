@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TypeAlias
 
 from mxlite import nd
-from mxlite._files import PathLike, check_writable
+from mxlite._files import PathLike, saved_together
 from mxlite.errors import FileError, InvalidTypeError
 from mxlite.nd import NDArray
 from mxlite.nd._named_files import KINDS, load_named
@@ -36,14 +36,11 @@ def save_checkpoint(
     aux_params: GivenParams,
     remove_amp_cast: bool = True,
 ) -> None:
-    """Write the parameters, and the symbol unless it is None. Each file is replaced whole or not at all."""
-    path, symbol_path = _params_path(prefix, epoch), f"{prefix}-symbol.json"
-    if symbol is not None:
-        check_writable(symbol_path)
-    # The file that is likelier to fail goes first, so that a full disk leaves the old pair together.
-    write_params(path, arg_params, aux_params)
-    if symbol is not None:
-        symbol.save(symbol_path, remove_amp_cast=remove_amp_cast)
+    """Write the parameters, and the symbol unless it is None. A failure leaves both old files."""
+    with saved_together():
+        write_params(path := _params_path(prefix, epoch), arg_params, aux_params)
+        if symbol is not None:
+            symbol.save(f"{prefix}-symbol.json", remove_amp_cast=remove_amp_cast)
     _log.info("Saved checkpoint to %s", path)
 
 

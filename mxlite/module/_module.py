@@ -9,7 +9,7 @@ from typing import Any
 from mxlite import kvstore as kv
 from mxlite import metric, nd
 from mxlite import optimizer as optimizers
-from mxlite._files import PathLike
+from mxlite._files import PathLike, saved_together
 from mxlite.context import Context
 from mxlite.dispatch import Shape
 from mxlite.dispatch.attributes import parse
@@ -106,9 +106,10 @@ class Module(BaseModule):
         self, prefix: PathLike, epoch: int, save_optimizer_states: bool = False, remove_amp_cast: bool = True
     ) -> None:
         """Write the symbol and the parameters, and if asked the optimizer's states."""
-        if save_optimizer_states:
-            self.save_optimizer_states(states_path(prefix, epoch))
-        save_checkpoint(prefix, epoch, self._symbol, *self._declared_params(), remove_amp_cast)
+        with saved_together():
+            if save_optimizer_states:
+                self.save_optimizer_states(states_path(prefix, epoch))
+            save_checkpoint(prefix, epoch, self._symbol, *self._declared_params(), remove_amp_cast)
 
     @property
     def data_names(self) -> list[str]:

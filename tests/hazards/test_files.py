@@ -120,6 +120,24 @@ def test_a_full_disk_leaves_the_old_files_whole(folder, save):
     assert contents(folder) == before
 
 
+@pytest.mark.parametrize(
+    ("save", "blocked"),
+    [
+        (SAVERS["export"], GRAPH),
+        (lambda: module().save_checkpoint("net", 0, save_optimizer_states=True), GRAPH),
+        (lambda: dense().save("net"), "net-model.params"),
+    ],
+)
+def test_no_file_of_a_save_changes_if_another_is_refused(folder, save, blocked):
+    (folder / blocked).unlink(missing_ok=True)
+    before = contents(folder)
+    (folder / blocked).mkdir()
+    with pytest.raises(FileError, match="it is a folder"):
+        save()
+    (folder / blocked).rmdir()
+    assert contents(folder) == before
+
+
 def test_a_process_that_dies_while_it_saves_leaves_the_old_file_whole(folder):
     before = contents(folder)
     code = f"""if True:
