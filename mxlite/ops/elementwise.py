@@ -15,7 +15,7 @@ from mxlite.ops.arithmetic import Array, as_real, widened
 from mxlite.ops.checks import broadcast_shapes, check_alike, check_floating, check_numeric, check_same_dtype, numbered
 from mxlite.ops.family import Composite, define
 from mxlite.ops.scalars import as_dtype, saturated
-from mxlite.ops.stored import OfStored, OfStoredByArguments, aligned, common_stype, dense
+from mxlite.ops.stored import OfStored, OfStoredByArguments, aligned, common_stype, dense, stored_as_needed
 
 # A NumPy formula, and the words that describe its result.
 _Formula = tuple[Callable[..., Array], str]
@@ -162,7 +162,9 @@ class Binary(Operator):
         if self.function in ("add", "subtract"):
             return self.reference(dense(lhs), dense(rhs))
         stored, other = (lhs, rhs) if isinstance(lhs, Parts) else (rhs, lhs)  # Only a product has it on the right.
-        return stored.with_data(self.reference(stored.data, np.broadcast_to(dense(other), stored.shape)[stored.places]))
+        other = dense(other)
+        stored = stored_as_needed(stored, self.reference(np.zeros_like(other), other))
+        return stored.with_data(self.reference(stored.data, np.broadcast_to(other, stored.shape)[stored.places]))
 
 
 class WithScalar(Operator):

@@ -150,7 +150,7 @@ class Norm(Operator):
 
     def sparse_reference(self, data: Parts) -> Array:
         spec = Spec(data.shape, data.data.dtype)
-        total = summed(data.with_data(np.abs(data.data, dtype=np.float64) ** self.ord), self.axes(spec))
+        total = summed(data.with_data(self._terms(data.data)), self.axes(spec))
         return (total if self.ord == 1 else np.sqrt(total)).reshape(self.infer(spec).shape)
 
     def gradient_data(self, grad: NDArray, data: NDArray, specs: Sequence[Spec]) -> NDArray:

@@ -47,8 +47,7 @@ def test_a_row_that_is_looked_up_often_has_an_accurate_gradient(dtype, count, sp
 @pytest.mark.parametrize(("dtype", "scale"), SCALES)
 def test_norms_hold_at_any_scale(dtype, scale, stype, axis):
     values = np.array([[3.0, 4], [0, 0], [4, 3]])
-    with mx.backend("auto"):
-        found = nd.norm(array(values * scale, dtype).tostype(stype), axis=axis)
+    found = nd.norm(array(values * scale, dtype).tostype(stype), axis=axis)
     assert_rounded(found, np.linalg.norm(values, axis=axis) * scale)
 
 
@@ -61,6 +60,15 @@ def test_what_is_not_stored_is_an_ordinary_zero_beside_a_number(dtype, stype):
         found.check_format()
         assert found.stype == stype
         np.testing.assert_array_equal(found.asnumpy(), function(dense).asnumpy())
+
+
+@pytest.mark.parametrize("stype", STYPES)
+def test_what_is_not_stored_is_an_ordinary_zero_beside_a_dense_array(stype):
+    dense, other = nd.array([[0, 0, 0], [0, 2, 3]]), nd.array([[1, 1, np.nan], [np.inf, 2, 0]])
+    np.testing.assert_array_equal((dense.tostype(stype) * other).asnumpy(), (dense * other).asnumpy())
+    for divisor in (other[1:], other[:, 2:]):
+        found = nd.broadcast_div(dense.tostype("csr"), divisor)
+        np.testing.assert_array_equal(found.asnumpy(), (dense / divisor).asnumpy())
 
 
 def test_float16_values_at_a_repeated_index_add_up():

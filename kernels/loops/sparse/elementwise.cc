@@ -9,9 +9,20 @@ namespace {
 // Zero in either dtype.
 constexpr double kZero = 0;
 
+template <class T>
+bool HasNonzero(const void* values, int64_t count) {
+  int found = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    T value;
+    std::memcpy(&value, Bytes(values) + i * sizeof(T), sizeof(T));
+    found |= value != 0;
+  }
+  return found;
+}
+
 // The result has the indices of the first input. The function's further operands are the run-time
-// arguments, or a dense array, which is read where the first input has an entry. If arguments take
-// zero to something else, as in `x / 0`, the result stores every element.
+// arguments, or a dense array, which is read where the first input has an entry. If they take zero
+// to something else, as in `x / 0`, the result stores every element.
 class MapPlan final : public Plan {
  public:
   MapPlan(const SparseShape& shape, RowLoop loop, int arguments, const Dims& strides, int threads)
@@ -24,7 +35,7 @@ class MapPlan final : public Plan {
     const std::byte* scalars = shape_.dtype == DType::kFloat32 ? Bytes(narrow) : Bytes(wide);
     SparseInput in(inputs[0], shape_.offsets());
     Intermediate whole;
-    if (strides_.empty() && shape_.columns && !KeepsZero(scalars)) {
+    if (!KeepsZero(scalars, inputs)) {
       StoreAll(in, whole.context());
       in = {whole.data(), shape_.offsets()};
     }
@@ -48,13 +59,27 @@ class MapPlan final : public Plan {
   }
 
  private:
-  bool KeepsZero(const std::byte* scalars) const {
-    const void* const from[] = {&kZero, scalars, scalars + shape_.item_bytes()};
-    float narrow = 0;
-    double wide = 0;
-    void* result = shape_.dtype == DType::kFloat32 ? Bytes(&narrow) : Bytes(&wide);
-    loop_(result, {from, 1u + arguments_, (2u << arguments_) - 2}, 1);
-    return narrow == 0 && wide == 0;
+  int64_t DenseSize() const {
+    if (shape_.stype == Stype::kRowSparse) return shape_.rows * shape_.columns;
+    return (strides_[0] ? shape_.rows : 1) * (strides_[1] ? shape_.columns : 1);
+  }
+
+  bool KeepsZero(const std::byte* scalars, Inputs inputs) const {
+    constexpr int64_t kPiece = 1024;
+    const int64_t bytes = shape_.item_bytes();
+    const int64_t size = strides_.empty() ? 1 : DenseSize();
+    double results[kPiece];
+    for (int64_t done = 0; done < size && shape_.rows && shape_.columns; done += kPiece) {
+      const int64_t count = std::min(kPiece, size - done);
+      const void* from[] = {&kZero, scalars, scalars + bytes};
+      RowInputs operands{from, 1u + arguments_, (2u << arguments_) - 2};
+      if (!strides_.empty()) from[1] = Bytes(inputs[1]) + done * bytes, operands = {from, 2, 1};
+      loop_(results, operands, count);
+      if (bytes == 4 ? HasNonzero<float>(results, count) : HasNonzero<double>(results, count)) {
+        return false;
+      }
+    }
+    return true;
   }
 
   void StoreAll(const SparseInput& in, const Context& context) const {
