@@ -17,7 +17,7 @@ class Function:
 
     _is_used = False
     _saved: Sequence[Any] = ()
-    _saved_as_np: Sequence[bool] = ()
+    _saved_kinds: Sequence[type[_core.ndarray] | None] = ()
 
     def forward(self, *inputs: Any) -> Any:
         raise NotImplementedError
@@ -27,14 +27,16 @@ class Function:
         raise NotImplementedError
 
     def save_for_backward(self, *args: Any) -> None:
-        self._saved_as_np = [type(value) is _core.ndarray for value in args]
+        self._saved_kinds = list(map(_np_kind, args))
         self._saved = [_core.Saved(value) if isinstance(value, NDArray) else value for value in args]
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         name = type(self).__name__
         values = [load_saved(name, value) if isinstance(value, _core.Saved) else value for value in self._saved]
-        return tuple(as_np(value) if is_np else value for value, is_np in zip(values, self._saved_as_np, strict=True))
+        return tuple(
+            as_np(value, kind) if kind else value for value, kind in zip(values, self._saved_kinds, strict=True)
+        )
 
     @saved_tensors.setter
     def saved_tensors(self, values: Sequence[Any]) -> None:
@@ -49,10 +51,14 @@ class Function:
             results = self.forward(*inputs)
         if not is_recording() or not any(map(origin_of, as_arrays(f"the input of {name}", inputs))):
             return results
-        is_np = any(type(array) is _core.ndarray for array in inputs)
-        backward = (lambda *grads: as_nd(self.backward(*as_np(grads)))) if is_np else self.backward
+        kind = next(filter(None, map(_np_kind, inputs)), None)
+        backward = (lambda *grads: as_nd(self.backward(*as_np(grads, kind)))) if kind else self.backward
         outputs = record_custom(name, inputs, as_arrays(f"the result of {name}", results), backward)
         return outputs[0] if isinstance(results, NDArray) else type(results)(outputs)
+
+
+def _np_kind(value: Any) -> type[_core.ndarray] | None:
+    return type(_core.as_np(value)) if _core.is_np(value) else None
 
 
 def load_saved(name: str, saved: _core.Saved) -> NDArray:

@@ -112,7 +112,7 @@ def handed_out(grad: NDArray, spec: Spec) -> NDArray:
 
 def in_dialect_of(like: NDArray, array: NDArray) -> NDArray:
     """Return `array` as an np array if `like` is one. Within a backward pass, all are nd's."""
-    return _core.as_np(densified(array)) if type(like) is _core.ndarray else array
+    return densified(array)._as(type(_core.as_np(like))) if _core.is_np(like) else array
 
 
 def variable_of(array: NDArray) -> Variable | None:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from mxlite.errors import FailedCheckError
 from mxlite.io._protocol import BatchIter, DataBatch, DataDesc, DataIter
+from mxlite.ops.seeding import PassSeeds, own_generators
 
 _Renames: TypeAlias = Sequence[Mapping[str, str]] | None
 
@@ -49,9 +50,13 @@ def _fetch(sources: Sequence[DataIter]) -> Future[list[DataBatch | None]]:
     """Ask the sources in turn. At once, they would draw from the shared random generators in no fixed order."""
     future: Future[list[DataBatch | None]] = Future()
 
+    seeds = PassSeeds.take()  # The reader draws meanwhile, so the thread has generators of its own.
+
     def run() -> None:
         try:
-            future.set_result(list(map(_next_batch, sources)))
+            with own_generators(), seeds.for_batch(0):
+                batches = list(map(_next_batch, sources))
+            future.set_result(batches)
         except BaseException as error:
             future.set_exception(error)
 

@@ -117,7 +117,8 @@ class _Methods(_Base):
     def as_np_ndarray(self) -> _core.ndarray:
         """Return an np array that shares these values, and their place on the tape."""
         importlib.import_module("mxlite.np")  # It completes the type.
-        return _core.as_np(self)
+        array: _core.ndarray = as_np(self)
+        return array
 
     split_v2 = _functions.split_v2
     to_dlpack_for_read = _dlpack.to_dlpack_for_read
@@ -138,7 +139,7 @@ class _Methods(_Base):
     def to_layout(self, name: str) -> NDArray:
         """Return a copy in the layout 'dense', 'nhwc', 'nChw8c' or 'nChw16c'."""
         result = _copyto(self, out=blank(self._spec.in_layout(name)))
-        return _core.as_np(result) if isinstance(self, _core.ndarray) else result
+        return result._as(type(self)) if isinstance(self, _core.ndarray) else result
 
     def flatten(self, inplace: bool = False) -> NDArray:
         """Return a matrix that keeps the first axis and merges the others: a copy, or with `inplace` a view."""

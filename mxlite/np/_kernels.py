@@ -39,7 +39,7 @@ def _reduction(name: str) -> Function:
     of_array = delegate(name, getattr(numpy.ndarray, name))
 
     def reduce(a: Any, axis: Any = None, *args: Any, keepdims: bool = False, **options: Any) -> Any:
-        is_served = type(a) is ndarray and (a._suits_kernels or (adds and _is_worth_copying(a)))
+        is_served = isinstance(a, ndarray) and (a._suits_kernels or (adds and _is_worth_copying(a)))
         if is_served and not args and not (options and _has_values(options)):
             try:
                 if axis is None:
@@ -52,7 +52,7 @@ def _reduction(name: str) -> Function:
                 pass
         if keepdims:
             options["keepdims"] = keepdims
-        return (of_array if type(a) is ndarray else by_numpy)(a, axis, *args, **options)
+        return (of_array if isinstance(a, ndarray) else by_numpy)(a, axis, *args, **options)
 
     vars(reduce)["__wrapped__"] = by_numpy  # For its signature.
     return named(reduce, name, by_numpy.__doc__)  # type: ignore[no-any-return]
@@ -61,17 +61,17 @@ def _reduction(name: str) -> Function:
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     """As NumPy's `linalg.norm`."""
     is_whole = ord is None and axis is None and not keepdims
-    if is_whole and type(x) is ndarray and x._suits_kernels and x.dtype.char == "f":
+    if is_whole and isinstance(x, ndarray) and x._suits_kernels and x.dtype.char == "f":
         return calls.norm(x)._view(())
     return _norm(x, ord, axis, keepdims)
 
 
 def _are_alike(arrays: Any) -> bool:
-    if type(arrays) not in (list, tuple) or not arrays or type(arrays[0]) is not ndarray:
+    if type(arrays) not in (list, tuple) or not arrays or not isinstance(arrays[0], ndarray):
         return False
     dtype = arrays[0].dtype
-    for each in arrays:  # noqa: SIM110 (a generator would cost more than the kernel)
-        if type(each) is not ndarray or not each._suits_kernels or each.dtype is not dtype:
+    for each in arrays:  # A generator would cost more than the kernel.
+        if not isinstance(each, ndarray) or not each._suits_kernels or each.dtype is not dtype:
             return False
     return True
 
@@ -101,7 +101,7 @@ def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
     if y is _ABSENT:
         return _where(condition) if x is _ABSENT else _where(condition, x)
     # Below this size the checks cost more than the kernel saves.
-    is_large = type(condition) is ndarray and condition.size > 500
+    is_large = isinstance(condition, ndarray) and condition.size > 500
     if is_large and _are_alike((x, y)) and condition.dtype.kind == "b" and condition.shape == x.shape == y.shape:
         return calls.where(condition, x, y)
     return _where(condition, x, y)
@@ -114,7 +114,7 @@ def clip(
     if (min is not None or max is not None) and (a_min is not None or a_max is not None):
         raise ValueError("clip: the bounds are given both as a_min and a_max, and as min and max")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    if out is None and not options and type(a) is ndarray and a._suits_kernels:
+    if out is None and not options and isinstance(a, ndarray) and a._suits_kernels:
         least, greatest = -numpy.inf if low is None else low, numpy.inf if high is None else high
         if type(least) in _NUMBERS and type(greatest) in _NUMBERS and least <= greatest:
             return calls.clip(a, least, greatest)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mxlite as mx
 from mxlite import autograd, nd, np, npx
+from mxlite.alias._array import ndarray as MXNetArray
 
 
 def sample(*shape):
@@ -106,7 +107,8 @@ def test_use_np_lasts_for_the_call():
     assert not npx.is_np_array()
 
 
-def test_a_function_sees_np_arrays():
+@pytest.mark.parametrize("kind", [np.ndarray, MXNetArray])
+def test_a_function_sees_np_arrays(kind):
     class Cube(autograd.Function):
         def forward(self, x):
             self.save_for_backward(x)
@@ -114,12 +116,13 @@ def test_a_function_sees_np_arrays():
 
         def backward(self, grad):
             (x,) = self.saved_tensors
-            assert type(x) is type(grad) is np.ndarray
+            assert type(x) is type(grad) is kind
             return (3 * x.T**2).T * grad
 
-    x = np.array([[1.0, 2.0]])
+    x = np.array([[1.0, 2.0]])._as(kind)
     x.attach_grad()
     with autograd.record():
         y = Cube()(x).sum()
+    assert type(autograd.grad(y, [x], retain_graph=True)[0]) is kind
     y.backward()
     assert x.grad.tolist() == [[3, 12]]

@@ -5,7 +5,7 @@ import pickle
 import tempfile
 
 import numpy
-from mxnet import autograd, gluon, np, npx
+from mxnet import autograd, gluon, nd, np, npx
 
 npx.set_np()
 
@@ -67,6 +67,8 @@ handed_out += [
     np.linalg.norm(floats),
 ]
 handed_out += [pickle.loads(pickle.dumps(floats)), copy.deepcopy(floats)]
+handed_out.append(nd.ones(2).as_np_ndarray())
+assert abs(np.full((300_000, 2), 0.1).sum(axis=0) - 30_000).max() < 0.1
 for workers in 0, 1:
     handed_out += next(iter(gluon.data.DataLoader(gluon.data.ArrayDataset(floats, [1, 2]), 2, num_workers=workers)))
 with tempfile.TemporaryDirectory() as folder:
