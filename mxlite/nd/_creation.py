@@ -79,6 +79,7 @@ def array(source_array: object, ctx: Context | None = None, dtype: DTypeLike | N
     A SciPy sparse matrix keeps its dtype too, and becomes csr.
     """
     if isinstance(source_array, NDArray):
+        source_array = _core.as_np(source_array) if _core.is_np(source_array) else source_array  # Not a scalar.
         return placed(source_array.astype(source_array.dtype if dtype is None else dtype), ctx)
     if is_scipy_sparse(source_array):
         matrix: Any = source_array

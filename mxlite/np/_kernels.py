@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy
 
+from mxlite import _core
 from mxlite._core import ndarray
 from mxlite.dispatch import calls
 from mxlite.np._carrying import LONGEST_RUN
@@ -30,7 +31,8 @@ def _has_values(options: Mapping[str, Any]) -> bool:
 
 def _is_worth_copying(view: Any) -> bool:
     """Tell whether to sum a dense copy: NumPy's sums drift along most axes. A broadcast view might not fit."""
-    return view.size > LONGEST_RUN and view.dtype.char in "fd" and 0 not in (view._spec.strides or ())
+    is_long = view.size > LONGEST_RUN and view.dtype.char in "fd"
+    return is_long and 0 not in (view._spec.strides or ()) and not _core.np.reports_errors()
 
 
 def _reduction(name: str) -> Function:

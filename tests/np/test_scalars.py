@@ -147,6 +147,7 @@ def test_a_function_takes_scalars_and_is_collected():
             return s * s
 
         def backward(self, grad):
+            assert type(grad) is type(self.saved_tensors[0]) is np.ndarray
             return 2 * grad * self.saved_tensors[0]
 
     x, square = variable(), Square()
@@ -167,7 +168,7 @@ def test_the_rest_of_mxlite_takes_scalars():
     assert metric.get()[1] == 3
     assert gluon.nn.Activation("relu")(s) == s.asnumpy() == s.asscalar() == nd.array(s).asscalar() == 3
     assert next(iter(gluon.data.DataLoader(np.arange(4.0), 4))).asnumpy().tolist() == [0, 1, 2, 3]
-    assert s.__array_namespace__() is np
+    assert s.__array_namespace__() is np and type(nd.array(s)) is np.ndarray
     assert (np.ones(2).as_in_ctx(mx.cpu(1))[0] + 1).ctx == mx.cpu(1)
 
 
