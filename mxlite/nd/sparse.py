@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mxlite._core import NDArray
+from mxlite._core import NDArray, is_recording
+from mxlite.autograd._tape import holds_recorded
 from mxlite.context import Context
 from mxlite.dispatch import DType, Shape, canonical
 from mxlite.dispatch.attributes import parse
 from mxlite.dispatch.encoding import Values
 from mxlite.dispatch.sparse import BaseSparseNDArray, CSRNDArray, RowSparseNDArray, from_parts
-from mxlite.errors import InvalidTypeError, InvalidValueError
+from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError
 from mxlite.nd import _creation, _sparse_methods
 from mxlite.nd._creation import ShapeLike, is_scipy_sparse, parse_dtype, placed, real_values
 from mxlite.nd._operators import entry_point
+from mxlite.ops.checks import check_fits
 from mxlite.ops.sparse import NAMESPACE as _NAMESPACE
 
 __all__ = [
@@ -126,7 +128,11 @@ def _values(source: object, name: str) -> Values:
 
 
 def _data(source: object, dtype: DTypeLike | None) -> Values:
-    return _values(source, "data").astype(_dtype_of(source, dtype), copy=False)
+    values, wanted = _values(source, "data"), _dtype_of(source, dtype)
+    if is_recording() and holds_recorded(source):
+        raise MXNetError("data is recorded, but no gradient reaches the components of a sparse array; `detach()` it")
+    check_fits("data", values, wanted)
+    return values.astype(wanted, copy=False)
 
 
 def _indices(source: object, name: str) -> Values:

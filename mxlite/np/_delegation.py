@@ -20,6 +20,7 @@ from mxlite.dispatch.entry import Stopped
 from mxlite.dispatch.explain import Candidate, Explanation
 from mxlite.dispatch.profile import Event, origin, publish
 from mxlite.errors import MXNetError, UnsupportedError
+from mxlite.np._carrying import carrying
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -54,7 +55,7 @@ def delegate(name: str, target: Any, computes: bool = True, writes_first: bool =
     out_place = _out_place(bare)
     # The Array API has making an array of strings, dates or objects raise. Computing with another's gives NumPy's.
     refuses_others = name.endswith("astype") or not (computes or name.startswith("random."))
-    make = functools.partial(_core.np.new_delegate, bare, computes, refuses_others, first, out_place)
+    make = functools.partial(_core.np.new_delegate, carrying(name, bare), computes, refuses_others, first, out_place)
     result, unwatched = make(True), make(False)
     result._out_place = out_place
     vars(result).update(

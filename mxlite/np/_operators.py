@@ -8,10 +8,10 @@ import numpy
 
 from mxlite import _core
 from mxlite._core import NDArray
-from mxlite.dispatch import Argument, Call, DType, Operator, Shape, Spec, calls
+from mxlite.dispatch import Argument, Call, DType, Operator, Shape, Spec
 from mxlite.errors import InvalidTypeError, InvalidValueError, UnsupportedError
 from mxlite.ops import derivatives
-from mxlite.ops.arithmetic import Array
+from mxlite.ops.arithmetic import LONGEST_DOT, Array
 from mxlite.ops.checks import broadcast_shapes
 from mxlite.ops.elementwise import Binary, Unary, WithScalar
 from mxlite.ops.family import members
@@ -25,26 +25,11 @@ _UNLIKE |= {"logical_and", "logical_or", "logical_xor"}
 _ALIKE_FOR_INTEGERS = {"add", "subtract", "multiply", "maximum", "minimum", "negative", "abs", "square"}
 
 
-def _share(term: NDArray, total: NDArray) -> NDArray:
-    """Return which part of a sum one term is, from the logarithms of both."""
-    return calls.exp(term - total)
-
-
 _STEPS = {"floor", "ceil", "trunc", "rint", "sign", "floor_divide", "heaviside"}
 _UNARY_RULES: dict[str, derivatives.Rule] = derivatives.UNARY | {
     "positive": lambda grad: grad,
     "conjugate": lambda grad: grad,
     "exp2": lambda grad, out: grad * out * math.log(2),
-}
-_BINARY_RULES: dict[str, tuple[derivatives.Rule, derivatives.Rule]] = derivatives.BINARY | {
-    "arctan2": (
-        lambda grad, lhs, rhs: grad * rhs / (lhs * lhs + rhs * rhs),
-        lambda grad, lhs, rhs: -grad * lhs / (lhs * lhs + rhs * rhs),
-    ),
-    "logaddexp": (
-        lambda grad, lhs, out: grad * _share(lhs, out),
-        lambda grad, rhs, out: grad * _share(rhs, out),
-    ),
 }
 
 
@@ -116,11 +101,14 @@ class Product(UfuncCall):
 
     def lowered(self, call: Call) -> Operator:
         product = MatMul()
-        _, m, _, n = product.dimensions(*call.inputs)
+        _, m, k, n = product.dimensions(*call.inputs)
+        if {spec.dtype.name for spec in call.inputs} != {"float32"}:
+            return self
         # Our kernels first copy a strided operand, which BLAS reads in place. A thin product does not repay that.
         repays_copy = min(m, n) >= 32 or not any(spec.strides for spec in call.inputs)
-        is_native = {spec.dtype.name for spec in call.inputs} == {"float32"} and call.outputs[0].shape
-        return product if is_native and repays_copy and call.settings.base_backend != "numpy" else self
+        is_faster = repays_copy and call.outputs[0].shape and call.settings.base_backend != "numpy"
+        # NumPy's loop may add the terms one after another, and drift.
+        return product if is_faster or k > LONGEST_DOT else self
 
     def gradient_lhs(self, grad: NDArray, rhs: NDArray, specs: Sequence[Spec]) -> NDArray:
         return MatMul().gradient_lhs(*_in_dtype_of(grad, rhs), specs)
@@ -153,10 +141,10 @@ def define(ufunc: numpy.ufunc, scalar_place: int = -1) -> type[Operator]:
     rules: dict[str, derivatives.Rule] = {}
     if ufunc.nin == 1 and function in _UNARY_RULES:
         rules["data"] = derivatives.of_one(_UNARY_RULES[function])
-    elif function in _BINARY_RULES and scalar_place < 0:
-        rules = {name: derivatives.of_operand(_BINARY_RULES[function][at], at) for at, name in enumerate(inputs)}
-    elif function in _BINARY_RULES:
-        rule = _BINARY_RULES[function][1 - scalar_place]
+    elif function in derivatives.BINARY and scalar_place < 0:
+        rules = {name: derivatives.of_operand(derivatives.BINARY[function][at], at) for at, name in enumerate(inputs)}
+    elif function in derivatives.BINARY:
+        rule = derivatives.BINARY[function][1 - scalar_place]
         rules["data"] = derivatives.beside_scalar(rule, ("lhs", "rhs")[scalar_place])
     namespace: dict[str, Any] = {f"gradient_{name}": _promoting(rule) for name, rule in rules.items()}
     namespace["has_zero_gradient"] = function in _STEPS or not any(types[-1] in "fd" for types in ufunc.types)

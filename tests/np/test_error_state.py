@@ -11,8 +11,8 @@ from mxlite import autograd, np
 
 LINES = [
     *["x / 0", "1 / (x - x)", "np.log(-x)", "np.sqrt(-x)", "np.exp(x)", "np.exp(-x)", "x * x", "x**2", "x ** 3.5"],
-    *["x @ x", "np.dot(x, x)", "x[:4].sum()", "x[:4:2].sum()", "x[:4].mean()", "x.prod()", "x.astype('f2')"],
-    *["x[0] * x[0]", "i[1] // i[0]", "x.sum()", "x[::2].sum()", "x.mean()"],
+    *["x @ x", "np.dot(x, x)", "x[:4].sum()", "x[:4:2].sum()", "x.prod()", "x.astype('f2')"],
+    *["x[0] * x[0]", "i[1] // i[0]", "x.sum()", "x[::2].sum()"],
     *["i // 0", "i % (i - i)", "np.arcsin(x)", "np.exp(i * 1e3, out=np.empty(x.shape))", "x - 1", "x > 0", "i + i"],
 ]
 

@@ -1,0 +1,54 @@
+"""np's statistics neither drift nor overflow on their way, in any dtype and through any view."""
+
+import numpy
+import pytest
+
+from mxlite import autograd, np
+
+STATISTICS = """
+    x.sum(0); x.mean(0); x.std(0); x.var(0, ddof=1); x.cumsum(0)[-1]; np.nansum(x, 0); np.nanmean(x, 0); np.nanstd(x, 0)
+    np.nanvar(x, 0); np.average(x, 0); np.average(x, 0, x[:, 0], returned=True)[0]; np.add.reduce(x); np.median(x, 0)
+    np.linalg.norm(x); np.linalg.norm(x, axis=0); np.linalg.vector_norm(x, axis=0); np.vecdot(x, x, axis=0)
+    np.einsum("ij->j", x); np.trapezoid(x, axis=0); np.quantile(x, 0.7, 0); x.sum(0, x.dtype); x[:, 0] @ x[:, 1]
+    np.sum(x, 0, out=np.empty(2, x.dtype)); np.dot(x[:, 0], x[:, 1]); x[:, 0] @ x; np.vdot(x, x)
+"""
+VIEWS = {
+    "dense": lambda library, values: library.array(values),
+    "transposed": lambda library, values: library.array(values.T.copy()).T,
+    "flipped": lambda library, values: library.array(values[::-1].copy())[::-1],
+    "broadcast": lambda library, values: library.broadcast_to(library.array(values[:, :1]), values.shape),
+}
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float16", 1e-3), ("float32", 2e-5)])
+@pytest.mark.parametrize("text", [text.strip() for text in STATISTICS.strip().replace("\n", ";").split(";")])
+def test_long_sums(text, dtype, tolerance):
+    values = numpy.tile(numpy.array([[0.1, 0.1], [0.3, 0.3]], dtype), (50_000, 1))
+    expected = eval(text, {"np": numpy, "x": values.astype("float64")})
+    for name, view in VIEWS.items():
+        result = eval(text, {"np": np, "x": view(np, values)})
+        assert result.dtype == dtype
+        numpy.testing.assert_allclose(result.asnumpy(), expected, tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_extreme_magnitudes(dtype):
+    huge, tiny = 2.0 ** (numpy.finfo(dtype).maxexp - 1), float(numpy.finfo(dtype).tiny)
+    for size in (huge, tiny):
+        x = np.array([size, size, -size, -size], dtype)
+        for function in (np.std, np.nanstd, lambda x: np.linalg.norm(x / 2)):
+            assert float(function(x)) == size
+        assert float(np.quantile(x, 0.5)) == 0
+        for function in (np.mean, np.nanmean, np.median, np.average):
+            assert float(function(x[1::-1])) == size
+    assert float(np.array([tiny] * 4 + [1 / tiny] * 4, dtype).prod()) == 1
+    assert float(np.linalg.norm(np.zeros((2, 2)), 2)) == 0
+
+
+def test_the_gradients_of_angles_and_of_sums_of_exponentials():
+    x = np.array([1e-30, 1e30], "float32")
+    x.attach_grad()
+    with autograd.record():
+        angle, total = np.arctan2(x, x.detach()), np.logaddexp(x, x)
+        slopes = [autograd.grad(each, x)[0].tolist() for each in (angle, total)]
+    numpy.testing.assert_allclose(slopes, [[5e29, 5e-31], [1, 1]], 1e-6)
