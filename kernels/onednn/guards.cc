@@ -81,6 +81,16 @@ Ref<Plan> If(Ref<Plan> kernel, int operand, Check check) {
 
 const float* Floats(const void* data) { return static_cast<const float*>(data); }
 
+#ifdef __x86_64__
+[[gnu::target_clones("avx512f", "avx2", "default")]]
+#endif
+bool AnyBeyond(const float* begin, const float* end, float bound) {
+  int found = 0;
+#pragma omp simd reduction(| : found)
+  for (int64_t i = 0; i < end - begin; ++i) found |= std::abs(begin[i]) <= bound ? 0 : -1;
+  return found != 0;
+}
+
 bool IsCentred(double mean, double variance, double epsilon) {
   return mean * mean <= kMostDeviations * kMostDeviations * variance &&
          variance + epsilon >= 1 / kMostVariance && variance + epsilon <= kMostVariance;
@@ -119,9 +129,8 @@ Ref<Plan> WithFallback(Ref<Plan> kernel, Ref<Plan> fallback, const std::vector<i
 }
 
 void RequireWithin(const void* data, int64_t count, float bound) {
-  const auto is_beyond = [=](float x) { return !(std::abs(x) <= bound); };
   const auto holds_one = [=](int64_t begin, int64_t end) {
-    return Any(Floats(data) + begin, Floats(data) + end, is_beyond);
+    return AnyBeyond(Floats(data) + begin, Floats(data) + end, bound);
   };
   if (AnyInParallel(count, 1, holds_one)) throw Distrusted();
 }

@@ -1,15 +1,21 @@
 """Gives a kernel that is right only on some values a fallback for the others. See kernels/onednn/guards.h."""
 
+import math
 from collections.abc import Sequence
 
-from mxlite._core import onednn
-from mxlite.backends.geometry import ANY_LAYOUT
-from mxlite.dispatch import Call, Input, Operator, Packed, Plan, Storage
+from mxlite._core import NativePlan, onednn
+from mxlite.backends.geometry import ANY_LAYOUT, physical_shape
+from mxlite.dispatch import Call, Input, Operator, Packed, Plan, Spec, Storage
 from mxlite.dispatch.reference import reference_plan
 from mxlite.dispatch.table import rows
 
 # oneDNN adds term by term in float32. If the terms are alike, a sum of so many can be off by 2e-5.
 MOST_TERMS = 2**10
+
+
+def if_finite(kernel: NativePlan, operand: int, spec: Spec) -> NativePlan:
+    """The lowest float fails the check too, since oneDNN's maximum takes it for an empty window."""
+    return onednn.if_within(kernel, operand, math.prod(physical_shape(spec)), 3.4e38)
 
 
 def with_fallback(op: Operator, call: Call, plan: Plan) -> Plan:

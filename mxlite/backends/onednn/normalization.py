@@ -7,7 +7,7 @@ import numpy as np
 from mxlite._core import onednn
 from mxlite.backends.geometry import is_padded
 from mxlite.backends.onednn.builder import UnsupportedError, dense_inputs, first_supported, onednn_kernel, optimized
-from mxlite.backends.onednn.guards import MOST_TERMS, with_fallback
+from mxlite.backends.onednn.guards import MOST_TERMS, if_finite, with_fallback
 from mxlite.backends.onednn.views import around, flat, is_blocked, opaque_forms, rows_along
 from mxlite.dispatch import Call, Input, Plan, Spec, Storage
 from mxlite.ops.normalization import LRN, BatchNorm, LayerNorm
@@ -16,7 +16,6 @@ from mxlite.ops.softmax import SoftmaxBackward
 
 # oneDNN's LRN cubes its base, which must lie within this factor of 1.
 _LARGEST_BASE = 1e12
-_LARGEST_FLOAT = np.finfo(np.float32).max.item()
 
 
 @onednn_kernel(BatchNorm)
@@ -78,7 +77,7 @@ def softmax_backward(op: SoftmaxBackward, call: Call) -> Plan:
     if not op.logarithm:
         return plan
     # oneDNN's exp loses NaN.
-    return with_fallback(op, call, plan._replace(native=onednn.if_within(primitive, 0, rows.size, _LARGEST_FLOAT)))
+    return with_fallback(op, call, plan._replace(native=if_finite(primitive, 0, rows)))
 
 
 @onednn_kernel(LRN)

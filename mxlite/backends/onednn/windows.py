@@ -8,8 +8,8 @@ import math
 
 from mxlite._core import onednn
 from mxlite.backends.onednn.builder import UnsupportedError, first_supported, layer_plan, onednn_kernel, optimized
-from mxlite.backends.onednn.guards import MOST_TERMS, with_fallback
-from mxlite.backends.onednn.views import around, flat, opaque_forms, swapped
+from mxlite.backends.onednn.guards import MOST_TERMS, if_finite, with_fallback
+from mxlite.backends.onednn.views import around, opaque_forms, swapped
 from mxlite.dispatch import Call, Input, Plan, Spec
 from mxlite.ops.convolution import Convolution, Deconvolution, FilterGradient
 from mxlite.ops.pooling import MaxPoolingGradient, Pool, Pooling, SumPoolingGradient
@@ -17,8 +17,6 @@ from mxlite.ops.window import Window
 
 # oneDNN's generated code reaches within one image by signed 32-bit byte offsets.
 _MAX_IMAGE_BYTES = 2**31 - 1
-# Any average of such values is safe from overflow.
-_LARGEST_POOLED = 1e35
 # oneDNN generates code for each position at the border, times each tap when pooling. That takes 1.3 s for a
 # convolution padded by 30000, and over 8 s for pooling 4000 taps padded by 3999 (16 channels, Zen 3).
 _MAX_BORDER = 2**12
@@ -80,12 +78,16 @@ def _check_border(border: int) -> None:
 def pooling(op: Pooling, call: Call) -> Plan:
     (data,) = call.inputs
     window = op.window(data)
-    algorithm = _pooling_algorithm(op, window)
+    algorithm, is_max = _pooling_algorithm(op, window), op.pool_type == "max"
+    if is_max and call.wants_fastest:
+        raise UnsupportedError("oneDNN's maximum drops NaN, and searching for one costs more than oneDNN saves")
 
     def build(source: Spec) -> Plan:
         out = call.outputs[0].in_layout(source.layout_name)
         primitive = optimized(onednn.pooling(algorithm, source, out, window.kernel, _slide(window, source, out)))
-        native = onednn.if_within(primitive, 0, flat(source).size, _LARGEST_POOLED)  # Its maximum drops NaN.
+        # A maximum drops NaN, and an average's sum can overflow.
+        operand, checked = (0, source) if is_max else (-1, out)
+        native = if_finite(primitive, operand, checked)
         return with_fallback(op, call, Plan(native, primitive.implementation, [Input(0, source)], [out]))
 
     return first_supported(build, opaque_forms(data))
@@ -101,7 +103,7 @@ def pooling_gradient(op: MaxPoolingGradient | SumPoolingGradient, call: Call) ->
     plan = Plan(primitive, primitive.implementation, inputs, [data])
     if op.pool_type != "max":
         return plan
-    return with_fallback(op, call, plan._replace(native=onednn.if_within(primitive, 1, data.size, _LARGEST_POOLED)))
+    return with_fallback(op, call, plan._replace(native=if_finite(primitive, 1, data)))
 
 
 def _pooling_algorithm(op: Pool, window: Window) -> str:
