@@ -73,3 +73,8 @@ def test_what_is_not_stored_is_an_ordinary_zero_beside_a_dense_array(stype):
 
 def test_float16_values_at_a_repeated_index_add_up():
     assert nd.sparse.row_sparse_array((np.ones((3000, 2), "float16"), [0] * 3000)).asnumpy().tolist() == [[3000] * 2]
+
+
+def test_a_csr_matrix_times_an_array_with_no_axes():
+    factor = mx.np.array(3, "float32").as_nd_ndarray()
+    assert nd.broadcast_mul(nd.array([[0, 2]]).tostype("csr"), factor).asnumpy().tolist() == [[0, 6]]

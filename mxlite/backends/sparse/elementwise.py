@@ -42,7 +42,7 @@ def stored_pairs(op: Binary, call: Call) -> Plan | Decline:
         return Plan(unlocked(_core.sparse.merge(op.function, out, call.threads), call), f"merge:{op.function}")
     # Only a product has its sparse operand on the right.
     stored, other = (Input(1, rhs), Input(0, lhs)) if lhs.stype == "default" else (Input(0, lhs), Input(1, rhs))
-    rows, columns = (1, *other.spec.shape)[-2:]
+    rows, columns = (1, 1, *other.spec.shape)[-2:]
     native = _core.sparse.map(op.function, out, 0, (columns * (rows > 1), int(columns > 1)), call.threads)
     return Plan(unlocked(native, call), f"stored:{op.function}", [stored, other])
 
