@@ -1,9 +1,9 @@
 """A slice of each campaign, and proof that each kind of finding is seen."""
 
+import mmap
 import os
 import signal
 
-import numpy as np
 import pytest
 
 from mxlite.errors import FileError
@@ -32,7 +32,7 @@ class Faulty:
 FAULTS = {
     "a crash": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "a hang": lambda: any(iter(int, 1)),
-    "a large allocation": lambda: np.ones(campaign.LARGE_BYTES * 8, np.uint8),
+    "a large allocation": lambda: mmap.mmap(-1, campaign.LARGE_BYTES * 8, mmap.MAP_PRIVATE | mmap.MAP_POPULATE),
     "MemoryError": lambda: bytes(campaign.SPARE_BYTES * 2),
     "KeyError": lambda: {}[0],
 }
