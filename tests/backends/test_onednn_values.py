@@ -49,8 +49,11 @@ def test_activations_keep_nan_and_small_results(function, kind):
     check(functools.partial(function, act_type=kind), np.r_[np.nan, sizes, -sizes], each=True)
 
 
-def test_softmax_keeps_subnormal_results():
-    check(nd.softmax, -np.arange(100.0).reshape(1, -1), each=True)
+def test_softmax_leaves_subnormal_results_to_the_native_kernel():
+    logits = [-np.arange(100.0).reshape(1, -1)]
+    np.testing.assert_array_equal(
+        *(evaluate(nd.softmax, logits, "float32", name, False) for name in ("onednn", "loops"))
+    )
 
 
 @pytest.mark.parametrize("pool_type", ["max", "avg"])

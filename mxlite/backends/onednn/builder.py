@@ -1,6 +1,7 @@
 """What all oneDNN builders share: registration, declining, and packed weights."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -16,17 +17,22 @@ RaisingBuilder: TypeAlias = Callable[[Any, Call], Plan]
 
 
 def onednn_kernel(
-    *families: type[Operator], storage: Storage = ANY_LAYOUT, any_dtype: bool = False
+    *families: type[Operator], storage: Storage = ANY_LAYOUT, any_dtype: bool = False, spins: bool = False
 ) -> Callable[[RaisingBuilder], Builder]:
-    """Add a builder to the table. It declines by raising `UnsupportedError`, and sees only float32 by default."""
+    """Add a builder to the table. It declines by raising `UnsupportedError`, and sees only float32 by default.
+
+    A primitive that `spins` at barriers of its own gets no more threads than there are CPUs. Otherwise it takes
+    seconds on tiny arrays with 64 threads on two.
+    """
 
     def register(build: RaisingBuilder) -> Builder:
         @functools.wraps(build)
         def build_or_decline(op: Operator, call: Call) -> Plan | Decline:
             if not any_dtype and (declined := require_float32(call.inputs[0], call.outputs[0])):
                 return declined
+            threads = min(call.threads, len(os.sched_getaffinity(0))) if spins else call.threads
             try:
-                return onednn.with_team(call.threads, lambda: build(op, call))
+                return onednn.with_team(threads, lambda: build(op, call))
             except UnsupportedError as error:
                 return Decline(str(error))
 

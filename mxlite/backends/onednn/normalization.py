@@ -27,7 +27,7 @@ def batch_norm(op: BatchNorm, call: Call) -> Plan:
     return Plan(primitive, primitive.implementation, [Input(0, data), *parameters], [data])
 
 
-@onednn_kernel(BatchNormTraining)
+@onednn_kernel(BatchNormTraining, spins=True)
 def batch_norm_training(op: BatchNormTraining, call: Call) -> Plan:
     data = call.inputs[0]
     channels = _summed_channels(data, op.axis)
@@ -37,7 +37,7 @@ def batch_norm_training(op: BatchNormTraining, call: Call) -> Plan:
     return with_fallback(op, call, Plan(native, primitive.implementation, inputs, [data, *call.outputs[1:]]))
 
 
-@onednn_kernel(BatchNormBackward)
+@onednn_kernel(BatchNormBackward, spins=True)
 def batch_norm_backward(op: BatchNormBackward, call: Call) -> Plan:
     data = call.inputs[1]
     view, channels = _channels_second(op, data), _summed_channels(data, op.axis)

@@ -47,7 +47,7 @@ def convolution(op: Convolution | Deconvolution, call: Call) -> Plan:
     )
 
 
-@onednn_kernel(FilterGradient)
+@onednn_kernel(FilterGradient, spins=True)
 def filter_gradient(op: FilterGradient, call: Call) -> Plan:
     output, data = (spec.in_layout("nhwc") for spec in call.inputs)
     weight, window = call.outputs[0].dense(), op.plain_window()
