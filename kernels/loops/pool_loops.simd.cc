@@ -1,6 +1,8 @@
 // Pooling, with vectors across the channels or, for dense data, along the rows.
 #include "loops/pool_loops.h"
 
+#include <cfenv>
+
 #include "loops/math.h"
 
 namespace mxlite::loops {
@@ -181,18 +183,36 @@ void PoolPlanes(const Pooling pooling, int64_t begin, int64_t end, const float* 
 }
 
 template <class Op>
-void PoolWith(const Pooling& pooling, int64_t begin, int64_t end, const float* from, float* to,
-              float* spare) {
+[[gnu::noinline]] void PoolWith(const Pooling& pooling, int64_t begin, int64_t end,
+                                const float* from, float* to, float* spare) {
   if (pooling.channels > 1) return PoolChannels<Op>(pooling, begin, end, from, to);
   if (pooling.width.stride == 1) return PoolPlanes<Op, 1>(pooling, begin, end, from, to, spare);
   if (pooling.width.stride == 2) return PoolPlanes<Op, 2>(pooling, begin, end, from, to, spare);
   PoolPlanes<Op, 0>(pooling, begin, end, from, to, spare);
 }
 
+// A plain loop in double precision, for the rare sums that leave the range of float32.
+[[gnu::cold]] void AddUpWidely(const Pooling& pooling, int64_t begin, int64_t end,
+                               const float* from, float* to) {
+  const int64_t channels = pooling.channels;
+  ForEachRow(pooling, begin, end, from, to, [&](const float* x, float* y, Box box, int64_t rows) {
+    for (int64_t at = 0; at < pooling.width.outputs * channels; ++at) {
+      const Window columns = WindowAt(pooling.width, at / channels, pooling.pool);
+      box.counts[2] = columns.count;
+      double total = 0;
+      ForEachPlace(box, x + columns.first * channels + at % channels,
+                   [&](const float* place) { total += *place; });
+      y[at] = static_cast<float>(total / (rows * columns.divisor));
+    }
+  });
+}
+
 void PoolRows(const Pooling& pooling, int64_t begin, int64_t end, const float* from, float* to,
               float* spare) {
-  const auto loop = pooling.pool == Pool::kMax ? PoolWith<Maximum> : PoolWith<Total>;
-  loop(pooling, begin, end, from, to, spare);
+  if (pooling.pool == Pool::kMax) return PoolWith<Maximum>(pooling, begin, end, from, to, spare);
+  if (std::fetestexcept(FE_OVERFLOW)) std::feclearexcept(FE_OVERFLOW);  // Clearing is the slower.
+  PoolWith<Total>(pooling, begin, end, from, to, spare);
+  if (std::fetestexcept(FE_OVERFLOW)) AddUpWidely(pooling, begin, end, from, to);
 }
 
 // Adds one vector of a window's gradient to the places of `box`.

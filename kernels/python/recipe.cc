@@ -125,6 +125,7 @@ void Recipe::AwaitOtherThread() {
   if (runner_ == std::this_thread::get_id()) {
     throw Error(ErrorKind::kValue, "an array was used in the middle of its own computation");
   }
+  if (!Py_IsInitialized()) return ForgetOtherThreads();  // At exit, they never finish.
   WithoutGil([own = signal, seen = signal->count] {
     std::unique_lock lock(own->mutex);
     own->finished.wait(lock, [&] { return own->count != seen; });

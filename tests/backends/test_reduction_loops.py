@@ -209,6 +209,13 @@ def test_max_pooling_keeps_nan(layout, attributes):
     assert np.isnan(result[:, 1]).all() and (result[:, 2] == -np.inf).all()
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("attributes", [{"kernel": (3, 2), "pad": (1, 0)}, {"global_pool": True}], ids=str)
+def test_an_average_fits_where_its_sum_does_not(layout, attributes):
+    values = np.random.default_rng(0).uniform(1e38, 3e38, (2, 19, 9, 21)).astype(np.float32)
+    assert np.isfinite(check("Pooling", values, layout=layout, pool_type="avg", **attributes).asnumpy()).all()
+
+
 @pytest.mark.parametrize(
     ("name", "parameters", "attributes"),
     [

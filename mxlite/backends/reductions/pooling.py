@@ -32,7 +32,8 @@ class PoolAxis(NamedTuple):
 def pooling(op: Pooling, call: Call) -> Plan | Decline:
     """Step aside where oneDNN is faster. If it declines too, the next row of this file serves."""
     data = call.inputs[0]
-    if call.wants_fastest and _core.onednn.available and not _is_global(op, data) and _has_short_runs(data):
+    is_windowed_average = op.pool_type == "avg" and not _is_global(op, data)
+    if call.wants_fastest and _core.onednn.available and is_windowed_average and _has_short_runs(data):
         return Decline(f"oneDNN is faster on {data}, whose innermost axis is short")
     return any_pooling(op, call)
 
