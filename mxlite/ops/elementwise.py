@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxlite._core import NDArray
-from mxlite.dispatch import Argument, Operator, Spec, calls, operator
+from mxlite.dispatch import Argument, DType, Operator, Spec, calls, operator
 from mxlite.dispatch.sparse import Parts
 from mxlite.errors import InvalidValueError
 from mxlite.ops import arithmetic, derivatives, special
@@ -101,6 +101,7 @@ _PREDICATES: dict[str, _Formula] = {
     "logical_xor": (np.logical_xor, "1 where just one of {} and {} is non-zero, else 0"),
 }
 _BINARY = _ARITHMETIC | _PREDICATES
+_HALF_NORMALS = 2.0**-14, 65504.0  # The magnitudes that float16 holds with all its digits.
 
 
 class Unary(OfStored):
@@ -168,7 +169,7 @@ class Binary(Operator):
 
 
 class WithScalar(Operator):
-    """A function of an array and a number, which takes the array's dtype first."""
+    """A function of an array and a number."""
 
     function: ClassVar[str]
     scalar_first: ClassVar[bool]
@@ -183,8 +184,14 @@ class WithScalar(Operator):
 
     def reference(self, data: Array) -> Array:
         formula, _ = _BINARY[self.function]
-        scalar = as_dtype(self.scalar, data.dtype)
+        scalar = self._operand(data.dtype)
         return formula(scalar, data) if self.scalar_first else formula(data, scalar)
+
+    def _operand(self, dtype: DType) -> Any:
+        """Return the number in `dtype`, unless that is float16 and would lose it: the answer may still fit."""
+        if dtype == np.float16 and not _HALF_NORMALS[0] <= abs(self.scalar) <= _HALF_NORMALS[1]:
+            return np.float64(self.scalar)
+        return as_dtype(self.scalar, dtype)
 
 
 class _Scaling(WithScalar, OfStored):
@@ -230,7 +237,8 @@ def _binary(function: str, names: Sequence[str], broadcasts: bool) -> None:
 
 def _with_scalar(function: str, stem: str, scalar_first: bool = False) -> None:
     prefix, operands = ("r", ["`scalar`", "`data`"]) if scalar_first else ("", ["`data`", "`scalar`"])
-    doc = f"Return {_BINARY[function][1].format(*operands)}. The scalar takes the array's dtype first."
+    doc = f"Return {_BINARY[function][1].format(*operands)}. "
+    doc += "The scalar takes the array's dtype first, unless that is float16 and it is out of range."
     alias = f"_{prefix.upper()}{stem.title().replace('_', '')}Scalar"
     members: dict[str, Any] = {"has_zero_gradient": function in _PREDICATES, "scalar_first": scalar_first}
     if rules := derivatives.BINARY.get(function):

@@ -111,3 +111,15 @@ def test_the_ends_of_a_range_fit():
     assert nd.arange(254, 256, dtype="uint8").asnumpy().tolist() == [254, 255]
     assert nd.array([-128.9, 127.9], dtype="int8").asnumpy().tolist() == [-128, 127]
     assert nd.array([2**63 - 1], dtype="int64").asscalar() == nd.full(1, 2**63 - 1, dtype="int64").asscalar()
+
+
+@on_each_backend
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_float16_beside_a_number_beyond_its_range(backend, size):
+    def half(value):
+        return nd.full(size, value, dtype="float16")
+
+    with mx.backend(backend):
+        results = [half(2**-10) * 2**17, half(2**15) / 2**17, half(2**15) * 2**-27, 2**17 / half(4), half(0) * -1e9]
+        assert [result.asnumpy()[-1] for result in results] == [128, 0.25, 2**-12, 2**15, 0]
+        assert all(result.dtype == numpy.float16 for result in results)
