@@ -1,6 +1,7 @@
 // Basic indexing and assignment. Everything else goes to methods in Python.
 #include "python/deferral.h"
 #include "python/dispatcher.h"
+#include "python/error_state.h"
 #include "python/ndarray.h"
 #include "python/numpy.h"
 #include "python/scalar.h"
@@ -264,7 +265,10 @@ int NpSetItem(PyObject* self, PyObject* key, PyObject* value) {
     const Array& array = ArrayOf(self);
     const bool is_number = IsScalar(value) || IsRealNumber(value);
     Array view;
-    if (!(is_number || IsNDArray(value)) || !Select(array, key, view, Dialect::kNp)) {
+    // Only NumPy's casts report overflow and invalid values.
+    const bool is_array =
+        IsNDArray(value) && (ArrayOf(value).dtype == array.dtype || !ReportsErrors());
+    if (!(is_number || is_array) || !Select(array, key, view, Dialect::kNp)) {
       static PyObject* const name = PyUnicode_InternFromString("_set_by_numpy");
       PyObject* const args[] = {self, key, value};
       Checked(PyObject_VectorcallMethod(name, args, std::size(args), nullptr));

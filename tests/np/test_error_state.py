@@ -60,3 +60,10 @@ def test_a_finite_result_is_not_computed_twice():
     with np.errstate(divide="raise"):
         assert (x / 2).tolist() == [0.5, 0.5]
     assert mx.stats()["fallbacks"] == before
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(1e300, "float32"), (numpy.nan, "int32")])
+def test_an_assignment_reports_its_cast(value, dtype):
+    x = np.zeros(2, dtype)
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError, match="cast"):
+        x[:] = np.full(2, value)
