@@ -55,11 +55,25 @@ class _Wrapper:
     def __init__(self, source: Any) -> None:
         self._source = source
 
+    # pandas and scikit-learn take a `random_state` only if `isinstance` finds it to be NumPy's.
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._source)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _wrap, (type(self), self._source)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         member = getattr(self._source, name)
         return functools.partial(_method(name), _source=self._source) if callable(member) else member
+
+
+def _wrap(kind: type[_Wrapper], source: Any) -> _Wrapper:
+    wrapper = object.__new__(kind)
+    wrapper._source = source
+    return wrapper
 
 
 class Generator(_Wrapper):

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import io
+import pickle
 from pathlib import Path
 
 import numpy
@@ -78,3 +79,12 @@ def test_gives_numpys_result(line):
             run(line, np)
     else:
         assert_alike(run(line, np), expected)
+
+
+@pytest.mark.parametrize("name", ["RandomState", "default_rng"])
+def test_a_generator_serves_as_a_random_state(name):
+    table = pd.DataFrame({"a": range(20)})
+    ours, numpys = (getattr(module.random, name)(0) for module in (np, numpy))
+    assert table.sample(5, random_state=ours).equals(table.sample(5, random_state=numpys))
+    restored = pickle.loads(pickle.dumps(ours))
+    assert type(restored) is type(ours) and restored.random() == numpys.random()
