@@ -16,7 +16,7 @@ namespace {
 // copying this many cache lines (one thread, Zen 3).
 constexpr int64_t kLongRun = 1 << 13;
 
-// As mxlite.ops.scalars.as_indices: truncates, saturates at 2^62, and makes 0 of NaN.
+// As mxlite.ops.scalars.as_indices: truncates, and saturates at 2^62.
 template <class Index>
 int64_t ToInteger(Index index) {
   if constexpr (std::is_floating_point_v<Index>) {
@@ -72,6 +72,7 @@ class IndexedPlan : public Plan {
   // Each index is read once, so what another thread writes there cannot escape the check.
   template <class Index>
   const int64_t* Resolve(const Index* indices, int64_t* positions) const {
+    RefuseNanIndex(indices, count_);
     const int64_t extent = extent_;
     const Bounds bounds = bounds_;
     std::atomic<bool> is_refused = false;

@@ -3,9 +3,17 @@
 
 #include "loops/normalize.h"
 #include "mxlite/dtype.h"
+#include "mxlite/error.h"
 #include "mxlite/plan.h"
 
 namespace mxlite::loops {
+
+template <class Index>
+void RefuseNanIndex(const Index* indices, int64_t count) {
+  int found = 0;  // An int and no early exit, so that the loop is vectorised.
+  for (int64_t i = 0; i < count; ++i) found |= indices[i] != indices[i];
+  if (found) throw Error(ErrorKind::kIndex, "an index is NaN");
+}
 
 // What becomes of an index beyond the axis.
 enum class Bounds { kClip, kWrap, kRaise };

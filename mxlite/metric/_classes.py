@@ -178,7 +178,7 @@ def _classes(
 
 
 def _whole(classes: Values) -> Values:
-    return np.ravel(as_indices(classes))
+    return np.ravel(as_indices(np.nan_to_num(classes)))  # The callers look for NaN themselves.
 
 
 def _has_nan(*arrays: Values) -> bool:

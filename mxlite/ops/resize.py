@@ -12,7 +12,15 @@ from mxlite.dispatch import Argument, Operator, Shape, Spec, calls, operator
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.ops.adjoints import reshaped
 from mxlite.ops.arithmetic import Array, widened
-from mxlite.ops.checks import check_at_least, check_axis, check_numeric, check_rank, check_same_dtype, numbered
+from mxlite.ops.checks import (
+    check_at_least,
+    check_axis,
+    check_fits,
+    check_numeric,
+    check_rank,
+    check_same_dtype,
+    numbered,
+)
 from mxlite.ops.convolution import Deconvolution
 from mxlite.ops.scalars import INT64, as_dtype
 
@@ -95,6 +103,7 @@ class Pad(Operator):
 
     def reference(self, data: Array) -> Array:
         if self.mode == "constant":
+            check_fits("constant_value", self.constant_value, data.dtype)
             return np.pad(data, self.widths(), constant_values=as_dtype(self.constant_value, data.dtype))
         return np.pad(data, self.widths(), self.mode)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mxlite.dispatch import DType
+from mxlite.errors import InvalidIndexError
 from mxlite.ops.arithmetic import Array
 
 INT64: DType = np.dtype(np.int64)
@@ -27,9 +28,11 @@ def saturated(value: float, dtype: DType) -> Any:
 
 
 def as_indices(values: Array) -> Array:
-    """Return int64 positions. Floating-point ones are truncated, NaN is 0, and huge ones stay huge."""
+    """Return int64 positions. Floating-point ones are truncated, and huge ones stay huge."""
     if values.dtype.kind == "f":
-        values = np.nan_to_num(values.astype(np.float64)).clip(-(2.0**62), 2.0**62)
+        if np.isnan(values).any():
+            raise InvalidIndexError("an index is NaN")
+        values = values.astype(np.float64).clip(-(2.0**62), 2.0**62)
     elif values.dtype == np.uint64:  # Only a NumPy key can be, and it must not wrap round to a negative index.
         values = np.minimum(values, 2**62)
     return values.astype(np.int64, copy=False)

@@ -123,3 +123,17 @@ def test_float16_beside_a_number_beyond_its_range(backend, size):
         results = [half(2**-10) * 2**17, half(2**15) / 2**17, half(2**15) * 2**-27, 2**17 / half(4), half(0) * -1e9]
         assert [result.asnumpy()[-1] for result in results] == [128, 0.25, 2**-12, 2**15, 0]
         assert all(result.dtype == numpy.float16 for result in results)
+
+
+@pytest.mark.parametrize("backend", ["auto", "numpy"])
+def test_a_nan_index_and_a_padding_that_would_wrap_are_refused(backend):
+    table, indices, image = nd.ones((3, 2)), nd.array([1, numpy.nan, 0]), nd.ones((1, 1, 2, 2), dtype="uint8")
+    lookups = [lambda: nd.take(table, indices), lambda: nd.pick(table, indices), lambda: nd.one_hot(indices, 3)]
+    lookups += [lambda rows=rows: nd.Embedding(indices, rows, 3, 2) for rows in (table, table.tostype("row_sparse"))]
+    with mx.backend(backend):
+        for lookup in lookups:
+            with pytest.raises(IndexError, match="an index is NaN"):
+                lookup()
+        assert nd.pad(image, "constant", (0, 0, 0, 0, 1, 1, 1, 1), 255).max() == 255
+        with pytest.raises(ValueError, match="uint8 holds only"):
+            nd.pad(image, "constant", (0, 0, 0, 0, 1, 1, 1, 1), 300)

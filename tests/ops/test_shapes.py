@@ -35,7 +35,7 @@ VALUES = [
     (nd.UpSampling, [IMAGE, nd.ones((1, 1, 4, 4))], {"scale": 2, "sample_type": "bilinear"}, [[[[1, 3, 3, 2]] * 2]]),
     (nd.depth_to_space, [counting(1, 8, 1, 1)], {"block_size": 2}, [[[[0, 2], [4, 6]], [[1, 3], [5, 7]]]]),
     (nd.space_to_depth, [counting(1, 2, 2, 2)], {"block_size": 2}, [[[[n]] for n in (0, 4, 1, 5, 2, 6, 3, 7)]]),
-    (nd.take, [X[0], nd.array([-1, 1.9, 1e30, NAN])], {}, [3, 1, 2, 3]),
+    (nd.take, [X[0], nd.array([-1, 1.9, 1e30])], {}, [3, 1, 2]),
     (nd.take, [X, nd.array([-1, 4])], {"axis": 1, "mode": "wrap"}, [[2, 1], [5, 5]]),
     (nd.take, [X, nd.array([-1])], {"mode": "raise"}, [[0, 5, 5]]),
     (nd.Embedding, [nd.array([[7, 0]]), X], {"input_dim": 2, "output_dim": 3}, [[[0, 5, 5], [3, 1, 2]]]),

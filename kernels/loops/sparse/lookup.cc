@@ -1,4 +1,5 @@
 // Embedding with a row_sparse table, and its row_sparse gradient.
+#include "loops/gather.h"
 #include "loops/sparse/multiplier.h"
 
 namespace mxlite::loops {
@@ -6,6 +7,7 @@ namespace {
 
 template <class Index>
 void Clip(const void* indices, int64_t count, int64_t rows, int64_t* to) {
+  RefuseNanIndex(static_cast<const Index*>(indices), count);
   for (int64_t i = 0; i < count; ++i) {
     const Index index = static_cast<const Index*>(indices)[i];
     to[i] = !(index > 0) ? 0 : index < 0x1p62 ? std::min<int64_t>(index, rows - 1) : rows - 1;

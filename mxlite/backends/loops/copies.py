@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from mxlite import _core
 from mxlite.backends.dtypes import refuse_dtypes
-from mxlite.backends.loops.sweep import Pass, native_plan, padding_passes, passes, whole_passes
+from mxlite.backends.loops.sweep import Pass, filling, native_plan, padding_passes, passes, whole_passes
 from mxlite.backends.loops.views import (
     ANY_STORAGE,
     View,
@@ -99,9 +98,7 @@ def fill(op: Fill, call: Call) -> Plan | Decline:
         return refusal
     value = scalar_view(argument(0) if op.constant is None else constant(op.constant), out.dtype, out.ndim)
     native = native_plan(whole_passes("copy", out, [value]), call.threads)
-    if op.constant is None and out.dtype.kind in "iu":
-        limits = np.iinfo(out.dtype)
-        native = _core.loops.if_argument_fits(native, out.dtype, limits.min, limits.max)
+    native = filling(native, out.dtype) if op.constant is None else native
     return Plan(native, "fill", inputs=[])
 
 

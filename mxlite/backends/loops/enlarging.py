@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mxlite.backends.dtypes import refuse_dtypes
 from mxlite.backends.geometry import ANY_LAYOUT
-from mxlite.backends.loops.sweep import Pass, native_plan, passes, whole_passes
+from mxlite.backends.loops.sweep import Pass, filling, native_plan, passes, whole_passes
 from mxlite.backends.loops.views import Digits, argument, array_view, scalar_view, strided_view
 from mxlite.dispatch import Call, Decline, Input, Plan, Shape, Spec, kernel
 from mxlite.ops.resize import Pad, Repeat, Tile, UpSampling
@@ -61,4 +61,7 @@ def pad(op: Pad, call: Call) -> Plan | Decline:
         if op.mode == "constant" and any(step != 1 for _, _, step in box):
             source = scalar_view(argument(0), out.dtype, out.ndim)
         work += passes("copy", [indices for indices, _, _ in box], array_view(0, out), [source])
-    return refuse_dtypes(data) or Plan(native_plan(work, call.threads), "pad", [Input(0, data)], [out])
+    if declined := refuse_dtypes(data):
+        return declined
+    native = native_plan(work, call.threads)
+    return Plan(filling(native, out.dtype) if op.mode == "constant" else native, "pad", [Input(0, data)], [out])

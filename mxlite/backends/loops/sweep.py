@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from mxlite import _core
 from mxlite.backends.geometry import threads_for
 from mxlite.backends.loops.views import Source, View, array_view, constant, padding, place_values, runs, scalar_view
@@ -130,3 +132,10 @@ def _even_share(extent: int, limit: int) -> int:
     unit = 16 if limit >= 16 else 1
     blocks = -(-extent // (limit - limit % unit))
     return -(-extent // (blocks * unit)) * unit
+
+
+def filling(native: _core.NativePlan, dtype: DType) -> _core.NativePlan:
+    """Make a plan that writes its argument refuse one that an integer `dtype` would wrap."""
+    if dtype.kind not in "iu":
+        return native
+    return _core.loops.if_argument_fits(native, dtype, np.iinfo(dtype).min, np.iinfo(dtype).max)
