@@ -138,7 +138,7 @@ def indices(rng, shape, rows, dtype):
     """Some lie outside the table."""
     values = rng.uniform(-2, rows + 2, shape)
     if dtype.startswith("float") and values.size > 4:
-        values.flat[:4] = np.inf, -np.inf, 1e30
+        values.flat[:3] = np.inf, -np.inf, 1e30
     return nd.array(values, dtype=dtype)
 
 
