@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "mxlite/layout.h"
+#include "mxlite/packed_weights.h"
 #include "mxlite/plan.h"
 
 namespace mxlite {
@@ -18,6 +19,9 @@ struct Step {
   int64_t packing_kind = 0;  // Equal for packings that give equal bytes.
   std::vector<int> reads;
   std::vector<int> writes;
+  // Set if the kernel can do without the packing. It then gets a null input where that would not
+  // pay.
+  Ref<PackingHistory> history = nullptr;
 };
 
 // Immutable, and holds no array data.

@@ -34,7 +34,16 @@ struct Packing {
     home = inputs[step.reads[0]]->storage.get();
   }
 
-  Buffer* Find() const { return home && home->packed ? home->packed->Find(key) : nullptr; }
+  PackedWeights::Entry* Find() const {
+    return home && home->packed ? home->packed->Find(key) : nullptr;
+  }
+
+  void Keep(Ref<Buffer> packed, Ref<PackingHistory> unproven) const {
+    if (!home) return;
+    if (!home->packed) home->packed = std::make_unique<PackedWeights>();
+    if (unproven) unproven->Begin();
+    home->packed->Insert({key, std::move(packed), std::move(unproven)}, home->buffer->capacity());
+  }
 
   PackedWeights::Key key;
   Storage* home = nullptr;  // Null if a source is shared.
@@ -80,8 +89,14 @@ void RunPlan(const Route& route, const Step& step, Memories& memories, const Sca
 [[gnu::noinline]] bool FetchPacked(const Step& step, InputArrays inputs, Memories& memories) {
   const Packing packing(step, inputs);
   Memory& packed = memories[step.writes[0]];
-  if (Buffer* cached = packing.Find()) {
-    packed = {cached, cached->data()};
+  PackedWeights::Entry* entry = packing.Find();
+  if (entry && entry->packed) {
+    entry->unproven = nullptr;
+    packed = {entry->packed, entry->packed->data()};
+    return false;
+  }
+  if (step.history && !entry && !(packing.home && step.history->is_hopeful())) {
+    packing.Keep(nullptr, nullptr);  // Values that come a second time are worth packing.
     return false;
   }
   const Route& route = *step.packing;
@@ -96,10 +111,7 @@ void RunPlan(const Route& route, const Step& step, Memories& memories, const Sca
   own.resize(route.slots.size());
   for (const Step& inner : route.steps) RunPlan(route, inner, own, nullptr);
   ++stats.repacks;
-  if (Storage* home = packing.home; home && is_current) {
-    if (!home->packed) home->packed = std::make_unique<PackedWeights>();
-    home->packed->Insert(packing.key, packed.buffer, home->buffer->capacity());
-  }
+  if (is_current) packing.Keep(packed.buffer, step.history);
   return true;
 }
 
@@ -185,6 +197,9 @@ int Execute(const Route& route, InputArrays inputs, const Scalar* arguments, Out
   return repacks;
 }
 
-bool IsPacked(const Step& step, InputArrays inputs) { return Packing(step, inputs).Find(); }
+bool IsPacked(const Step& step, InputArrays inputs) {
+  const PackedWeights::Entry* entry = Packing(step, inputs).Find();
+  return entry && entry->packed;
+}
 
 }  // namespace mxlite

@@ -82,11 +82,11 @@ void BindGemm(py::module_ gemm) {
   gemm.def("winograd_filter_gradient", [](py::handle shape, int tile, int threads) {
     return WinogradFilterGradient(ToConvolution(shape), tile, threads);
   });
-  gemm.def("product",
-           [](py::handle left, py::handle right, py::handle out, py::handle epilogue, int threads) {
-             return MatrixProduct(ToStack(left), ToStack(right), ToStack(out), ToEpilogue(epilogue),
-                                  threads);
-           });
+  gemm.def("product", [](py::handle left, py::handle right, py::handle out, bool may_be_packed,
+                         py::handle epilogue, int threads) {
+    return FromLayer(MatrixProduct(ToStack(left), ToStack(right), ToStack(out), may_be_packed,
+                                   ToEpilogue(epilogue), threads));
+  });
   gemm.def("matrix_vector", [](py::handle matrices, const Pieces& vectors, int threads) {
     return MatrixVectorProduct(ToStack(matrices), vectors, threads);
   });

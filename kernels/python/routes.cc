@@ -30,7 +30,10 @@ void BindRoutes(py::module_ module) {
         return Step{plan, nullptr, 0, reads, writes};
       }))
       .def_static("packing", [](Ref<DescribedRoute> route, int64_t kind, std::vector<int> reads,
-                                int write) { return Step{nullptr, route, kind, reads, {write}}; });
+                                int write, bool is_optional) {
+        return Step{nullptr, route,   kind,
+                    reads,   {write}, is_optional ? Make<PackingHistory>() : nullptr};
+      });
   using Role = DescribedRoute::Role;
   py::enum_<Role>(module, "Role")
       .value("IMMEDIATE", Role::kImmediate)

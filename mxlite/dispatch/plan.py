@@ -60,6 +60,7 @@ class Packed(NamedTuple):
     # Plans whose keys and source specs are equal share one copy, so it holds all else that affects the bytes.
     key: Hashable
     is_kept: bool = True  # Otherwise they are made on every run, and take no memory between runs.
+    is_optional: bool = False  # If so, the kernel gets null for sources that seem to be used only once.
 
 
 class Plan(NamedTuple):

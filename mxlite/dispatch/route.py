@@ -190,7 +190,8 @@ class Composer:
         operands = [inner._convert(slot, source.spec, "weights") for slot, source in enumerate(packed.sources)]
         inner.steps.append(_core.Step(packed.native, operands, inner.outputs))
         slot = self.temporary(result)
-        self.steps.append(_core.Step.packing(inner.finish(), _packing_kind((packed.key, specs)), sources, slot))
+        kind = _packing_kind((packed.key, specs))
+        self.steps.append(_core.Step.packing(inner.finish(), kind, sources, slot, packed.is_optional))
         self.packings.append(packed)
         return slot
 

@@ -100,15 +100,10 @@ class Product(UfuncCall):
         return Spec(shape, self.loop_dtypes(inputs)[-1])
 
     def lowered(self, call: Call) -> Operator:
-        product = MatMul()
-        _, m, k, n = product.dimensions(*call.inputs)
-        if {spec.dtype.name for spec in call.inputs} != {"float32"}:
-            return self
-        # Our kernels first copy a strided operand, which BLAS reads in place. A thin product does not repay that.
-        repays_copy = min(m, n) >= 32 or not any(spec.strides for spec in call.inputs)
-        is_faster = repays_copy and call.outputs[0].shape and call.settings.base_backend != "numpy"
+        is_float32 = {spec.dtype.name for spec in call.inputs} == {"float32"}
+        is_faster = call.outputs[0].shape and call.settings.base_backend != "numpy"
         # NumPy's loop may add the terms one after another, and drift.
-        return product if is_faster or k > LONGEST_DOT else self
+        return MatMul() if is_float32 and (is_faster or call.inputs[0].shape[-1] > LONGEST_DOT) else self
 
     def gradient_lhs(self, grad: NDArray, rhs: NDArray, specs: Sequence[Spec]) -> NDArray:
         return MatMul().gradient_lhs(*_in_dtype_of(grad, rhs), specs)

@@ -1,4 +1,4 @@
-// Products of two arrays. Neither is a weight, so nothing that is packed outlives the run.
+// Products of two arrays, and of a matrix and a vector.
 #include "loops/gemm/plans.h"
 #include "loops/gemm/product.h"
 #include "loops/gemm/vector_loops.h"
@@ -7,21 +7,42 @@
 namespace mxlite::loops {
 namespace {
 
+// In elements: about 20 microseconds.
+constexpr int64_t kPackingGrain = 32 << 10;
+
+class MatrixPacking final : public Plan {
+ public:
+  MatrixPacking(const Matrix& matrix, int threads)
+      : matrix_(matrix), threads_(ThreadsFor(packer_.Size(matrix), kPackingGrain, threads)) {
+    releases_gil = packer_.Size(matrix) > kPackingGrain;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context&) const override {
+    const int64_t width = loops_.panel_columns;
+    ParallelRanges(
+        DivideUp(matrix_.columns, width), threads_, [&](int64_t begin, int64_t end, int) {
+          Matrix part = matrix_;
+          part.columns = std::min(end * width, matrix_.columns) - begin * width;
+          packer_.Pack(static_cast<float*>(outputs[0]) + begin * width * part.rows,
+                       static_cast<const float*>(inputs[0]) + begin * width * part.column_stride,
+                       part);
+        });
+  }
+
+ private:
+  const TileLoops& loops_ = ActiveTable<TileLoops>();
+  Packer packer_;
+  Matrix matrix_;
+  int threads_;
+};
+
 class MatrixProductPlan final : public Plan {
  public:
-  MatrixProductPlan(const Stack& left, const Stack& right, const Stack& out,
-                    const EpilogueRecipe& epilogue, int threads)
-      : product_({.rows = {{left.matrix.rows, left.matrix.row_stride}},
-                  .segments = {{0, left.matrix.columns}},
-                  .columns = right.matrix.columns,
-                  .out_stride = out.matrix.row_stride,
-                  .left_batch = left.batch,
-                  .right_batch = right.batch,
-                  .out_batch = out.batch,
-                  .unpacked = right.matrix},
-                 threads),
-        epilogue_(epilogue),
-        columns_(out.matrix.columns) {
+  MatrixProductPlan(ProductShape shape, bool may_be_packed, const EpilogueRecipe& epilogue,
+                    int threads)
+      : product_(shape, threads), epilogue_(epilogue), columns_(shape.columns) {
+    shape.unpacked.reset();
+    if (may_be_packed) of_packed_.emplace(shape, threads);
     ScratchLayout scratch;
     scratch.Reserve(product_.scratch_floats());
     vectors_ = scratch.Reserve(epilogue.IsEmpty() ? 0 : epilogue.ScratchFloats(columns_));
@@ -35,13 +56,16 @@ class MatrixProductPlan final : public Plan {
     if (!epilogue_.IsEmpty()) {
       epilogue = epilogue_.Prepare(columns_, inputs, context.arguments, scratch + vectors_);
     }
-    product_.Run({static_cast<const float*>(inputs[0]), static_cast<const float*>(inputs[1]),
-                  static_cast<float*>(outputs[0]), epilogue ? &*epilogue : nullptr,
-                  epilogue_.Residual(inputs), scratch});
+    const bool is_packed = of_packed_ && inputs[2];
+    (is_packed ? *of_packed_ : product_)
+        .Run({static_cast<const float*>(inputs[0]),
+              static_cast<const float*>(inputs[1 + is_packed]), static_cast<float*>(outputs[0]),
+              epilogue ? &*epilogue : nullptr, epilogue_.Residual(inputs), scratch});
   }
 
  private:
   Product product_;
+  std::optional<Product> of_packed_;
   EpilogueRecipe epilogue_;
   int64_t columns_, vectors_;
 };
@@ -89,9 +113,19 @@ class MatrixVectorPlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
-                        const EpilogueRecipe& epilogue, int threads) {
-  return Make<MatrixProductPlan>(left, right, out, epilogue, threads);
+LayerPlans MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
+                         bool may_be_packed, const EpilogueRecipe& epilogue, int threads) {
+  const ProductShape shape{.rows = {{left.matrix.rows, left.matrix.row_stride}},
+                           .segments = {{0, left.matrix.columns}},
+                           .columns = right.matrix.columns,
+                           .out_stride = out.matrix.row_stride,
+                           .left_batch = left.batch,
+                           .right_batch = right.batch,
+                           .out_batch = out.batch,
+                           .unpacked = right.matrix};
+  return {Make<MatrixProductPlan>(shape, may_be_packed, epilogue, threads),
+          Make<MatrixPacking>(right.matrix, threads),
+          Packer().Size(right.matrix) * static_cast<int64_t>(sizeof(float))};
 }
 
 Ref<Plan> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads) {

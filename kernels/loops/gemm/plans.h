@@ -57,9 +57,10 @@ struct Stack {
   Matrix matrix;
 };
 
-// The rows of `left` and `out` are contiguous. A stride of 0 in a batch repeats a matrix.
-Ref<Plan> MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
-                        const EpilogueRecipe& epilogue, int threads);
+// The rows of `left` and `out` are contiguous. A stride of 0 in a batch repeats a matrix. If one
+// right matrix serves the whole batch it `may_be_packed`: then a third input is that form, or null.
+LayerPlans MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
+                         bool may_be_packed, const EpilogueRecipe& epilogue, int threads);
 // The matrices' rows or columns are contiguous, and so are each vector and the whole output.
 Ref<Plan> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads);
 

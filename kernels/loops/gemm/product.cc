@@ -115,8 +115,8 @@ void Product::PointAtRows(const float* left, const Task& task, const float** row
 void Product::Run(const Arrays& arrays) const {
   const int64_t task_count = batch_ * row_blocks_ * column_blocks_;
   ParallelTasks(task_count, threads_, [&](int64_t index, int thread) {
-    const bool is_layer = !shape_.unpacked;
-    const SubnormalsAsZero mode(is_layer);
+    const bool is_packed = !shape_.unpacked;
+    const SubnormalsAsZero mode(shape_.is_layer);
     const Task task = TaskAt(index);
     const float* rows[kMaxPackingRows];
     PointAtRows(arrays.left, task, rows);
@@ -131,17 +131,17 @@ void Product::Run(const Arrays& arrays) const {
           .segments_end = chunk.segments.data() + chunk.segments.size(),
           .depth = chunk.depth,
           .panels = arrays.right + task.right,
-          .panel_depth = is_layer ? depth_ : chunk.depth,
+          .panel_depth = is_packed ? depth_ : chunk.depth,
           .columns = task.column_count,
           .out = arrays.out + origin,
           .out_stride = shape_.out_stride,
           .accumulates = chunk.start != 0,
           .epilogue = is_last ? arrays.epilogue : nullptr,
-          .first_channel = task.column + (is_layer ? task.batch * shape_.columns : 0),
+          .first_channel = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0),
           .residual = is_last && arrays.residual ? arrays.residual + origin : nullptr,
           .residual_stride = shape_.out_stride,
       };
-      if (is_layer) {
+      if (is_packed) {
         block.first_panel_row = chunk.start;
         const int64_t next =
             is_last && index + 1 < task_count ? TaskAt(index + 1).right : task.right;

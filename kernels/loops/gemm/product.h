@@ -14,9 +14,10 @@ struct ProductShape {
   int64_t columns;
   int64_t out_stride;
   Pieces left_batch, right_batch, out_batch;  // Where each product's operands start.
-  // The right operand, if it is to be packed a block at a time. Otherwise it is a layer's packed
-  // weights: then the batch is its groups, each with the next channels, and subnormals count as 0.
+  // The right operand, if it is to be packed a block at a time. Otherwise it is packed already.
   std::optional<Matrix> unpacked = {};
+  // In a layer the batch is its groups, each with the next channels, and subnormals count as 0.
+  bool is_layer = false;
   bool is_bfloat16 = false;
 };
 

@@ -62,6 +62,7 @@ class Staging {
             .left_batch = {{groups, group_words}},
             .right_batch = {{groups, RoundUp(filters, loops_.lanes) * shape_.taps() * group_words}},
             .out_batch = {{groups, filters}},
+            .is_layer = true,
             .is_bfloat16 = bfloat16_};
   }
 

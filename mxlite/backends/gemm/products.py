@@ -1,5 +1,6 @@
 """dot, batch_dot and `@`: reading through pending views, absorbing epilogues, and growing into attention."""
 
+import contextlib
 from typing import NamedTuple
 
 from mxlite import _core
@@ -7,8 +8,8 @@ from mxlite.backends.dtypes import require_float32
 from mxlite.backends.gemm import strides
 from mxlite.backends.gemm.epilogue import Epilogue, UnfusableError, declining, trunk
 from mxlite.backends.gemm.strides import Stack
-from mxlite.dispatch import Call, Decline, Input, Operator, Plan, Spec, kernel
-from mxlite.dispatch.chain import Hold, Leaf, Node
+from mxlite.dispatch import Call, Decline, Input, Operator, Packed, Plan, Spec, Storage, kernel
+from mxlite.dispatch.chain import Hold, Leaf, Node, Repeat
 from mxlite.dispatch.spec import contiguous_strides
 from mxlite.ops.elementwise import Binary, WithScalar
 from mxlite.ops.identity import Identity
@@ -19,6 +20,7 @@ from mxlite.ops.softmax import Softmax
 Product = Dot | BatchDot | MatMul
 
 _SHORTEST_LINE = 8
+_LEAST_KEPT = 64 * 64
 _LARGE_MATRIX = 128 * 1024
 
 
@@ -33,9 +35,20 @@ def _is_product(op: Operator) -> bool:
     return isinstance(op, Product)
 
 
-def _factor(product: Node, side: int) -> Factor:
+def _factor(product: Node, side: int, is_copied: bool = False) -> Factor:
+    """Return an operand where it lies, or else a dense copy: a view must have contiguous rows or columns."""
+    operand = product.operands[side]
+    if isinstance(operand, Leaf) and operand.spec.strides:
+        with contextlib.suppress(UnfusableError):
+            if not is_copied and (factor := _read(product, side, operand)).stack.has_contiguous_lines:
+                return factor
+        operand = operand.with_specs(Spec.dense)
+    return _read(product, side, operand)
+
+
+def _read(product: Node, side: int, array: Node | Leaf | Repeat) -> Factor:
     op, operand = product.op, product.inputs[side]
-    source, pieces = strides.read_through(product.operands[side])
+    source, pieces = strides.read_through(array)
     batch, m, k, n = _dimensions(product)
     rows, columns = (k, n) if side else (m, k)
     if isinstance(op, MatMul):
@@ -53,9 +66,9 @@ def _dimensions(product: Node) -> tuple[int, int, int, int]:
 
 def _left_factor(product: Node) -> Factor:
     """Return the left operand with contiguous rows, which a transposed one is first copied into."""
-    left = _factor(product, 0)
-    if left.stack.has_contiguous_rows:
-        return left
+    for is_copied in False, True:
+        if (left := _factor(product, 0, is_copied)).stack.has_contiguous_rows:
+            return left
     if not isinstance(product.operands[0], Leaf):
         raise UnfusableError("the rows of its left operand would not be contiguous")
     shape, (batch, m, k, _) = left.source.spec.shape, _dimensions(product)
@@ -73,16 +86,27 @@ def _output(product: Node, views: list[Node]) -> Stack:
     return stack
 
 
+def _may_be_weights(right: Stack) -> bool:
+    """Tell whether a packed copy could repay keeping it: later calls may bring the same matrix again."""
+    is_whole = right.row_stride and right.column_stride  # A broadcast one would grow.
+    fits = _LEAST_KEPT <= right.rows * right.columns <= _core.physical_memory // 64
+    return bool(right.repeats_one_matrix and is_whole and fits)
+
+
 def _multiply(product: Node, followers: list[Node], call: Call) -> Plan:
     left, right = _left_factor(product), _factor(product, 1)
-    has_columns = product.output.shape[-1] == right.stack.columns
-    epilogue = Epilogue(product.output.dense(), -1 if has_columns else None, own_inputs=2)
+    has_columns, may_be_packed = product.output.shape[-1:] == (right.stack.columns,), _may_be_weights(right.stack)
+    epilogue = Epilogue(product.output.dense(), -1 if has_columns else None, own_inputs=2 + may_be_packed)
     views = followers if all(follower.only_moves for follower in followers) else []
     for follower in followers[len(views) :]:
         epilogue.absorb(follower)
-    out = _output(product, views)
-    native = _core.gemm.product(left.stack, right.stack, out, epilogue.recipe, call.threads)
-    name, inputs = f"product:{_core.loops.active_isa()}", [left.source, right.source, *epilogue.inputs]
+    rows, out = left.stack, _output(product, views)
+    if right.stack.repeats_one_matrix and (tall := rows.stacked()) and (tall_out := out.stacked()):
+        rows, out = tall, tall_out
+    native, pack, nbytes = _core.gemm.product(rows, right.stack, out, may_be_packed, epilogue.recipe, call.threads)
+    name = f"product:{_core.loops.active_isa()}"
+    packed = Packed(pack, [right.source], nbytes, (name, *right.stack[1:]), is_optional=True)
+    inputs: list[Input | Packed] = [left.source, right.source, *[packed] * may_be_packed, *epilogue.inputs]
     return Plan(native, name, inputs, [(followers or [product])[-1].output.dense()], fuses=_fuse)
 
 
@@ -108,7 +132,7 @@ def _scores(product: Node, followers: list[Node]) -> Scores:
         if isinstance(op, WithScalar):
             epilogue.absorb(call)
         elif isinstance(op, Binary) and op.function == "add" and len(leaves) == 1:
-            source, pieces = strides.read_through(leaves[0])
+            source, pieces = strides.read_through(leaves[0].with_specs(Spec.dense))
             mask = strides.as_stack(strides.broadcast(pieces, source.spec.shape, call.output.shape), batch, m, n)
             if not mask.has_contiguous_rows:
                 raise UnfusableError(f"a mask of shape {source.spec.shape} has no value for each key")
@@ -166,7 +190,7 @@ def _why_onednn_is_faster(product: Node) -> str | None:
     transposed left operand 1.5, and (1000, 1, 1000) 1.9.
     """
     _, m, k, n = _dimensions(product)
-    if k * n >= _LARGE_MATRIX and m < 48:
+    if k * n >= _LARGE_MATRIX and m < 48 and not _may_be_weights(_factor(product, 1).stack):
         return f"{m} rows do not repay packing the right operand"
     if m * k >= _LARGE_MATRIX and n < 128 and not _factor(product, 0).stack.has_contiguous_rows:
         return f"{n} columns do not repay transposing the left operand"
@@ -175,23 +199,33 @@ def _why_onednn_is_faster(product: Node) -> str | None:
     return None
 
 
-@kernel(Dot, BatchDot, MatMul, backend="loops", priority=1)
-def matrix_vector(op: Product, call: Call) -> Plan | Decline:
-    if declined := require_float32(call.inputs[0]):
-        return declined
-    alone = Node.alone(op, call.inputs, call.outputs[0])
-    _, m, k, n = _dimensions(alone)
-    if min(m, n) > 1:
-        return Decline(f"neither operand is a vector: the result is {m} by {n}")
-    left, right = _factor(alone, 0), _factor(alone, 1)
+@declining
+def _stream(product: Node, call: Call) -> Plan:
+    """Multiply by a vector, which reads each element of the matrix once, where it lies."""
+    if not _is_product(product.op) or not all(each.is_view for each in product.operands if isinstance(each, Node)):
+        raise UnfusableError("a product with a vector has no epilogue")
+    batch, m, k, n = _dimensions(product)
+    left, right = _factor(product, 0), _factor(product, 1)
+    if min(m * batch if right.stack.repeats_one_matrix else m, n) > 1:
+        raise UnfusableError(f"neither operand is a vector: the result is {m * batch} by {n}")
     matrices, vectors = (left, right) if n == 1 else (right._replace(stack=right.stack.transposed()), left)
+    if not (matrices.stack.has_contiguous_lines and vectors.stack.has_contiguous_lines):
+        raise UnfusableError("an operand has no contiguous lines")
     if (line := k if matrices.stack.column_stride == 1 else m * n) < _SHORTEST_LINE:
-        return Decline(f"the matrix lies in lines of {line}, too short for a vector")
+        raise UnfusableError(f"the matrix lies in lines of {line}, too short for a vector")
     native = _core.gemm.matrix_vector(matrices.stack, vectors.stack.batch, call.threads)
-    return Plan(native, f"matrix_vector:{_core.loops.active_isa()}", [matrices.source, vectors.source])
+    name, inputs = f"matrix_vector:{_core.loops.active_isa()}", [matrices.source, vectors.source]
+    return Plan(native, name, inputs, [product.output.dense()], fuses=_stream)
 
 
-@kernel(Dot, BatchDot, MatMul, backend="loops", priority=1)
+@kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED, priority=1)
+def matrix_vector(op: Product, call: Call) -> Plan | Decline:
+    answer = require_float32(call.inputs[0]) or _stream(Node.alone(op, call.inputs, call.outputs[0]), call)
+    assert not isinstance(answer, Hold)
+    return answer
+
+
+@kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED, priority=1)
 def product(op: Product, call: Call) -> Plan | Decline:
     if declined := require_float32(call.inputs[0]):
         return declined

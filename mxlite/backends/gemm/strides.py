@@ -29,6 +29,19 @@ class Stack(NamedTuple):
     def has_contiguous_rows(self) -> bool:
         return self.columns == 1 or self.column_stride == 1
 
+    @property
+    def has_contiguous_lines(self) -> bool:
+        return (self.rows > 1 and self.row_stride == 1) or (self.columns > 1 and self.column_stride == 1)
+
+    @property
+    def repeats_one_matrix(self) -> bool:
+        return not any(stride for _, stride in self.batch)
+
+    def stacked(self) -> "Stack | None":
+        """Return all of its rows as one matrix, if they are evenly spaced."""
+        rows = _merged([*self.batch, (self.rows, self.row_stride)]) or [(1, 1)]
+        return Stack([], rows[0][0], self.columns, rows[0][1], self.column_stride) if len(rows) == 1 else None
+
     def transposed(self) -> "Stack":
         return Stack(self.batch, self.columns, self.rows, self.column_stride, self.row_stride)
 
@@ -76,7 +89,8 @@ def after_view(pieces: Pieces, view: Node) -> Pieces:
 def read_through(operand: Node | Leaf | Repeat) -> tuple[Input, Pieces]:
     """Return the array beneath an operand's pending views, and where in it the operand's elements lie."""
     if isinstance(operand, Leaf):
-        return Input(operand.position, operand.spec.dense()), [(operand.spec.size, 1)]
+        spec = operand.spec
+        return Input(*operand), list(zip(spec.shape, spec.strides, strict=True)) if spec.strides else [(spec.size, 1)]
     if not (isinstance(operand, Node) and operand.is_view):
         raise UnfusableError("it needs all of its operand first")
     source, pieces = read_through(operand.operands[0])
