@@ -29,7 +29,7 @@ FLAGS = ["-std=c++20", "-O3", "-DNDEBUG", "-fPIC", "-fopenmp", "-fvisibility=hid
 # Results are unchanged, but the compiler may then vectorise loops with comparisons and square roots.
 FLAGS += ["-fno-trapping-math", "-fno-math-errno"]
 
-# kernels/loops/isa.cc picks among these at run time.
+# kernels/native/isa.cc picks among these at run time.
 INSTRUCTION_SETS: dict[str, list[str]] = {"kPortable": []}
 if platform.machine() == "x86_64":
     INSTRUCTION_SETS["kAvx2"] = ["-mavx2", "-mfma", "-mtune=haswell"]
@@ -74,7 +74,7 @@ def compilations(onednn: Onednn | None) -> Iterator[tuple[Path, str, list[str]]]
         if source.parent.name == "onednn":
             if onednn:
                 yield source, "", ["-O2", f"-isystem{onednn.include}"]
-        elif source.parent.name == "python":
+        elif source.parts[1] == "python":
             # The modules only bind factories, which run once for each plan.
             level = "-O1" if source.stem.endswith("module") else "-O2"
             yield source, "", [level, *(f"-isystem{folder}" for folder in python_headers)]

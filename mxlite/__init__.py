@@ -4,16 +4,22 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from mxlite import _collector
+from mxlite._support import collector
 
-with _collector.paused():  # Its scans would take a tenth of the import's time.
-    from mxlite import _loader  # noqa: F401
+with collector.paused():  # Its scans would take a tenth of the import's time.
+    from mxlite._support import loader  # noqa: F401
 
     # isort: split
-    from mxlite import autograd, backends, config, nd, random  # noqa: F401
+    from mxlite import (  # noqa: F401
+        _backends,
+        autograd,
+        nd,
+        random,
+    )
+    from mxlite._runtime import config
 
 from mxlite import nd as ndarray
-from mxlite.config import (
+from mxlite._runtime.config import (
     available_backends,
     backend,
     check_kernels,
@@ -24,11 +30,12 @@ from mxlite.config import (
     set_backend,
     winograd,
 )
+from mxlite._runtime.explain import explain
+from mxlite._runtime.profile import profile, stats
+from mxlite._runtime.threads import get_num_threads, set_num_threads
+from mxlite._support import stored_names
 from mxlite.context import Context, cpu, cpu_pinned, current_context, gpu
-from mxlite.dispatch.explain import explain
-from mxlite.dispatch.profile import profile, stats
 from mxlite.errors import FallbackError, FallbackWarning, KernelMismatchError, MXNetError, StorageFallbackWarning
-from mxlite.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from mxlite import np as np
@@ -120,4 +127,5 @@ __all__ = [
     "winograd",
 ]
 
+stored_names.install()
 config.load_selected_plugin()

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.module._base import BatchEndParam
 from mxlite.module._bucketing import BucketingModule
 from mxlite.module._checkpoint import save_checkpoint

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from mxlite import nd
-from mxlite._files import PathLike
-from mxlite._registry import Registry
+from mxlite._ops.headroom import at_least_float32
+from mxlite._support.by_name import Registry
+from mxlite._support.files import PathLike
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, UnsupportedError, check_choice
 from mxlite.nd import NDArray
 from mxlite.nd._named_files import without_kind
-from mxlite.ops.headroom import at_least_float32
 
 __all__ = [
     "Bilinear",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from mxlite import nd
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, UnsupportedError
 from mxlite.nd import NDArray
 from mxlite.optimizer import Optimizer, Updater

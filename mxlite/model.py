@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mxlite import metric
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError
 from mxlite.io import NDArrayIter, ResizeIter
 from mxlite.module import Module

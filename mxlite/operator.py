@@ -9,13 +9,14 @@ import numpy as np
 
 from mxlite import _core, autograd
 from mxlite._core import NDArray
+from mxlite._ops.adjoints import zeros
+from mxlite._runtime import DType, Shape, Spec, canonical
+from mxlite._runtime.attributes import parse
+from mxlite._runtime.operator import operators_by_name
+from mxlite._runtime.sparse import from_parts
 from mxlite.autograd._function import load_saved, record_custom
 from mxlite.autograd._tape import origin_of
 from mxlite.context import cpu
-from mxlite.dispatch import DType, Shape, Spec, canonical
-from mxlite.dispatch.attributes import parse
-from mxlite.dispatch.operator import operators_by_name
-from mxlite.dispatch.sparse import from_parts
 from mxlite.errors import (
     FailedCheckError,
     InvalidTypeError,
@@ -24,7 +25,6 @@ from mxlite.errors import (
     UnsupportedError,
     suggestion,
 )
-from mxlite.ops.adjoints import zeros
 
 __all__ = ["CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
 

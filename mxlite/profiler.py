@@ -7,8 +7,8 @@ import time
 from collections import defaultdict
 from typing import Any, Literal
 
-from mxlite.dispatch.attributes import parse
-from mxlite.dispatch.profile import Profile, recording, save_trace
+from mxlite._runtime.attributes import parse
+from mxlite._runtime.profile import Profile, recording, save_trace
 
 __all__ = [
     "Counter",

@@ -12,10 +12,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from mxlite import _codec
-from mxlite._files import PathLike, check_writable, writing
-from mxlite._lines import parsed_lines, split_line
-from mxlite._records import Occurrence, RecordFile, frame, told_apart
+from mxlite._support import codec
+from mxlite._support.files import PathLike, check_writable, writing
+from mxlite._support.lines import parsed_lines, split_line
+from mxlite._support.records import Occurrence, RecordFile, frame, told_apart
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError
 
 __all__ = ["IRHeader", "MXIndexedRecordIO", "MXRecordIO", "pack", "pack_img", "unpack", "unpack_img"]
@@ -273,10 +273,10 @@ def _swap_red_and_blue(pixels: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 
 def pack_img(header: Iterable[Any], img: np.ndarray[Any, Any], quality: int = 95, img_fmt: str = ".jpg") -> bytes:
     """Return a record that holds a grey, BGR or BGRA image. `quality` is 0 to 100 for JPEG and 0 to 9 for PNG."""
-    return pack(header, _codec.encode(_swap_red_and_blue(np.asarray(img)), img_fmt, quality))
+    return pack(header, codec.encode(_swap_red_and_blue(np.asarray(img)), img_fmt, quality))
 
 
 def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, np.ndarray[Any, Any]]:
     """Return the header and the image of a record: BGR if `iscolor` is 1, grey if 0, and as it was stored if -1."""
     header, content = unpack(s)
-    return header, _swap_red_and_blue(_codec.decode(content, iscolor, upright=iscolor >= 0))
+    return header, _swap_red_and_blue(codec.decode(content, iscolor, upright=iscolor >= 0))

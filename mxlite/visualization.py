@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from mxlite._extras import require
-from mxlite._text import format_table, printable
-from mxlite.dispatch import Shape
+from mxlite._runtime import Shape
+from mxlite._support.extras import require
+from mxlite._support.text import format_table, printable
 from mxlite.errors import InvalidTypeError
 from mxlite.symbol import Symbol
 from mxlite.symbol._graph import Entry, Graph, Node, by_variable

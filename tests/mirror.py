@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from mxlite import _download
+from mxlite._support import download
 
 
 def sha1(content):
@@ -41,7 +41,7 @@ def mirror(monkeypatch):
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("MXNET_GLUON_REPO", server.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(_download, "_PAUSE", 0)
+        monkeypatch.setattr(download, "_PAUSE", 0)
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()
         yield server

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mxlite import _codec, recordio
+from mxlite import recordio
+from mxlite._support import codec
 from mxlite.errors import FileError, InvalidValueError
 
 MAGIC = bytes.fromhex("0a23d7ce")
@@ -90,7 +91,7 @@ def test_images_are_bgr():
     blue = np.full((4, 5, 3), [255, 0, 0], np.uint8)
     record = recordio.pack_img((0, 0, 0, 0), blue, img_fmt=".png")
     np.testing.assert_array_equal(recordio.unpack_img(record)[1], blue, strict=True)
-    np.testing.assert_array_equal(_codec.decode(recordio.unpack(record)[1]), blue[..., ::-1])
+    np.testing.assert_array_equal(codec.decode(recordio.unpack(record)[1]), blue[..., ::-1])
     np.testing.assert_array_equal(recordio.unpack_img(record, 0)[1], np.full((4, 5), 29))
     np.testing.assert_allclose(recordio.unpack_img(recordio.pack_img((0, 0, 0, 0), blue))[1], blue, atol=2)
     with pytest.raises(InvalidValueError, match="image"):

@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as shaped
 from mxlite import MXNetError, nd, np, recordio, sym
 from mxlite.optimizer import _format
 from mxlite.symbol._symbol import apply
-from tests.kernels.cases import all_cases
+from tests.backends.kernels.cases import all_cases
 
 DTYPES = list("?bhilBHILefdFD")
 REAL = [numpy.dtype(code).type for code in DTYPES[:-2]]

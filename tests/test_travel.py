@@ -17,7 +17,7 @@ BATCH = mx.io.DataBatch([DATA], [nd.array([0, 1])])
 
 class Unpickler(pickle.Unpickler):
     def find_class(self, module, name):
-        assert not module.startswith(("mxlite._core", "mxlite.dispatch", "mxlite.backends", "mxlite.symbol._program"))
+        assert not module.startswith(("mxlite._core", "mxlite._runtime", "mxlite._backends", "mxlite.symbol._program"))
         return super().find_class(module, name)
 
 

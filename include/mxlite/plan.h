@@ -17,7 +17,7 @@ struct Scalar {
   int64_t integer;  // `real` truncated and saturated, and 0 for NaN, unless `is_integer`.
   bool is_integer;
 
-  // Narrow integers wrap. mxlite.ops.scalars gives references the same values.
+  // Narrow integers wrap. mxlite._ops.scalars gives references the same values.
   template <class T>
   T As() const {
     if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {

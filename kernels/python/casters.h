@@ -17,7 +17,7 @@ DType ToDType(py::handle dtype);
 py::object FromDType(DType dtype);
 Dims ToDims(py::handle sequence);
 py::tuple FromDims(const Dims& dims);
-// To and from mxlite.dispatch.Spec.
+// To and from mxlite._runtime.Spec.
 Spec ToSpec(py::handle spec);
 py::object FromSpec(const Spec& spec);
 

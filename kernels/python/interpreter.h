@@ -1,4 +1,4 @@
-// What every file of the binding needs: the hooks into mxlite.dispatch, and error translation.
+// What every file of the binding needs: the hooks into mxlite._runtime, and error translation.
 #pragma once
 
 #include "mxlite/error.h"
@@ -9,7 +9,7 @@
 
 namespace mxlite::python {
 
-// The Python half of the dispatcher. mxlite/dispatch/entry.py sets these and says what each does.
+// The Python half of the dispatcher. mxlite/_runtime/entry.py sets these and says what each does.
 struct Hooks {
   py::handle spec, plain, parse, parse_argument, resolve, fuse, find_function, origin, observe;
 };

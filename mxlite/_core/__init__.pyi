@@ -13,9 +13,9 @@ from mxlite._core import onednn as onednn
 from mxlite._core import recurrent as recurrent
 from mxlite._core import reductions as reductions
 from mxlite._core import sparse as sparse
+from mxlite._runtime.route import Description
+from mxlite._runtime.spec import DType, Shape, Spec
 from mxlite._stubs.methods import NDArrayMethods, NpMethods
-from mxlite.dispatch.route import Description
-from mxlite.dispatch.spec import DType, Shape, Spec
 
 class Layout:
     def __init__(self, name: str, shape: Shape, tiles: Sequence[tuple[int, int]]) -> None: ...

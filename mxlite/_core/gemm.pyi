@@ -1,10 +1,10 @@
-# Types of the submodule that kernels/python/gemm_module.cc defines.
+# Types of the submodule that kernels/python/bindings/gemm_module.cc defines.
 from typing import TypeAlias
 
+from mxlite._backends.native.products.epilogue import Recipe
+from mxlite._backends.native.products.geometry import Geometry
+from mxlite._backends.native.products.strides import Pieces, Stack
 from mxlite._core import NativePlan
-from mxlite.backends.gemm.epilogue import Recipe
-from mxlite.backends.gemm.geometry import Geometry
-from mxlite.backends.gemm.strides import Pieces, Stack
 
 # The layer's plan, the plan that packs its weights, and their packed size in bytes.
 LayerPlans: TypeAlias = tuple[NativePlan, NativePlan, int]

@@ -1,9 +1,9 @@
-# Types of the submodule that kernels/python/loops_module.cc defines.
+# Types of the submodule that kernels/python/bindings/loops_module.cc defines.
 from collections.abc import Iterable
 
+from mxlite._backends.native.pointwise.sweep import Pass
 from mxlite._core import NativePlan
-from mxlite.backends.loops.sweep import Pass
-from mxlite.dispatch.spec import DType
+from mxlite._runtime.spec import DType
 
 TILE_BYTES: int
 COPY_BLOCK_BYTES: int

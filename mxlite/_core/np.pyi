@@ -1,4 +1,4 @@
-# Types of the submodule that kernels/python/ufunc.cc, delegate.cc and scalar.cc define.
+# Types of the submodule that kernels/python/arrays/ufunc.cc, delegate.cc and scalar.cc define.
 import enum
 from collections.abc import Callable
 from typing import Any

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from mxlite._core import NativePlan
-from mxlite.dispatch.spec import Shape, Spec
+from mxlite._runtime.spec import Shape, Spec
 
 _Built = TypeVar("_Built")
 

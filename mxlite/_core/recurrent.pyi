@@ -1,4 +1,4 @@
-# Types of the native recurrent plans; kernels/loops/recurrent/plans.h describes them.
+# Types of the native recurrent plans; kernels/native/recurrent/plans.h describes them.
 import enum
 from collections.abc import Sequence
 

@@ -1,8 +1,9 @@
-# Types of the submodule that kernels/python/reductions_module.cc defines. Each tuple holds a C++ struct's fields.
+# Types of the submodule that kernels/python/bindings/reductions_module.cc defines.
+# Each tuple holds a C++ struct's fields.
 from collections.abc import Sequence
 
 from mxlite._core import NativePlan
-from mxlite.dispatch.spec import DType
+from mxlite._runtime.spec import DType
 
 class CrossEntropy:
     def __init__(

@@ -1,6 +1,7 @@
-# Types of the submodule that kernels/python/sparse_module.cc defines. kernels/loops/sparse/plans.h explains the plans.
+# Types of the submodule that kernels/python/bindings/sparse_module.cc defines.
+# kernels/native/sparse/plans.h explains the plans.
 from mxlite._core import NativePlan
-from mxlite.dispatch.spec import Shape, Spec
+from mxlite._runtime.spec import Shape, Spec
 
 def release_gil(plan: NativePlan, /) -> None: ...
 def product(

@@ -6,13 +6,13 @@ from typing import Any
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite._ops.adjoints import zeros
+from mxlite._runtime import Spec, calls
+from mxlite._runtime.config import Override
+from mxlite._runtime.sparse import densified
 from mxlite.autograd import _calls, _tape
 from mxlite.autograd._tape import Node, Origin, Variable, as_arrays, carried_spec, handed_out, in_dialect_of, origin_of
-from mxlite.config import Override
-from mxlite.dispatch import Spec, calls
-from mxlite.dispatch.sparse import densified
 from mxlite.errors import FailedCheckError, InvalidValueError, MXNetError
-from mxlite.ops.adjoints import zeros
 
 _core.set_tape_hooks(_calls.record_call, _tape.record_write, _tape.record_view, _tape.record_assignment)
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, cast
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite._ops.adjoints import zeros
+from mxlite._runtime import Operator
+from mxlite._runtime.reference import argument_names, with_arguments
+from mxlite._runtime.route import Description
+from mxlite._runtime.sparse import densified
 from mxlite.autograd._tape import Gradients, Node, carried, carried_spec, origin_of
-from mxlite.dispatch import Operator
-from mxlite.dispatch.reference import argument_names, with_arguments
-from mxlite.dispatch.route import Description
-from mxlite.dispatch.sparse import densified
 from mxlite.errors import MXNetError, UnsupportedError
-from mxlite.ops.adjoints import zeros
 
 
 class _Rule(NamedTuple):

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 
-from mxlite.config import Override, settings
+from mxlite._runtime.config import Override, settings
 
 
 def record(train_mode: bool = True) -> AbstractContextManager[None]:

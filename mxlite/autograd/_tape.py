@@ -15,10 +15,10 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite._runtime import Spec, calls
+from mxlite._runtime.attributes import parse
+from mxlite._runtime.sparse import densified
 from mxlite.autograd._modes import UNRECORDED
-from mxlite.dispatch import Spec, calls
-from mxlite.dispatch.attributes import parse
-from mxlite.dispatch.sparse import densified
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError
 
 Origin: TypeAlias = "tuple[Node, int]"

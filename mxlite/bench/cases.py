@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mxlite import _core, config, nd
+from mxlite import _core, nd
+from mxlite._ops.arithmetic import Array
+from mxlite._runtime import config
+from mxlite._runtime.checking import first_difference
+from mxlite._runtime.profile import profile
 from mxlite.bench.results import PLAIN_NUMPY, Key, Taken
 from mxlite.bench.workloads import Workload
-from mxlite.dispatch.checking import first_difference
-from mxlite.dispatch.profile import profile
 from mxlite.errors import KernelMismatchError
-from mxlite.ops.arithmetic import Array
 
 _CHECKED_AT_ONCE = 1 << 22  # Elements. A comparison needs several times their memory.
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from mxlite._extras import require
-from mxlite._files import atomic_write, check_writable
-from mxlite._text import format_seconds
+from mxlite._support.extras import require
+from mxlite._support.files import atomic_write, check_writable
+from mxlite._support.text import format_seconds
 from mxlite.bench.report import TITLES, Row, backends_of, headline, ratio, sweeps, warnings
 from mxlite.bench.results import ALTERNATING, PLAIN_NUMPY, Result, Run
 from mxlite.errors import InvalidValueError

@@ -3,7 +3,7 @@
 import statistics
 from typing import NamedTuple
 
-from mxlite._text import format_seconds, format_table
+from mxlite._support.text import format_seconds, format_table
 from mxlite.bench.results import PLAIN_NUMPY, Key, Run, Timing
 
 # Between runs of the same code on a shared Zen 3 with 2 threads, a result's fastest round changed by up to 2 times,

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from mxlite import _core
+from mxlite._ops.arithmetic import Array
+from mxlite._ops.layers.layer import Layer
+from mxlite._runtime import DType, Operator, Shape, Spec, function
+from mxlite._runtime.attributes import plain
 from mxlite.bench.cases import Statement, as_numpy, backend_case, in_layout, running_as
 from mxlite.bench.results import Key, Run
 from mxlite.bench.timing import Progress, control_cases, measure, new_run, no_progress
-from mxlite.dispatch import DType, Operator, Shape, Spec, function
-from mxlite.dispatch.attributes import plain
 from mxlite.errors import InvalidValueError, MXNetError, named
-from mxlite.ops.arithmetic import Array
-from mxlite.ops.layer import Layer
 
 _INDEX_DTYPE: DType = np.dtype(np.int32)
 

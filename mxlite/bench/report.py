@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from mxlite._text import format_seconds, format_table
+from mxlite._support.text import format_seconds, format_table
 from mxlite.bench.results import ALTERNATING, PLAIN_NUMPY, Result, Run
 
 Row: TypeAlias = Mapping[str, Result]  # By runner.

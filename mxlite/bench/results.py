@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from mxlite._files import atomic_write
+from mxlite._support.files import atomic_write
 from mxlite.errors import InvalidValueError
 
 FORMAT = "mxlite-bench"

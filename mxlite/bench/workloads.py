@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mxlite.dispatch import Shape
-from mxlite.ops.arithmetic import Array
+from mxlite._ops.arithmetic import Array
+from mxlite._runtime import Shape
 
 
 class Workload(NamedTuple):

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 
 import mxlite
-from mxlite import _plugins
-from mxlite._text import printable
+from mxlite._runtime import plugins
+from mxlite._support.text import printable
 from mxlite.cli import bench, execute, info, inspect, ops, run
 from mxlite.cli.parser import Parser
 from mxlite.errors import KernelMismatchError, MXNetError
@@ -30,7 +30,7 @@ mxlite bench op softmax 128x1000 axis=-1
 
 
 def _import(module: str) -> str:
-    _plugins.load(module, "--plugin")
+    plugins.load(module, "--plugin")
     return module
 
 

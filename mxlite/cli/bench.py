@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mxlite import _plugins, config
-from mxlite._files import check_writable
-from mxlite._progress import progress_bar
+from mxlite._runtime import DTYPES, Shape, config, find_operator, plugins
+from mxlite._runtime.encoding import encodings
+from mxlite._runtime.spec import LAYOUT_NAMES
+from mxlite._support.files import check_writable
+from mxlite._support.progress import progress_bar
 from mxlite.bench import chart, results
 from mxlite.bench.compare import DEFAULT_THRESHOLD, compare
 from mxlite.bench.dispatch_suite import LARGEST_SHARED_SIZE, SECTIONS, run_suite
@@ -19,9 +21,6 @@ from mxlite.bench.one_operator import run_operator
 from mxlite.bench.report import format_run
 from mxlite.bench.timing import Progress
 from mxlite.cli.parser import Commands, Parser, add_command, unknown
-from mxlite.dispatch import DTYPES, Shape, find_operator
-from mxlite.dispatch.encoding import encodings
-from mxlite.dispatch.spec import LAYOUT_NAMES
 from mxlite.errors import InvalidValueError
 
 _DISPATCH_EXAMPLES = """
@@ -54,7 +53,7 @@ def _backends(text: str) -> list[str]:
     """Parse a list of backends, and import the plug-ins among them."""
     known = config.available_backends()
     if not set(text.split(",")) <= set(known):
-        known = tuple(dict.fromkeys([*known, *_plugins.installed()]))
+        known = tuple(dict.fromkeys([*known, *plugins.installed()]))
     names = _names("backend", known)(text)
     for name in names:
         config.backend(name)

@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from mxlite._runtime import Shape
 from mxlite.cli.parser import Parser
-from mxlite.dispatch import Shape
 from mxlite.errors import InvalidValueError, MissingFileError, listed, suggestion
 from mxlite.nd._named_files import load_named, without_kind
 

@@ -2,8 +2,8 @@
 
 import argparse
 
-from mxlite import _plugins
-from mxlite._text import format_table
+from mxlite._runtime import plugins
+from mxlite._support.text import format_table
 from mxlite.bench.machine import describe_machine
 from mxlite.cli.parser import Commands, add_command
 
@@ -31,6 +31,6 @@ def _text(value: object) -> str:
 
 def run(_: argparse.Namespace) -> int:
     """Show versions, CPU features, backends, threads and active settings."""
-    facts = {**describe_machine(), "plug-ins": _plugins.installed()}
+    facts = {**describe_machine(), "plug-ins": plugins.installed()}
     print(format_table([(_LABELS.get(name, name), _text(value)) for name, value in facts.items()]))
     return 0

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mxlite._text import format_table, printable
+from mxlite._runtime import Shape
+from mxlite._support.text import format_table, printable
 from mxlite.cli.checkpoint import Checkpoint, add_checkpoint_arguments, find_files, format_shape, parse_shape
 from mxlite.cli.parser import Commands, add_command
-from mxlite.dispatch import Shape
 from mxlite.errors import InvalidValueError, MXNetError
 
 _EXAMPLES = """

@@ -4,14 +4,13 @@ import argparse
 import inspect
 import textwrap
 
-from mxlite import config
-from mxlite._text import format_table
+from mxlite._runtime import Operator, Storage, config, find_operator, operators
+from mxlite._runtime.attributes import describe, plain
+from mxlite._runtime.operator import REQUIRED
+from mxlite._runtime.table import rows
+from mxlite._support.text import format_table
 from mxlite.autograd._calls import has_gradient
 from mxlite.cli.parser import Commands, add_command
-from mxlite.dispatch import Operator, Storage, find_operator, operators
-from mxlite.dispatch.attributes import describe, plain
-from mxlite.dispatch.operator import REQUIRED
-from mxlite.dispatch.table import rows
 
 _EXAMPLES = """
 mxlite ops

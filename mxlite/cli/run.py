@@ -15,15 +15,15 @@ from numpy.typing import DTypeLike
 
 import mxlite
 from mxlite import nd
-from mxlite._files import atomic_write, check_writable, open_to_read
-from mxlite._text import format_seconds, format_table, printable
+from mxlite._ops.arithmetic import Array
+from mxlite._runtime import Shape
+from mxlite._runtime.checking import first_difference
+from mxlite._support.files import atomic_write, check_writable, open_to_read
+from mxlite._support.text import format_seconds, format_table, printable
 from mxlite.cli.checkpoint import Checkpoint, add_checkpoint_arguments, find_files, format_shape, parse_shape
 from mxlite.cli.parser import Commands, add_command
-from mxlite.dispatch import Shape
-from mxlite.dispatch.checking import first_difference
 from mxlite.errors import FileError, InvalidValueError, KernelMismatchError, listed
 from mxlite.nd import NDArray
-from mxlite.ops.arithmetic import Array
 
 _EXAMPLES = """
 mxlite run model-0000.params batch.npy --output results.npz

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mxlite.dispatch.encoding import Allocate, Values
-from mxlite.dispatch.foreign import blamed
-from mxlite.dispatch.spec import DType, Shape
+from mxlite._runtime.encoding import Allocate, Values
+from mxlite._runtime.foreign import blamed
+from mxlite._runtime.spec import DType, Shape
 from mxlite.errors import ExtensionError
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mxlite._core import NDArray
-from mxlite.dispatch import Operator, Spec
+from mxlite._runtime import Operator, Spec
 from mxlite.errors import ExtensionError, InvalidValueError
 from mxlite.extend._checks import blaming
 

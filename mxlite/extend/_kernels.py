@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from mxlite import _core
-from mxlite.dispatch.encoding import Values
-from mxlite.dispatch.foreign import ForeignKernel, blamed
-from mxlite.dispatch.operator import Operator
-from mxlite.dispatch.plan import Call, Input, Plan
-from mxlite.dispatch.reference import argument_names
-from mxlite.dispatch.spec import Spec
+from mxlite._runtime.encoding import Values
+from mxlite._runtime.foreign import ForeignKernel, blamed
+from mxlite._runtime.operator import Operator
+from mxlite._runtime.plan import Call, Input, Plan
+from mxlite._runtime.reference import argument_names
+from mxlite._runtime.spec import Spec
 from mxlite.errors import ExtensionError, InvalidTypeError, InvalidValueError
 from mxlite.extend._checks import checked_values, shown, write_bytes
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from mxlite import _core
-from mxlite.dispatch import DType, Shape, Spec, Storage
-from mxlite.dispatch.encoding import Allocate, Encoding, Values, add_encoding
-from mxlite.dispatch.spec import LAYOUT_NAMES
+from mxlite._runtime import DType, Shape, Spec, Storage
+from mxlite._runtime.encoding import Allocate, Encoding, Values, add_encoding
+from mxlite._runtime.spec import LAYOUT_NAMES
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.extend._checks import blaming, checked_values, shown, write_bytes
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from mxlite import dispatch, nd, symbol
-from mxlite.dispatch import Operator, Spec, canonical
-from mxlite.dispatch.attributes import describe, parse
-from mxlite.dispatch.foreign import blamed
-from mxlite.dispatch.operator import REQUIRED, Definition
-from mxlite.dispatch.sparse import Parts
+from mxlite import _runtime, nd, symbol
+from mxlite._runtime import Operator, Spec, canonical
+from mxlite._runtime.attributes import describe, parse
+from mxlite._runtime.foreign import blamed
+from mxlite._runtime.operator import REQUIRED, Definition
+from mxlite._runtime.sparse import Parts
 from mxlite.errors import ExtensionError, InvalidTypeError, InvalidValueError, MXNetError, named
 from mxlite.extend._checks import blaming, shown
 from mxlite.extend._gradients import check_rules, guard_rules
@@ -47,14 +47,14 @@ def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ())
         for namespace, short, _ in _places(names):
             if short in vars(namespace):
                 raise InvalidValueError(f"operator {name}: {namespace.__name__}.{short} exists already")
-        dispatch.operator(name, inputs, aliases)(definition)
+        _runtime.operator(name, inputs, aliases)(definition)
         definition.infer, definition.reference = _checked_infer(definition), _checked_reference(definition.reference)
         if hasattr(definition, "sparse_reference"):
             definition.sparse_reference = _checked_sparse_reference(definition.sparse_reference)
         guard_rules(definition)
         for namespace, short, full in _places(names):
             is_eager = namespace in (nd, nd.contrib)
-            setattr(namespace, short, dispatch.function(definition) if is_eager else _symbol.function(definition, full))
+            setattr(namespace, short, _runtime.function(definition) if is_eager else _symbol.function(definition, full))
         return definition
 
     return register

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from mxlite import name as naming
 from mxlite import nd
-from mxlite._dialect import handed_out
-from mxlite._files import PathLike, atomic_write
+from mxlite._runtime.dialect import handed_out
+from mxlite._support.files import PathLike, atomic_write
 from mxlite.errors import FailedCheckError, InvalidTypeError, UnsupportedError
 from mxlite.gluon import _outline
 from mxlite.gluon._parameter import DEFAULT_INITIALIZER, Contexts, Parameter, Registered, begin_epoch

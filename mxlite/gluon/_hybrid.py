@@ -11,8 +11,8 @@ import numpy as np
 
 from mxlite import autograd, nd, symbol
 from mxlite._core import is_np, ndarray
-from mxlite._dialect import as_nd, as_np, is_built_in, narrowed
-from mxlite._files import PathLike, saved_together
+from mxlite._runtime.dialect import as_nd, as_np, is_built_in, narrowed
+from mxlite._support.files import PathLike, saved_together
 from mxlite.context import Context, cpu
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, UnsupportedError
 from mxlite.gluon import _parameter

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mxlite._files import open_to_read
+from mxlite._support.files import open_to_read
 from mxlite.errors import FileError
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 import numpy as np
 
 from mxlite import autograd, initializer, nd, symbol
-from mxlite._dialect import as_nd, as_np, is_np_array, is_scoped_np
+from mxlite._runtime import Shape
+from mxlite._runtime.dialect import as_nd, as_np, is_np_array, is_scoped_np
+from mxlite._runtime.sparse import densified
 from mxlite.context import Context, current_context, entered_context
-from mxlite.dispatch import Shape
-from mxlite.dispatch.sparse import densified
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, check_choice
 from mxlite.nd import NDArray
 from mxlite.nd._sparse_methods import stored_whole

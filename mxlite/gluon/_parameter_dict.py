@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mxlite import nd
-from mxlite._dialect import handed_out
-from mxlite._files import PathLike
+from mxlite._runtime.dialect import handed_out
+from mxlite._support.files import PathLike
 from mxlite.context import Context
 from mxlite.errors import FailedCheckError, listed, suggestion
 from mxlite.gluon._parameter import DEFAULT_INITIALIZER, Constant, Contexts, Parameter

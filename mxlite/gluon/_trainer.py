@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mxlite import nd
-from mxlite._dialect import as_nd
-from mxlite._files import PathLike
+from mxlite._runtime.dialect import as_nd
+from mxlite._support.files import PathLike
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, TrainingError, UnsupportedError
 from mxlite.gluon._parameter import Parameter
 from mxlite.gluon._parameter_dict import ParameterDict

@@ -8,10 +8,10 @@ import numpy as np
 
 from mxlite import symbol
 from mxlite._core import NDArray
-from mxlite._dialect import is_built_in, map_arrays
+from mxlite._ops.headroom import at_least_float32
+from mxlite._runtime.dialect import is_built_in, map_arrays
 from mxlite.errors import check_choice
 from mxlite.gluon._hybrid import HybridBlock
-from mxlite.ops.headroom import at_least_float32
 
 __all__ = [
     "CTCLoss",

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from mxlite import nd
-from mxlite._dialect import as_nd, handed_out
-from mxlite._download import check_sha1, download
+from mxlite._ops.headroom import at_least_float32
+from mxlite._runtime.dialect import as_nd, handed_out
+from mxlite._support.download import check_sha1, download
 from mxlite.autograd._tape import in_dialect_of
 from mxlite.context import Context
 from mxlite.errors import FailedCheckError, InvalidValueError
 from mxlite.nd import NDArray
-from mxlite.ops.headroom import at_least_float32
 
 __all__ = ["check_sha1", "clip_global_norm", "download", "split_and_load", "split_data"]
 

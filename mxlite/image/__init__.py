@@ -1,17 +1,5 @@
 """Reading, resizing and augmenting images, as in MXNet's `mx.image`. Decoding needs Pillow."""
 
-from mxlite._image_geometry import (
-    center_crop,
-    copyMakeBorder,
-    fixed_crop,
-    imresize,
-    imrotate,
-    random_crop,
-    random_rotate,
-    random_size_crop,
-    resize_short,
-    scale_down,
-)
 from mxlite.image._augmenters import (
     Augmenter,
     BrightnessJitterAug,
@@ -36,6 +24,18 @@ from mxlite.image._augmenters import (
 )
 from mxlite.image._decoding import imdecode, imread
 from mxlite.image._iterator import ImageIter
+from mxlite.io._geometry import (
+    center_crop,
+    copyMakeBorder,
+    fixed_crop,
+    imresize,
+    imrotate,
+    random_crop,
+    random_rotate,
+    random_size_crop,
+    resize_short,
+    scale_down,
+)
 
 __all__ = [
     "Augmenter",

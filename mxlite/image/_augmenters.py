@@ -14,11 +14,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mxlite import nd
-from mxlite._image_geometry import Size, center_crop, imresize, random_crop, random_size_crop, resize_short
+from mxlite._ops.arithmetic import Array
+from mxlite._ops.vision.image_color import EIGENVALUES, EIGENVECTORS, LUMA
 from mxlite.errors import FailedCheckError, UnsupportedError
+from mxlite.io._geometry import Size, center_crop, imresize, random_crop, random_size_crop, resize_short
 from mxlite.nd import NDArray
-from mxlite.ops.arithmetic import Array
-from mxlite.ops.image_color import EIGENVALUES, EIGENVECTORS, LUMA
 
 Step: TypeAlias = Callable[[NDArray], NDArray]
 Values: TypeAlias = NDArray | Array | Sequence[float] | float

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from mxlite import _codec, nd
-from mxlite._dialect import handed_out
-from mxlite._files import PathLike, open_to_read
-from mxlite.dispatch import calls
+from mxlite import nd
+from mxlite._ops.arithmetic import Array
+from mxlite._runtime import calls
+from mxlite._runtime.dialect import handed_out
+from mxlite._support import codec
+from mxlite._support.files import PathLike, open_to_read
 from mxlite.errors import FileError, InvalidTypeError, InvalidValueError
 from mxlite.nd import NDArray
-from mxlite.ops.arithmetic import Array
 
 
 def _decode(content: bytes, flag: int, to_rgb: bool) -> NDArray:
     upright = content.startswith(b"\xff\xd8") and content[6:11] != b"JFIF\0"
-    pixels = np.atleast_3d(_codec.decode(content, _codec.COLOR if flag else _codec.GREY, upright=upright))
+    pixels = np.atleast_3d(codec.decode(content, codec.COLOR if flag else codec.GREY, upright=upright))
     return nd.array(pixels if to_rgb else pixels[..., ::-1], dtype=np.uint8)
 
 

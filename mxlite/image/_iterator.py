@@ -9,17 +9,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mxlite import nd, recordio
-from mxlite._files import PathLike, open_to_read
-from mxlite._lines import parsed_lines, split_line
-from mxlite._records import RecordFile, told_apart
+from mxlite._ops.arithmetic import Array
+from mxlite._ops.checks import check_at_least
+from mxlite._support.files import PathLike, open_to_read
+from mxlite._support.lines import parsed_lines, split_line
+from mxlite._support.records import RecordFile, told_apart
 from mxlite.errors import FailedCheckError, FileError, InvalidValueError, check_choice, listed
 from mxlite.image._augmenters import CreateAugmenter, Step
 from mxlite.image._decoding import imdecode
 from mxlite.io import DataBatch, DataDesc, DataIter
 from mxlite.io._relabelling import check_unambiguous, record_ids
 from mxlite.nd import NDArray
-from mxlite.ops.arithmetic import Array
-from mxlite.ops.checks import check_at_least
 
 _Listing: TypeAlias = dict[Any, tuple[NDArray, str]]  # The labels and the file of each key.
 _Example: TypeAlias = tuple[Array, Array]  # An image and its labels.

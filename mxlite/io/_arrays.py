@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from mxlite import nd
-from mxlite.dispatch.attributes import parse
+from mxlite._ops.checks import check_at_least
+from mxlite._runtime.attributes import parse
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError
 from mxlite.io._protocol import BatchIter, DataBatch, DataDesc
 from mxlite.nd import NDArray
-from mxlite.ops.checks import check_at_least
 
 _Named = list[tuple[str, NDArray]]
 

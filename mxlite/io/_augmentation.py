@@ -10,12 +10,12 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from mxlite import _image_geometry as geometry
 from mxlite import nd
+from mxlite._ops.checks import check_at_least
+from mxlite._ops.vision.image_color import EIGENVALUES, EIGENVECTORS, LUMA
 from mxlite.errors import InvalidValueError, UnsupportedError
+from mxlite.io import _geometry as geometry
 from mxlite.io._data_set import Options, Values
-from mxlite.ops.checks import check_at_least
-from mxlite.ops.image_color import EIGENVALUES, EIGENVECTORS, LUMA
 
 _RANDOM_INTERPOLATION = 10
 _CROP_ATTEMPTS = 10

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from mxlite import nd
-from mxlite.dispatch import DType, Shape
-from mxlite.dispatch.attributes import parse
+from mxlite._ops.checks import check_at_least
+from mxlite._ops.movement.creation import FLOAT32
+from mxlite._runtime import DType, Shape
+from mxlite._runtime.attributes import parse
 from mxlite.errors import InvalidTypeError, InvalidValueError, suggestion
 from mxlite.io._protocol import BatchIter, DataBatch, DataDesc
-from mxlite.ops.checks import check_at_least
-from mxlite.ops.creation import FLOAT32
 
 Values: TypeAlias = np.ndarray[Any, Any]
 

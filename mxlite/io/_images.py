@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from mxlite import _codec, nd, recordio
-from mxlite._lines import parsed_lines, split_line
-from mxlite._records import RecordFile, told_apart
+from mxlite import nd, recordio
+from mxlite._ops.checks import check_at_least
+from mxlite._support import codec
+from mxlite._support.lines import parsed_lines, split_line
+from mxlite._support.records import RecordFile, told_apart
 from mxlite.errors import FileError, InvalidValueError
 from mxlite.io._augmentation import Augmentation
 from mxlite.io._data_set import DataSetIter, Values, parse_options
 from mxlite.io._relabelling import check_unambiguous, record_ids
-from mxlite.ops.checks import check_at_least
 
-_FLAG_FOR_CHANNELS = {1: _codec.GREY, 3: _codec.COLOR, 4: _codec.UNCHANGED}
+_FLAG_FOR_CHANNELS = {1: codec.GREY, 3: codec.COLOR, 4: codec.UNCHANGED}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -140,7 +141,7 @@ class ImageRecordIter(DataSetIter):
         record, _ = self._records.read(offset)
         try:
             header, content = recordio.unpack(record or b"")
-            pixels = np.atleast_3d(_codec.decode(content, _FLAG_FOR_CHANNELS[channels]))
+            pixels = np.atleast_3d(codec.decode(content, _FLAG_FOR_CHANNELS[channels]))
             if pixels.shape[2] != channels:
                 raise InvalidValueError(f"the image has {pixels.shape[2]} channels, expected {channels}")
             return self._options.augment(pixels, random).transpose(2, 0, 1), self._label(header)

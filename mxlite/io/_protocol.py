@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mxlite.dispatch import Shape
+from mxlite._runtime import Shape
 from mxlite.errors import FailedCheckError
 
 

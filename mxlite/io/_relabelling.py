@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from mxlite import recordio
-from mxlite._records import Occurrence, RecordFile, told_apart
+from mxlite._support.records import Occurrence, RecordFile, told_apart
 from mxlite.errors import FileError
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mxlite._files import open_to_read
-from mxlite._lines import line_error, numbered_lines
-from mxlite.dispatch import DType, Shape
+from mxlite._runtime import DType, Shape
+from mxlite._support.files import open_to_read
+from mxlite._support.lines import line_error, numbered_lines
 from mxlite.errors import FileError, InvalidValueError
 from mxlite.io._data_set import DataSetIter, Options, Values, parse_options
 from mxlite.io._protocol import DataBatch

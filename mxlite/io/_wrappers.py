@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import TypeAlias
 
+from mxlite._ops.random.seeding import PassSeeds, own_generators
 from mxlite.errors import FailedCheckError
 from mxlite.io._protocol import BatchIter, DataBatch, DataDesc, DataIter
-from mxlite.ops.seeding import PassSeeds, own_generators
 
 _Renames: TypeAlias = Sequence[Mapping[str, str]] | None
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mxlite._registry import Registry
+from mxlite._support.by_name import Registry
 from mxlite.errors import FailedCheckError, InvalidIndexError, InvalidValueError
 from mxlite.nd import NDArray
 

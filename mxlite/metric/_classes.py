@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mxlite._ops.scalars import as_indices
 from mxlite.errors import FailedCheckError, InvalidValueError
 from mxlite.metric._base import (
     Arrays,
@@ -20,7 +21,6 @@ from mxlite.metric._base import (
     register,
     shape_mismatch,
 )
-from mxlite.ops.scalars import as_indices
 
 
 @register

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mxlite._ops.headroom import precise, with_headroom
 from mxlite.metric._base import (
     Arrays,
     EvalMetric,
@@ -17,7 +18,6 @@ from mxlite.metric._base import (
     register,
     shape_mismatch,
 )
-from mxlite.ops.headroom import precise, with_headroom
 
 
 class _ErrorMetric(EvalMetric):

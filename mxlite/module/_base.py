@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mxlite import metric, nd
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError
 from mxlite.initializer import Uniform
 from mxlite.io import DataBatch

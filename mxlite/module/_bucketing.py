@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from mxlite import nd
-from mxlite._files import PathLike, saved_together
+from mxlite._support.files import PathLike, saved_together
 from mxlite.errors import FailedCheckError
 from mxlite.module._base import BaseModule
 from mxlite.module._checkpoint import Params, load_params, states_path

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TypeAlias
 
 from mxlite import nd
-from mxlite._files import PathLike, saved_together
+from mxlite._support.files import PathLike, saved_together
 from mxlite.errors import FileError, InvalidTypeError
 from mxlite.nd import NDArray
 from mxlite.nd._named_files import KINDS, load_named

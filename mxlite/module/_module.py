@@ -9,11 +9,11 @@ from typing import Any
 from mxlite import kvstore as kv
 from mxlite import metric, nd
 from mxlite import optimizer as optimizers
-from mxlite._files import PathLike, saved_together
+from mxlite._runtime import Shape
+from mxlite._runtime.attributes import parse
+from mxlite._runtime.sparse import densified
+from mxlite._support.files import PathLike, saved_together
 from mxlite.context import Context
-from mxlite.dispatch import Shape
-from mxlite.dispatch.attributes import parse
-from mxlite.dispatch.sparse import densified
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, UnsupportedError, listed, suggestion
 from mxlite.initializer import InitDesc
 from mxlite.io import DataDesc

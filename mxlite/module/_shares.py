@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mxlite import nd
-from mxlite.dispatch import Shape
+from mxlite._runtime import Shape
 from mxlite.io import DataDesc
 from mxlite.nd import NDArray
 from mxlite.symbol import Executor

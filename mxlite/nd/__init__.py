@@ -3,7 +3,7 @@
 import typing as _typing
 
 from mxlite._core import NDArray
-from mxlite.dispatch.fusion import waitall
+from mxlite._runtime.fusion import waitall
 from mxlite.nd import _methods, _operators, contrib, image, linalg, random, sparse
 from mxlite.nd._creation import arange, array, empty, eye, from_numpy, full, linspace, ones, zeros
 from mxlite.nd._custom import Custom

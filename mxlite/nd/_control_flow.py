@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from mxlite._core import NDArray
-from mxlite.dispatch import calls
+from mxlite._runtime import calls
 from mxlite.errors import FailedCheckError, InvalidValueError, MXNetError, named
 
 # A leaf, or a list or tuple of these. Callers index what comes back, which a recursive type would not let them.

@@ -9,15 +9,15 @@ from numpy.typing import DTypeLike
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite._ops.checks import check_fits
+from mxlite._ops.movement.creation import FLOAT32, new_shape
+from mxlite._runtime import DTYPES, DType, Spec, canonical
+from mxlite._runtime.attributes import parse
+from mxlite._runtime.sparse import densified, from_parts
 from mxlite.autograd._tape import holds_recorded
 from mxlite.context import Context
-from mxlite.dispatch import DTYPES, DType, Spec, canonical
-from mxlite.dispatch.attributes import parse
-from mxlite.dispatch.sparse import densified, from_parts
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.nd._operators import entry_point
-from mxlite.ops.checks import check_fits
-from mxlite.ops.creation import FLOAT32, new_shape
 
 ShapeLike: TypeAlias = int | Sequence[int]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mxlite._core import NDArray
-from mxlite.dispatch.expansion import deliver
+from mxlite._runtime.expansion import deliver
 from mxlite.errors import InvalidValueError, MXNetError, named
 
 

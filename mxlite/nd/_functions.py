@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mxlite._core import NDArray
-from mxlite.dispatch.attributes import parse
+from mxlite._ops.checks import check_axes, check_axis
+from mxlite._runtime.attributes import parse
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.nd._operators import entry_point
-from mxlite.ops.checks import check_axes, check_axis
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite._ops.checks import MAX_RANK, check_fits
+from mxlite._ops.movement.gather import positions
+from mxlite._ops.scalars import as_dtype
+from mxlite._runtime import Shape
+from mxlite._runtime.sparse import densified
 from mxlite.autograd._tape import holds_recorded
-from mxlite.dispatch import Shape
-from mxlite.dispatch.sparse import densified
 from mxlite.errors import InvalidIndexError, InvalidTypeError, InvalidValueError, MXNetError
 from mxlite.nd._creation import real_values
 from mxlite.nd._operators import entry_point
-from mxlite.ops.checks import MAX_RANK, check_fits
-from mxlite.ops.gather import positions
-from mxlite.ops.scalars import as_dtype
 
 _Indices: TypeAlias = np.ndarray[Any, Any]
 _Part: TypeAlias = _Indices | slice | EllipsisType | None

@@ -10,16 +10,16 @@ from numpy.typing import DTypeLike
 
 from mxlite import _core, autograd
 from mxlite._core import NDArray
-from mxlite._dialect import as_np
+from mxlite._ops.movement.reshape import ExpandDims, Flatten, Reshape, Reshaping, Squeeze
+from mxlite._runtime.attributes import parse
+from mxlite._runtime.dialect import as_np
+from mxlite._runtime.entry import blank
 from mxlite.autograd._tape import variable_of
 from mxlite.context import Context, cpu
-from mxlite.dispatch.attributes import parse
-from mxlite.dispatch.entry import blank
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, named
 from mxlite.nd import _dlpack, _functions, _indexing, _pickling
 from mxlite.nd._creation import parse_dtype, placed, zeros
 from mxlite.nd._operators import entry_point
-from mxlite.ops.reshape import ExpandDims, Flatten, Reshape, Reshaping, Squeeze
 
 # Operators that are methods just as they are, with the array as their first input.
 OPERATOR_METHODS = """

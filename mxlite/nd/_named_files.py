@@ -1,7 +1,7 @@
 """Parameter files whose arrays have names, as those of checkpoints and blocks do."""
 
 from mxlite._core import NDArray
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.errors import FileError
 from mxlite.nd._serialization import load
 

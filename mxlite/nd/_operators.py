@@ -1,9 +1,9 @@
 """The entry points of registered operators, for the rest of the package."""
 
-from mxlite import ops  # noqa: F401 (registers the operators)
+from mxlite import _ops  # noqa: F401 (registers the operators)
 from mxlite._core import Function
-from mxlite.dispatch import find_operator, function
-from mxlite.dispatch.operator import operators_by_name
+from mxlite._runtime import find_operator, function
+from mxlite._runtime.operator import operators_by_name
 
 
 def entry_point(name: str) -> Function:

@@ -9,9 +9,9 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite._ops.movement.creation import new_shape
 from mxlite.errors import InvalidValueError
 from mxlite.nd._serialization import load_record, record_of
-from mxlite.ops.creation import new_shape
 
 # Version 1 holds the dtype's name, the shape, and the values in C order as little-endian bytes.
 # Version 2, for sparse arrays, holds the array's bytes in a parameter file.

@@ -18,9 +18,9 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._core import NDArray, ndarray
-from mxlite._files import PathLike, atomic_write, open_to_read
-from mxlite.dispatch import Shape, Spec, canonical
-from mxlite.dispatch.sparse import from_parts, parts_of
+from mxlite._runtime import Shape, Spec, canonical
+from mxlite._runtime.sparse import from_parts, parts_of
+from mxlite._support.files import PathLike, atomic_write, open_to_read
 from mxlite.errors import FileError, InvalidTypeError, InvalidValueError, MXNetError, OutOfMemoryError
 
 Arrays: TypeAlias = list[NDArray] | dict[str, NDArray]

@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 
 from mxlite import _core
 from mxlite._core import NDArray
-from mxlite._extras import require
-from mxlite.dispatch import canonical
-from mxlite.dispatch.sparse import BaseSparseNDArray, CSRNDArray, RowSparseNDArray, parts_of
+from mxlite._runtime import canonical
+from mxlite._runtime.sparse import BaseSparseNDArray, CSRNDArray, RowSparseNDArray, parts_of
+from mxlite._support.extras import require
 from mxlite.errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from mxlite.nd import _functions, _indexing
 from mxlite.nd._creation import arange, parse_dtype, zeros

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mxlite._core import NDArray
-from mxlite.dispatch import calls
+from mxlite._runtime import calls
 from mxlite.nd._creation import full
 
 

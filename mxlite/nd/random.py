@@ -10,12 +10,12 @@ from typing import Any, TypeAlias, TypeGuard
 from numpy.typing import DTypeLike
 
 from mxlite._core import NDArray
+from mxlite._ops.random.generator import reseed
+from mxlite._runtime.attributes import parse
 from mxlite.context import Context
-from mxlite.dispatch.attributes import parse
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.nd._creation import ShapeLike, dtype_for, placed
 from mxlite.nd._operators import entry_point
-from mxlite.ops.generator import reseed
 
 __all__ = [
     "exponential",

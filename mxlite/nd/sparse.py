@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mxlite._core import NDArray, is_recording
+from mxlite._ops.checks import check_fits
+from mxlite._ops.sparse.storage import NAMESPACE as _NAMESPACE
+from mxlite._runtime import DType, Shape, canonical
+from mxlite._runtime.attributes import parse
+from mxlite._runtime.encoding import Values
+from mxlite._runtime.sparse import BaseSparseNDArray, CSRNDArray, RowSparseNDArray, from_parts
 from mxlite.autograd._tape import holds_recorded
 from mxlite.context import Context
-from mxlite.dispatch import DType, Shape, canonical
-from mxlite.dispatch.attributes import parse
-from mxlite.dispatch.encoding import Values
-from mxlite.dispatch.sparse import BaseSparseNDArray, CSRNDArray, RowSparseNDArray, from_parts
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError
 from mxlite.nd import _creation, _sparse_methods
 from mxlite.nd._creation import ShapeLike, is_scipy_sparse, parse_dtype, placed, real_values
 from mxlite.nd._operators import entry_point
-from mxlite.ops.checks import check_fits
-from mxlite.ops.sparse import NAMESPACE as _NAMESPACE
 
 __all__ = [
     "BaseSparseNDArray",

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from mxlite import _core
 from mxlite._core import NDArray, ndarray
-from mxlite.dispatch import DTYPES, calls
+from mxlite._runtime import DTYPES, calls
 from mxlite.errors import InvalidValueError
 from mxlite.np._delegation import Function, delegate, is_numpy_subclass, named
 

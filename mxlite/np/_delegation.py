@@ -12,13 +12,13 @@ from typing import Any, TypeAlias
 
 import numpy
 
-from mxlite import _core, config
+from mxlite import _core
 from mxlite._core import NDArray
+from mxlite._runtime import config, guards
+from mxlite._runtime.entry import Stopped
+from mxlite._runtime.explain import Candidate, Explanation
+from mxlite._runtime.profile import Event, origin, publish
 from mxlite.autograd._tape import Gradients, Node, origin_of
-from mxlite.dispatch import guards
-from mxlite.dispatch.entry import Stopped
-from mxlite.dispatch.explain import Candidate, Explanation
-from mxlite.dispatch.profile import Event, origin, publish
 from mxlite.errors import MXNetError, UnsupportedError
 from mxlite.np._carrying import carrying
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy
 
 from mxlite import _core
-from mxlite.backends.geometry import threads_for
-from mxlite.backends.loops.sweep import collapse
-from mxlite.dispatch import Call, Decline, DType, Input, Plan, Shape, Spec, Storage, kernel
-from mxlite.dispatch.spec import contiguous_strides
+from mxlite._backends.geometry import threads_for
+from mxlite._backends.native.pointwise.sweep import collapse
+from mxlite._ops.linalg.products import MatMul
+from mxlite._runtime import Call, Decline, DType, Input, Plan, Shape, Spec, Storage, kernel
+from mxlite._runtime.spec import contiguous_strides
 from mxlite.np._operators import Product, UfuncCall
-from mxlite.ops.products import MatMul
 
 # As a native loop's thresholds, for a function that costs four times an add.
 _ELEMENTS_PER_THREAD = 16 * 1024

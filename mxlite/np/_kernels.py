@@ -7,7 +7,7 @@ import numpy
 
 from mxlite import _core
 from mxlite._core import ndarray
-from mxlite.dispatch import calls
+from mxlite._runtime import calls
 from mxlite.np._carrying import LONGEST_RUN
 from mxlite.np._delegation import Function, delegate, named
 

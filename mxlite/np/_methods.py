@@ -11,7 +11,7 @@ import numpy
 
 from mxlite import _core, autograd
 from mxlite._core import NDArray, ndarray
-from mxlite.dispatch import calls
+from mxlite._runtime import calls
 from mxlite.errors import InvalidValueError
 from mxlite.np import _accessors, _protocols, _saving
 from mxlite.np._creation import astype, check_device

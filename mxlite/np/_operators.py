@@ -8,14 +8,14 @@ import numpy
 
 from mxlite import _core
 from mxlite._core import NDArray
-from mxlite.dispatch import Argument, Call, DType, Operator, Shape, Spec
+from mxlite._ops.arithmetic import LONGEST_DOT, Array
+from mxlite._ops.checks import broadcast_shapes
+from mxlite._ops.family import members
+from mxlite._ops.linalg.products import MatMul
+from mxlite._ops.pointwise import derivatives
+from mxlite._ops.pointwise.elementwise import Binary, Unary, WithScalar
+from mxlite._runtime import Argument, Call, DType, Operator, Shape, Spec
 from mxlite.errors import InvalidTypeError, InvalidValueError, UnsupportedError
-from mxlite.ops import derivatives
-from mxlite.ops.arithmetic import LONGEST_DOT, Array
-from mxlite.ops.checks import broadcast_shapes
-from mxlite.ops.elementwise import Binary, Unary, WithScalar
-from mxlite.ops.family import members
-from mxlite.ops.products import MatMul
 
 # Where nd's function differs in name, and where it differs in value even for floating-point numbers.
 # NumPy's power is the same, but five times as fast with AVX-512.

@@ -10,8 +10,8 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from mxlite._runtime import calls
 from mxlite.autograd._tape import Linear
-from mxlite.dispatch import calls
 from mxlite.np._creation import asarray
 from mxlite.np._delegation import Function, recorded
 from mxlite.np._kernels import reduced

@@ -7,8 +7,8 @@ import numpy
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite._runtime import Spec, calls
 from mxlite.autograd._tape import Linear, carried_spec, frozen, origin_of
-from mxlite.dispatch import Spec, calls
 from mxlite.np._creation import asarray, astype
 from mxlite.np._delegation import Function, recorded
 from mxlite.np._namespace import FUNCTIONS

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from mxlite._files import atomic_write
+from mxlite._support.files import atomic_write
 from mxlite.errors import InvalidValueError
 from mxlite.np._delegation import delegate
 

@@ -9,7 +9,7 @@ import numpy
 
 from mxlite import _core
 from mxlite._core import NDArray
-from mxlite.dispatch import function
+from mxlite._runtime import function
 from mxlite.np import _inner_loops, _operators  # noqa: F401 (registers the kernel)
 from mxlite.np._creation import asarray
 from mxlite.np._delegation import Function, delegate, is_numpys, named

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy
 
+from mxlite._ops.random import generator
 from mxlite.np._delegation import delegate
-from mxlite.ops import generator
 
 _NAMES = """
     beta binomial bytes chisquare choice dirichlet exponential f gamma geometric gumbel hypergeometric laplace logistic

@@ -5,7 +5,7 @@ import typing as _typing
 
 from mxlite import nd as _nd
 from mxlite import np as _np
-from mxlite._dialect import is_np_array
+from mxlite._runtime.dialect import is_np_array
 from mxlite.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
 from mxlite.nd import image, waitall
 from mxlite.npx import random

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mxlite import nd, np
-from mxlite._dialect import as_np
-from mxlite._files import PathLike
+from mxlite._runtime.dialect import as_np
+from mxlite._support.files import PathLike
 from mxlite.errors import InvalidValueError
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mxlite._core import NDArray
-from mxlite._dialect import narrowed
+from mxlite._runtime.dialect import narrowed
 from mxlite.nd._operators import entry_point
 
 _SAME_NAMES = """

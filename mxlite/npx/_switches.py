@@ -3,7 +3,7 @@
 import inspect
 from typing import Any, TypeVar
 
-from mxlite import _dialect
+from mxlite._runtime import dialect
 from mxlite.errors import InvalidTypeError, InvalidValueError
 
 _Target = TypeVar("_Target")
@@ -16,7 +16,7 @@ def set_np(shape: bool = True, array: bool = True) -> None:
     if array and not shape:
         raise InvalidValueError("array is True and shape is False, but np arrays always have NumPy's shapes")
     set_np_shape(shape)
-    _dialect.choose(bool(array))
+    dialect.choose(bool(array))
 
 
 def reset_np() -> None:
@@ -33,12 +33,12 @@ def set_np_shape(active: bool) -> bool:
 
 def is_np_shape() -> bool:
     """Tell whether NumPy's shapes were asked for. 0-d and empty arrays work either way."""
-    return _is_np_shape or _dialect.is_np_array()
+    return _is_np_shape or dialect.is_np_array()
 
 
 def use_np(func: _Target) -> _Target:
     """Decorate a function, or each method of a class, to run as under `set_np()`."""
-    return within(_dialect.choosing(True), func)
+    return within(dialect.choosing(True), func)
 
 
 def within(scope: Any, target: _Target) -> _Target:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy
 
 from mxlite import autograd, nd, np
-from mxlite._dialect import np_class
+from mxlite._ops.random.support import Support, rounded
+from mxlite._runtime.dialect import np_class
 from mxlite.context import Context
 from mxlite.errors import InvalidTypeError, InvalidValueError
-from mxlite.ops.support import Support, rounded
 
 __all__ = ["bernoulli", "normal_n", "seed", "uniform_n"]
 

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from mxlite.dispatch import calls
+from mxlite._ops.headroom import at_least_float32, updated_in_float32
+from mxlite._runtime import calls
 from mxlite.nd import NDArray
-from mxlite.ops.headroom import at_least_float32, updated_in_float32
 from mxlite.optimizer._base import Index, Optimizer, register, zeros_like
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from mxlite import nd
-from mxlite._registry import Class, Registry
+from mxlite._support.by_name import Class, Registry
 from mxlite.errors import FailedCheckError, InvalidTypeError, TrainingError, UnsupportedError
 from mxlite.nd import NDArray
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from mxlite import nd
-from mxlite.dispatch import calls
+from mxlite._ops.headroom import at_least_float32, updated_in_float32
+from mxlite._ops.random.generator import generator
+from mxlite._runtime import calls
 from mxlite.errors import InvalidValueError
 from mxlite.nd import NDArray
-from mxlite.ops.generator import generator
-from mxlite.ops.headroom import at_least_float32, updated_in_float32
 from mxlite.optimizer._base import Index, Optimizer, register, zeros_like
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from mxlite import _core
-from mxlite._dialect import as_np
+from mxlite._runtime.dialect import as_np
 from mxlite.errors import FileError, InvalidTypeError
 from mxlite.nd import NDArray
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from mxlite._dialect import handed_out, is_built_in
-from mxlite._files import PathLike, atomic_write, open_to_read
-from mxlite.config import Override
+from mxlite._ops.headroom import at_least_float32
+from mxlite._runtime.config import Override
+from mxlite._runtime.dialect import handed_out, is_built_in
+from mxlite._support.files import PathLike, atomic_write, open_to_read
 from mxlite.errors import FileError, InvalidTypeError
 from mxlite.lr_scheduler import LRScheduler
 from mxlite.nd import NDArray
-from mxlite.ops.headroom import at_least_float32
 from mxlite.optimizer import _format
 from mxlite.optimizer._base import Index, Optimizer
 

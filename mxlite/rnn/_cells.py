@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from mxlite import initializer, nd, symbol
-from mxlite._recurrence import steps, unrolling
-from mxlite._recurrence.steps import Step
+from mxlite._ops.layers.recurrent import RNN
 from mxlite.errors import InvalidValueError, UnsupportedError
+from mxlite.gluon.rnn import _steps as steps
+from mxlite.gluon.rnn import _unrolling as unrolling
+from mxlite.gluon.rnn._steps import Step
 from mxlite.nd import NDArray
-from mxlite.ops.recurrent import RNN
 from mxlite.symbol import Symbol
 
 _WEIGHTS = ("i2h_weight", "i2h_bias", "h2h_weight", "h2h_bias")

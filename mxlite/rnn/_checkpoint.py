@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mxlite import model
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.callback import _every
 from mxlite.rnn._cells import BaseRNNCell
 

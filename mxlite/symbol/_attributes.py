@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable, Mapping
 
 from mxlite import attribute
-from mxlite.dispatch import Operator
-from mxlite.dispatch.attributes import parse, plain
+from mxlite._runtime import Operator
+from mxlite._runtime.attributes import parse, plain
 from mxlite.errors import InvalidValueError
 from mxlite.symbol._graph import ControlFlow, Node
 

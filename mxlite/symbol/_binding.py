@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mxlite._core import NDArray
-from mxlite.dispatch import DType, Shape
+from mxlite._ops.movement.creation import FLOAT32
+from mxlite._runtime import DType, Shape
 from mxlite.errors import InvalidTypeError, InvalidValueError, listed
-from mxlite.ops.creation import FLOAT32
 from mxlite.symbol._dtypes import infer_dtypes, parse_dtype
 from mxlite.symbol._executor import Arrays, Executor, Requests, infer_from, parse_requests, zeros_for
 from mxlite.symbol._graph import Entry, Graph, Node, Partial, by_node, by_variable, names_of

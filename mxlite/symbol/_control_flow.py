@@ -8,10 +8,10 @@ import numpy as np
 
 from mxlite import nd
 from mxlite._core import NDArray
-from mxlite.dispatch import DType
+from mxlite._ops.movement.creation import FLOAT32
+from mxlite._runtime import DType
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.nd._control_flow import cond, foreach, while_loop
-from mxlite.ops.creation import FLOAT32
 from mxlite.symbol._dtypes import infer_dtypes
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Item, Partial, check_nesting
 from mxlite.symbol._program import Program

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mxlite._core import NDArray
-from mxlite.dispatch import DType
+from mxlite._runtime import DType
 from mxlite.errors import InvalidTypeError
 from mxlite.operator import _Runner
 from mxlite.symbol._graph import ControlFlow, Graph, Partial

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mxlite.dispatch import DType, Operator, Spec
-from mxlite.dispatch.attributes import parse
+from mxlite._ops.layers.layer import Layer
+from mxlite._ops.movement.creation import FLOAT32
+from mxlite._runtime import DType, Operator, Spec
+from mxlite._runtime.attributes import parse
 from mxlite.errors import InvalidTypeError, MXNetError
-from mxlite.ops.creation import FLOAT32
-from mxlite.ops.layer import Layer
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, input_order
 from mxlite.symbol._shapes import blame, infer_specs
 

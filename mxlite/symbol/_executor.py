@@ -10,13 +10,13 @@ from numpy.typing import DTypeLike
 
 from mxlite import autograd, nd
 from mxlite._core import NDArray
+from mxlite._ops.movement.creation import FLOAT32
+from mxlite._ops.movement.identity import Identity
+from mxlite._runtime import DType, Shape
+from mxlite._runtime.attributes import parse
 from mxlite.autograd._tape import origin_of
 from mxlite.context import cpu
-from mxlite.dispatch import DType, Shape
-from mxlite.dispatch.attributes import parse
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, suggestion
-from mxlite.ops.creation import FLOAT32
-from mxlite.ops.identity import Identity
 from mxlite.symbol import _json
 from mxlite.symbol._dtypes import infer_dtypes
 from mxlite.symbol._graph import (

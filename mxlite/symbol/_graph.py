@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias, TypeVar
 
-from mxlite.dispatch import DType, Operator
+from mxlite._runtime import DType, Operator
 from mxlite.errors import InvalidTypeError, InvalidValueError, listed, suggestion
 
 Item = TypeVar("Item")

@@ -7,8 +7,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
-from mxlite.dispatch import Operator
-from mxlite.dispatch.operator import operators_by_name
+from mxlite._runtime import Operator
+from mxlite._runtime.operator import operators_by_name
 from mxlite.errors import FileError, InvalidValueError, MXNetError, UnsupportedError
 from mxlite.symbol._attributes import HINTS, parse_operator, reserved, variable
 from mxlite.symbol._control_flow import DEFINITIONS

@@ -6,12 +6,12 @@ from operator import itemgetter
 from typing import Any, TypeAlias
 
 from mxlite._core import NDArray
-from mxlite.config import settings
-from mxlite.dispatch import Operator, Shape, calls, function
-from mxlite.dispatch.attributes import plain
+from mxlite._ops.layers.convolution import Convolution
+from mxlite._ops.movement.identity import Identity
+from mxlite._runtime import Operator, Shape, calls, function
+from mxlite._runtime.attributes import plain
+from mxlite._runtime.config import settings
 from mxlite.errors import InvalidValueError, MXNetError
-from mxlite.ops.convolution import Convolution
-from mxlite.ops.identity import Identity
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, as_declared
 from mxlite.symbol._shapes import blame, complete, infer_shapes, open_shape, show_shape
 

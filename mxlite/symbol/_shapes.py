@@ -13,10 +13,10 @@ from typing import cast
 
 import numpy as np
 
-from mxlite.dispatch import Operator, Shape, Spec
-from mxlite.dispatch.attributes import parse
+from mxlite._ops.movement.creation import FLOAT32
+from mxlite._runtime import Operator, Shape, Spec
+from mxlite._runtime.attributes import parse
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, UnsupportedError
-from mxlite.ops.creation import FLOAT32
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, Partial, as_declared
 
 _STAND_INS = (5040, 10080)  # Most groups, strides and splits divide them.

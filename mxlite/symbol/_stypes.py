@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from mxlite.dispatch import DType, Spec
+from mxlite._runtime import DType, Spec
 from mxlite.errors import InvalidValueError, MXNetError
 from mxlite.symbol._graph import Entry, Graph, Node, Partial, as_declared
 from mxlite.symbol._shapes import blame, complete

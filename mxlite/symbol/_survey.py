@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.symbol._json import all_nodes, unsupported
 from mxlite.symbol._symbol import Symbol, read_graph
 

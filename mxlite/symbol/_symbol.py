@@ -11,11 +11,11 @@ import numpy as np
 from mxlite import attribute
 from mxlite import name as naming
 from mxlite._core import NDArray
-from mxlite._files import PathLike, atomic_write, open_to_read
+from mxlite._runtime import Operator, find_operator
+from mxlite._runtime.attributes import parse
+from mxlite._runtime.operator import operators_by_name
+from mxlite._support.files import PathLike, atomic_write, open_to_read
 from mxlite.context import Context
-from mxlite.dispatch import Operator, find_operator
-from mxlite.dispatch.attributes import parse
-from mxlite.dispatch.operator import operators_by_name
 from mxlite.errors import (
     InvalidIndexError,
     InvalidTypeError,

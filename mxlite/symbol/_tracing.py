@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 from mxlite import attribute
 from mxlite import name as naming
-from mxlite.dispatch.attributes import parse
+from mxlite._runtime.attributes import parse
 from mxlite.errors import FailedCheckError
 from mxlite.nd._control_flow import Nested, flatten, regroup
 from mxlite.symbol._attributes import parse_operator, user_attrs

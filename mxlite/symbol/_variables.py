@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from mxlite import attribute
-from mxlite.dispatch import DType
-from mxlite.dispatch.attributes import parse, plain
+from mxlite._runtime import DType
+from mxlite._runtime.attributes import parse, plain
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.symbol._attributes import is_reserved, reserved, variable
 from mxlite.symbol._dtypes import DTYPE_CODES

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mxlite._ops.arithmetic import Array
 from mxlite.errors import FailedCheckError
 from mxlite.nd import NDArray
-from mxlite.ops.arithmetic import Array
 
 # MXNet's defaults for each floating-point dtype. Other dtypes must be equal.
 _RTOLS = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-5}

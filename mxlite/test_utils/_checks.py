@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mxlite import nd
+from mxlite._ops.arithmetic import Array
 from mxlite.context import Context, current_context
 from mxlite.errors import FailedCheckError, InvalidValueError
 from mxlite.nd import NDArray
-from mxlite.ops.arithmetic import Array
 from mxlite.test_utils._assertions import assert_almost_equal, tolerance
 from mxlite.test_utils._random import rand_ndarray
 

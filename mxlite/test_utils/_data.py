@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mxlite import _download, io
-from mxlite._files import PathLike, atomic_write
+from mxlite import io
+from mxlite._ops.arithmetic import Array
+from mxlite._support import download as _download
+from mxlite._support.files import PathLike, atomic_write
 from mxlite.gluon.data.vision import MNIST
 from mxlite.gluon.data.vision._published import FOLDER
-from mxlite.ops.arithmetic import Array
 
 
 def download(

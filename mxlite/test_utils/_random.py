@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mxlite import nd
+from mxlite._ops.arithmetic import Array
 from mxlite.context import Context
 from mxlite.errors import InvalidValueError, UnsupportedError
 from mxlite.nd import NDArray
-from mxlite.ops.arithmetic import Array
 
 
 def _rand_shape(limits: Sequence[int], allow_zero_size: bool) -> tuple[int, ...]:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mxlite.dispatch import Shape
-from mxlite.dispatch.encoding import Values
+from mxlite._runtime import Shape
+from mxlite._runtime.encoding import Values
 
 SPECIAL_VALUES = (np.nan, np.inf, -np.inf)
 

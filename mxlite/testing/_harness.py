@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mxlite import config, nd
-from mxlite.dispatch import Call, DType, Operator, Shape, Spec, Storage, find_operator, function, invoke, kernel
-from mxlite.dispatch.encoding import Values
-from mxlite.dispatch.profile import Event, profile
-from mxlite.dispatch.spec import LAYOUT_NAMES, LAYOUT_RANKS
-from mxlite.dispatch.table import Builder, builder_name
+from mxlite import nd
+from mxlite._runtime import Call, DType, Operator, Shape, Spec, Storage, config, find_operator, function, invoke, kernel
+from mxlite._runtime.encoding import Values
+from mxlite._runtime.profile import Event, profile
+from mxlite._runtime.spec import LAYOUT_NAMES, LAYOUT_RANKS
+from mxlite._runtime.table import Builder, builder_name
 from mxlite.errors import InvalidTypeError
 from mxlite.extend import PythonKernel
 from mxlite.testing._case import Case

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mxlite import config, nd
-from mxlite.dispatch import Operator, Spec, find_operator
-from mxlite.dispatch.checking import first_beyond, largest
-from mxlite.dispatch.encoding import Values
-from mxlite.dispatch.spec import LAYOUT_NAMES, LAYOUT_RANKS
+from mxlite import nd
+from mxlite._runtime import Operator, Spec, config, find_operator
+from mxlite._runtime.checking import first_beyond, largest
+from mxlite._runtime.encoding import Values
+from mxlite._runtime.spec import LAYOUT_NAMES, LAYOUT_RANKS
 
 # Shares of the largest finite magnitude in the result. Other dtypes are exact.
 _TOLERANCES = {"float16": 4e-3, "float32": 1e-5, "float64": 1e-12}

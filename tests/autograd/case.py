@@ -1,7 +1,7 @@
 """How a row of the gradient suite is written."""
 
-from tests.kernels import case
-from tests.kernels.case import f32, typed
+from tests.backends.kernels import case
+from tests.backends.kernels.case import f32, typed
 
 __all__ = ["Case", "f32", "typed"]
 

@@ -7,12 +7,12 @@ import pytest
 
 import mxlite as mx
 from mxlite import autograd
+from mxlite._ops.updates import Update
+from mxlite._runtime import Operator, find_operator, function, operators
+from mxlite._runtime.spec import LAYOUT_RANKS
 from mxlite.autograd._calls import _rules
-from mxlite.dispatch import Operator, find_operator, function, operators
-from mxlite.dispatch.spec import LAYOUT_RANKS
-from mxlite.ops.optimizer import Update
 from tests.autograd.cases import all_cases
-from tests.kernels.harness import assert_close, in_layout
+from tests.backends.kernels.harness import assert_close, in_layout
 
 CASES = all_cases()
 

@@ -9,7 +9,7 @@ import pytest
 
 import mxlite as mx
 from mxlite import autograd, nd
-from mxlite.dispatch import Operator, function
+from mxlite._runtime import Operator, function
 
 
 def variable(*values, request="write"):

@@ -5,9 +5,9 @@ import pytest
 
 import mxlite as mx
 from mxlite import nd
-from mxlite.dispatch import find_operator, function
+from mxlite._runtime import find_operator, function
+from tests.backends.kernels.harness import BACKENDS, assert_close, error_scale, reference
 from tests.backends.machine import BEST_ISA, ISAS, machine
-from tests.kernels.harness import BACKENDS, assert_close, error_scale, reference
 
 GRADIENT = "_backward_Convolution_weight"
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import mxlite as mx
+from mxlite._runtime import find_operator
 from mxlite.bench import dispatch_suite, report, results, workloads
 from mxlite.bench.cases import Statement
 from mxlite.bench.chart import save_chart
 from mxlite.bench.one_operator import input_specs, input_values
 from mxlite.bench.results import PLAIN_NUMPY, Key, Result, Taken, Timing
-from mxlite.dispatch import find_operator
 
 FLOAT32 = np.dtype("float32")
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import mxlite as mx
+from mxlite._runtime import operators
 from mxlite.cli import build_parser
-from mxlite.dispatch import operators
 
 
 def test_version(cli):

@@ -4,14 +4,14 @@ import importlib
 
 import pytest
 
-from mxlite import config
-from mxlite.dispatch.encoding import encodings
+from mxlite._runtime import config
+from mxlite._runtime.encoding import encodings
 from mxlite.extend._operators import _NAMESPACES
-from tests.dispatch.conftest import fresh_dispatcher  # noqa: F401
 from tests.extend.compiling import compile_library
+from tests.runtime.conftest import fresh_dispatcher  # noqa: F401
 
 REGISTRIES = [
-    importlib.import_module("mxlite.dispatch.operator")._by_name,
+    importlib.import_module("mxlite._runtime.operator")._by_name,
     encodings,
     config._bases,
     *(vars(namespace) for namespace, _ in _NAMESPACES),

@@ -5,6 +5,7 @@ import pytest
 
 import mxlite as mx
 from mxlite import nd
+from mxlite._runtime import config
 from mxlite.extend import ExtensionError, PythonKernel, add_backend, kernel
 from tests.processes import output_of, run_python
 
@@ -64,7 +65,7 @@ def test_a_wrong_backend_is_refused(arguments, message):
 def test_a_broken_plugin_is_named_to_those_who_select_it(name, site):
     with pytest.raises(ExtensionError, match=f"backend {name}: {BROKEN[name][1]}"):
         mx.set_backend(name)
-    assert mx.config.settings().backend == "auto"
+    assert config.settings().backend == "auto"
 
 
 @pytest.mark.parametrize("text", [b"[mxlite.backends]\nno value\n", b"\xff"])

@@ -3,7 +3,7 @@
 import pytest
 
 import mxlite as mx
-from mxlite.config import settings
+from mxlite._runtime.config import settings
 
 
 @pytest.fixture(autouse=True, params=mx.available_backends())

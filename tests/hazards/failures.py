@@ -16,7 +16,7 @@ import numpy as np
 
 import mxlite as mx
 from mxlite import _core, autograd, nd
-from mxlite.config import settings
+from mxlite._runtime.config import settings
 from tests.hazards.front_ends import Hybridized, Module
 from tests.hazards.oracle import array, nd_conv, nd_relu, sample, statistics, weights
 from tests.processes import cap_memory

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mxlite import nd
-from mxlite.dispatch import invoke
+from mxlite._runtime import invoke
 from tests.hazards.oracle import LAYOUTS, array, assert_close, conv, nd_conv, sample, softmax, weights
 
 each_size = pytest.mark.parametrize("size", [5, 160])

@@ -5,7 +5,7 @@ import pytest
 
 import mxlite as mx
 from mxlite import nd
-from mxlite.dispatch import invoke
+from mxlite._runtime import invoke
 from tests.hazards.oracle import (
     LAYOUTS,
     array,

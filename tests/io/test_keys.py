@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mxlite import _codec, image, io, recordio
+from mxlite import image, io, recordio
+from mxlite._support import codec
 from mxlite.errors import FileError, InvalidValueError
 from mxlite.gluon.data.vision import ImageRecordDataset
 
@@ -29,7 +30,7 @@ def pack(keys):
     write_list(keys)
     with recordio.MXIndexedRecordIO("a.idx", "a.rec", "w") as writer:
         for label, key in enumerate(keys):
-            Path(f"{label} é.png").write_bytes(content := _codec.encode(np.full((2, 2, 3), label, np.uint8), ".png"))
+            Path(f"{label} é.png").write_bytes(content := codec.encode(np.full((2, 2, 3), label, np.uint8), ".png"))
             writer.write_idx(key, recordio.pack((0, label, key, 0), content))
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mxlite as mx
 from mxlite import nd
-from mxlite.dispatch import DTYPES
+from mxlite._runtime import DTYPES
 from mxlite.errors import FileError, OutOfMemoryError
 
 ONE_TWO = "0000803f 00000040"

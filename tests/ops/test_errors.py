@@ -6,7 +6,7 @@ import pytest
 
 import mxlite as mx
 from mxlite import nd
-from mxlite.dispatch import calls
+from mxlite._runtime import calls
 
 V, M, T, IMAGE, W = map(nd.ones, [(3,), (2, 3), (2, 3, 4), (1, 3, 5, 5), (4, 3, 3, 3)])
 INTS, BOOLS = nd.ones((2, 3), dtype="int32"), nd.ones((2, 3), dtype="bool")

@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 from mxlite import nd
-from mxlite.dispatch import operators
+from mxlite._runtime import operators
 
 every_operator = pytest.mark.parametrize("definition", operators(), ids=lambda definition: definition.name)
 

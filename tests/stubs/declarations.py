@@ -9,9 +9,9 @@ from inspect import Parameter
 import numpy
 
 from mxlite import _core, nd, np
+from mxlite._runtime.attributes import plain
+from mxlite._runtime.operator import REQUIRED, Operator
 from mxlite.context import Context
-from mxlite.dispatch.attributes import plain
-from mxlite.dispatch.operator import REQUIRED, Operator
 
 # All that a stub imports is private, since a module takes its names with `import *`.
 HEADER = """\

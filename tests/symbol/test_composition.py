@@ -7,7 +7,7 @@ import pytest
 
 import mxlite as mx
 from mxlite import nd, sym
-from mxlite.dispatch.operator import operators_by_name
+from mxlite._runtime.operator import operators_by_name
 
 a, b = sym.var("a"), sym.var("b")
 

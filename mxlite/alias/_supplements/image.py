@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from mxlite._image_geometry import chosen_interp
+from mxlite._ops.vision.image_resampling import Interpolation
 from mxlite.errors import InvalidValueError
-from mxlite.ops.image_resampling import Interpolation
+from mxlite.io._geometry import chosen_interp
 
 __all__ = ["_get_interp_method"]
 

@@ -5,7 +5,7 @@ import importlib
 from typing import Any
 
 import mxlite
-from mxlite import _dialect
+from mxlite._runtime import dialect as _dialect
 from mxlite.errors import suggestion
 
 __name__ = "mxnet"  # So that `from mxnet import x` looks for `mxnet.x`.

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from mxlite import nd, np
+from mxlite._ops.random.support import POSITIVE, Support
 from mxlite.errors import InvalidValueError
 from mxlite.npx.random import _delivered, _normal, _uniform, _unit, seed
-from mxlite.ops.support import POSITIVE, Support
 
 __all__ = ["choice", "exponential", "gumbel", "logistic", "lognormal", "multinomial", "multivariate_normal", "normal"]
 __all__ += ["pareto", "power", "rand", "randn", "rayleigh", "seed", "shuffle", "uniform", "weibull"]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mxlite.config import available_backends
+from mxlite._runtime.config import available_backends
 
 __all__ = ["Feature", "Features", "feature_list"]
 

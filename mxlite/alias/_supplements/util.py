@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from mxlite import _dialect
-from mxlite._dialect import is_np_array
+from mxlite._runtime import dialect as _dialect
+from mxlite._runtime.dialect import is_np_array
 from mxlite.alias._supplements import npx  # noqa: F401
 from mxlite.context import num_gpus as get_gpu_count
 from mxlite.npx._switches import is_np_shape, reset_np, set_np, set_np_shape, use_np, within

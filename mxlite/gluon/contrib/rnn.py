@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
-from mxlite._recurrence import steps, unrolling
-from mxlite._recurrence.steps import Step
 from mxlite.errors import FailedCheckError
+from mxlite.gluon.rnn import _steps as steps
+from mxlite.gluon.rnn import _unrolling as unrolling
 from mxlite.gluon.rnn._cells import BidirectionalCell, GatedCell, ModifierCell, RecurrentCell
+from mxlite.gluon.rnn._steps import Step
 
 __all__ = [
     "Conv1DGRUCell",

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.errors import FailedCheckError, InvalidTypeError
 from mxlite.gluon.data._samplers import FilterSampler, Sampler
 from mxlite.nd import NDArray

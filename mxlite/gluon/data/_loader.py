@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from mxlite import nd
-from mxlite._dialect import handed_out
+from mxlite._ops.random.seeding import PassSeeds
+from mxlite._runtime.dialect import handed_out
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError
 from mxlite.gluon.data._samplers import BatchSampler, RandomSampler, SequentialSampler
 from mxlite.gluon.data._workers import Processes, Receipt, Threads
-from mxlite.ops.seeding import PassSeeds
 
 _MOST_PREFETCHED = 128  # Each batch under way holds a file open, and a process may often have only 256.
 

@@ -25,11 +25,11 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from mxlite.config import Override
+from mxlite._ops.random.seeding import own_generators
+from mxlite._runtime.config import Override
+from mxlite._runtime.threads import set_num_threads
 from mxlite.errors import MXNetError
 from mxlite.nd import NDArray, array
-from mxlite.ops.seeding import own_generators
-from mxlite.threads import set_num_threads
 
 Load: TypeAlias = Callable[[Any], Any]
 Receipt: TypeAlias = Callable[[], Any]

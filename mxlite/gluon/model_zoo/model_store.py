@@ -2,8 +2,8 @@
 
 import os
 
-from mxlite._download import fetch_files
-from mxlite._files import PathLike
+from mxlite._support.download import fetch_files
+from mxlite._support.files import PathLike
 from mxlite.base import data_dir
 from mxlite.errors import InvalidValueError, suggestion
 

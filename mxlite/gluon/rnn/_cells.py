@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from mxlite import nd
-from mxlite._dialect import handed_out
-from mxlite._recurrence import steps, unrolling
-from mxlite._recurrence.steps import Step
+from mxlite._runtime.dialect import handed_out
 from mxlite.gluon._block import Block
 from mxlite.gluon._hybrid import HybridBlock
+from mxlite.gluon.rnn import _steps as steps
+from mxlite.gluon.rnn import _unrolling as unrolling
+from mxlite.gluon.rnn._steps import Step
 
 
 def make_states(

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from mxlite import nd, symbol
+from mxlite._ops.layers.recurrent import RNN as RNNOperator
 from mxlite.errors import FailedCheckError, InvalidValueError
 from mxlite.gluon._hybrid import HybridBlock
 from mxlite.gluon.rnn._cells import make_states
-from mxlite.ops.recurrent import RNN as RNNOperator
 
 
 class _Layer(HybridBlock):

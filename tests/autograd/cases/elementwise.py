@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mxlite.dispatch import operators
-from mxlite.ops.elementwise import Binary, Unary, WithScalar
+from mxlite._ops.pointwise.elementwise import Binary, Unary, WithScalar
+from mxlite._runtime import operators
 from tests.autograd.case import Case, f32
 
 DOMAINS = {

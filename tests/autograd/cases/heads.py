@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mxlite.ops.softmax import log_softmax
+from mxlite._ops.layers.softmax import log_softmax
 from tests.autograd.case import Case, f32
 
 SCORES, MAPS = f32(6, 4), f32(2, 4, 3)
@@ -79,6 +79,6 @@ CASES = [
         objective=lambda data: data.sum() / (data > 0.5).sum(),
     ),
     Case("softmax_cross_entropy", [SCORES, classes(6)]),
-    # A penalty is not the gradient of the output, so tests/ops/test_training.py checks one that is not zero.
+    # A penalty is not the gradient of the output, so tests/ops/layers/test_training.py checks one that is not zero.
     Case("_attach_penalty", [SCORES, f32(4, low=0, high=1, whole=True)]),
 ]

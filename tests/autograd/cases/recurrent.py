@@ -1,8 +1,8 @@
 """Rows for recurrent networks."""
 
-from mxlite.ops.recurrent_scan import GATES, Scan
+from mxlite._ops.layers.recurrent_scan import GATES, Scan
 from tests.autograd.case import Case, f32
-from tests.kernels.cases import sequences
+from tests.backends.kernels.cases import sequences
 
 DATA = f32(3, 2, 4)
 NATIVE = "auto loops onednn"

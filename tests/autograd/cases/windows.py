@@ -1,8 +1,8 @@
 """Convolution, deconvolution, pooling and the fully connected layer."""
 
 from tests.autograd.case import Case, f32
-from tests.kernels.cases.layers import convolution, deconvolution
-from tests.kernels.cases.windows import filter_gradient, pooling_gradient
+from tests.backends.kernels.cases.layers import convolution, deconvolution
+from tests.backends.kernels.cases.windows import filter_gradient, pooling_gradient
 
 NATIVE = "auto onednn loops"
 IMAGE = f32(2, 5, 7, 6)

@@ -6,8 +6,8 @@ One that does not fit its operand may raise, or return what the model refuses. T
 import functools
 import math
 
-from mxlite.dispatch import find_operator
-from tests.kernels.cases import all_cases
+from mxlite._runtime import find_operator
+from tests.backends.kernels.cases import all_cases
 
 LAYOUTS = ["dense", "nhwc", "nChw8c", "nChw16c"]
 LONGEST_AXIS = 300  # Of a product's operand, as the result may have its square.

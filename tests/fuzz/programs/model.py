@@ -10,7 +10,7 @@ import functools
 import numpy
 
 import mxlite as mx
-from mxlite.dispatch import find_operator
+from mxlite._runtime import find_operator
 from mxlite.testing import reference
 from tests.fuzz.programs import runtime
 

@@ -7,8 +7,8 @@ import threading
 import numpy
 
 import mxlite as mx
-from mxlite import autograd, config, nd, np
-from mxlite.dispatch import find_operator, function, invoke
+from mxlite import autograd, nd, np
+from mxlite._runtime import config, find_operator, function, invoke
 from mxlite.testing import Sample
 
 

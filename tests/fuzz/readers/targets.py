@@ -11,14 +11,14 @@ import typing
 import numpy as np
 
 import mxlite as mx
-from mxlite import nd, recordio, sym
-from mxlite.dispatch import find_operator
-from mxlite.dispatch.operator import operators_by_name
+from mxlite import _runtime, nd, recordio, sym
+from mxlite._runtime import find_operator
+from mxlite._runtime.operator import operators_by_name
 from mxlite.errors import OutOfMemoryError
 from mxlite.testing import Sample
+from tests.backends.kernels.cases import all_cases
 from tests.fuzz.readers import mutations
 from tests.fuzz.readers.mutations import repeatedly
-from tests.kernels.cases import all_cases
 from tests.nd.test_serialization import SAMPLES, file_of
 from tests.symbol import test_graph_files, test_subgraphs
 
@@ -156,13 +156,13 @@ class Attributes:
     def read(self, folder):
         call = json.loads((folder / "call.json").read_bytes())
         definition, samples = find_operator(call["op"]), [Sample(tuple(s[0]), *s[1:]) for s in call["inputs"]]
-        specs = [mx.dispatch.Spec(sample.shape, np.dtype(sample.dtype)) for sample in samples]
+        specs = [_runtime.Spec(sample.shape, np.dtype(sample.dtype)) for sample in samples]
         absent = [] if definition.is_variadic() else [None] * (len(definition.inputs) - len(specs))
         inferred = definition(**call["attrs"]).infer(*specs, *absent)
         if _are_small(spec.shape for spec in ([inferred] if hasattr(inferred, "shape") else inferred)):
             arrays = [nd.array(sample.draw(np.random.default_rng(0)), dtype=sample.dtype) for sample in samples]
             with mx.backend(call["backend"]), contextlib.suppress(OutOfMemoryError):
-                mx.dispatch.function(definition)(*arrays, **call["attrs"])
+                _runtime.function(definition)(*arrays, **call["attrs"])
                 nd.waitall()
 
 

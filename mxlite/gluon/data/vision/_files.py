@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from mxlite import image, recordio
-from mxlite._dialect import handed_out
-from mxlite._files import PathLike
+from mxlite._runtime.dialect import handed_out
+from mxlite._support.files import PathLike
 from mxlite.errors import FileError, InvalidValueError, MissingFileError
 from mxlite.gluon.data._datasets import Dataset, RecordFileDataset
 

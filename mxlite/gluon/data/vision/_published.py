@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxlite import nd
-from mxlite._download import fetch_files
-from mxlite._files import PathLike, open_to_read
+from mxlite._support.download import fetch_files
+from mxlite._support.files import PathLike, open_to_read
 from mxlite.base import data_dir
 from mxlite.gluon.data._datasets import Dataset
 from mxlite.gluon.data.vision._files import Transform, labelled

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.context import Context
 from mxlite.gluon import HybridBlock, nn
 from mxlite.gluon.model_zoo.model_store import MODELS_FOLDER

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.context import Context
 from mxlite.gluon import HybridBlock, nn
 from mxlite.gluon.model_zoo.model_store import MODELS_FOLDER

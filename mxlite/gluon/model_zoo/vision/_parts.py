@@ -7,7 +7,7 @@ same scope. So both the nesting and the order in which layers are made are part 
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.context import Context, cpu
 from mxlite.gluon import HybridBlock, nn
 from mxlite.gluon.contrib.nn import HybridConcurrent

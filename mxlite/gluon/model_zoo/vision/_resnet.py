@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mxlite._files import PathLike
+from mxlite._support.files import PathLike
 from mxlite.context import Context
 from mxlite.errors import FailedCheckError
 from mxlite.gluon import HybridBlock, nn

@@ -1,0 +1,43 @@
+// Detects the CPU's instruction sets.
+#include "native/isa.h"
+
+#include <algorithm>
+
+namespace mxlite::native {
+namespace {
+
+// Checks each feature that setup.py enables for a variant.
+Isa Detect() {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::kPortable;
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return avx512 ? Isa::kAvx512 : Isa::kAvx2;
+#else
+  return Isa::kPortable;
+#endif
+}
+
+Isa active = Detect();
+
+}  // namespace
+
+Isa ActiveIsa() { return active; }
+
+void LimitIsa(Isa limit) { active = std::min(Detect(), limit); }
+
+bool HasBfloat16() {
+#if defined(__x86_64__)
+  return active == Isa::kAvx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+const char* NameOf(Isa isa) {
+  constexpr const char* kNames[] = {"portable", "avx2", "avx512"};
+  return kNames[static_cast<int>(isa)];
+}
+
+}  // namespace mxlite::native

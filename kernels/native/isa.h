@@ -1,0 +1,42 @@
+// Choosing an instruction set at run time.
+//
+// A file named *.simd.cc is compiled once for each instruction set, and fills in a table of plain
+// function pointers that its header declares. It keeps all else in an unnamed namespace, and uses
+// no standard container or algorithm: the linker keeps one copy of each such function, and it might
+// be the AVX-512 one.
+#pragma once
+
+namespace mxlite::native {
+
+enum class Isa { kPortable, kAvx2, kAvx512 };
+
+// The best that this CPU has, unless LimitIsa has lowered it.
+Isa ActiveIsa();
+// Affects plans that are built from now on.
+void LimitIsa(Isa limit);
+const char* NameOf(Isa isa);
+// Whether the active instruction set can multiply bfloat16 on this CPU.
+bool HasBfloat16();
+
+// A *.simd.cc file defines `template <> const Table& TableFor<Table, kIsa>()`.
+template <class Table, Isa isa>
+const Table& TableFor();
+
+#define MXLITE_DECLARE_SIMD_TABLE(Table)          \
+  template <>                                     \
+  const Table& TableFor<Table, Isa::kPortable>(); \
+  template <>                                     \
+  const Table& TableFor<Table, Isa::kAvx2>();     \
+  template <>                                     \
+  const Table& TableFor<Table, Isa::kAvx512>()
+
+template <class Table>
+const Table& ActiveTable() {
+#if defined(__x86_64__)
+  if (ActiveIsa() == Isa::kAvx512) return TableFor<Table, Isa::kAvx512>();
+  if (ActiveIsa() == Isa::kAvx2) return TableFor<Table, Isa::kAvx2>();
+#endif
+  return TableFor<Table, Isa::kPortable>();
+}
+
+}  // namespace mxlite::native

@@ -1,0 +1,37 @@
+// Plans for softmax, LayerNorm and BatchNorm, all in float32.
+#pragma once
+
+#include "mxlite/plan.h"
+
+namespace mxlite::native {
+
+// An array seen around the one axis that an operator works along.
+struct AroundAxis {
+  int64_t outer, extent, inner;
+};
+
+// Of the data times `scale`, which is finite and not zero.
+Ref<Plan> MakeSoftmaxPlan(AroundAxis shape, float scale, bool logarithm, int threads);
+
+// Reads the gradient of such a softmax, and its result.
+Ref<Plan> MakeSoftmaxBackwardPlan(AroundAxis shape, float scale, bool logarithm, int threads);
+
+// Reads data, gamma and beta.
+Ref<Plan> MakeLayerNormPlan(AroundAxis shape, float eps, int threads);
+
+// BatchNorm sees its data as `outer` times `groups` runs of `length` elements. Each group has a set
+// of coefficients for `period` elements, which repeats along the run.
+struct ChannelRuns {
+  int64_t outer, groups, length, period;
+  // Element i of a run of group g is in channel `g * width + i / spread % width`, or is padding if
+  // there is no such channel.
+  int64_t channels, width, spread;
+};
+
+// Turns gamma, beta, mean and variance into `groups * 3 * period` floats.
+Ref<Plan> MakeBatchNormPacker(const ChannelRuns& runs, double eps, bool fix_gamma);
+
+// Reads data and those floats.
+Ref<Plan> MakeBatchNormPlan(const ChannelRuns& runs, int threads);
+
+}  // namespace mxlite::native

@@ -1,0 +1,252 @@
+// Reads or writes the places that indices name, after bringing every index within bounds.
+#include "native/movement/gather.h"
+
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "mxlite/error.h"
+#include "mxlite/parallel.h"
+
+namespace mxlite::native {
+namespace {
+
+// Resolving this many indices and copying a float for each takes about 20 microseconds, and so does
+// copying this many cache lines (one thread, Zen 3).
+constexpr int64_t kLongRun = 1 << 13;
+
+// As mxlite._ops.scalars.as_indices: truncates, and saturates at 2^62.
+template <class Index>
+int64_t ToInteger(Index index) {
+  if constexpr (std::is_floating_point_v<Index>) {
+    constexpr int64_t kHuge = int64_t{1} << 62;
+    if (!(std::abs(index) < kHuge)) return index > 0 ? kHuge : index < 0 ? -kHuge : 0;
+  }
+  return static_cast<int64_t>(index);
+}
+
+// A `kBytes` of 0 stands for any size.
+template <int kBytes>
+void CopySlices(const std::byte* table, const int64_t* positions, int64_t count, int64_t bytes,
+                std::byte* to) {
+  if constexpr (kBytes > 0) bytes = kBytes;
+  for (int64_t i = 0; i < count; ++i) {
+    std::memcpy(to + i * bytes, table + positions[i] * bytes, bytes);
+  }
+}
+
+auto CopyLoopFor(int64_t bytes) {
+  if (bytes == 1) return CopySlices<1>;
+  if (bytes == 2) return CopySlices<2>;
+  if (bytes == 4) return CopySlices<4>;
+  if (bytes == 8) return CopySlices<8>;
+  if (bytes == 16) return CopySlices<16>;
+  return CopySlices<0>;
+}
+
+// A plan whose second input is `count` indices into an axis. Its scratch holds their positions.
+class IndexedPlan : public Plan {
+ protected:
+  IndexedPlan(int64_t count, int64_t extent, const Indexing& indexing)
+      : threads_(indexing.threads),
+        count_(count),
+        extent_(extent),
+        bounds_(indexing.bounds),
+        dtype_(indexing.dtype) {
+    scratch_bytes = count * sizeof(int64_t);
+  }
+
+  const int64_t* Positions(Inputs inputs, const Context& context) const {
+    auto* to = reinterpret_cast<int64_t*>(context.scratch);
+    if (dtype_ == DType::kFloat32) return Resolve(static_cast<const float*>(inputs[1]), to);
+    if (dtype_ == DType::kFloat64) return Resolve(static_cast<const double*>(inputs[1]), to);
+    if (dtype_ == DType::kInt32) return Resolve(static_cast<const int32_t*>(inputs[1]), to);
+    if (dtype_ == DType::kInt64) return Resolve(static_cast<const int64_t*>(inputs[1]), to);
+    throw Error(ErrorKind::kType, std::string("no loop for indices of ") + NameOf(dtype_));
+  }
+
+  int threads_;
+
+ private:
+  // Each index is read once, so what another thread writes there cannot escape the check.
+  template <class Index>
+  const int64_t* Resolve(const Index* indices, int64_t* positions) const {
+    RefuseNanIndex(indices, count_);
+    const int64_t extent = extent_;
+    const Bounds bounds = bounds_;
+    std::atomic<bool> is_refused = false;
+    const int threads = ThreadsFor(count_, kLongRun / 4, threads_);
+    ParallelRanges(count_, threads, [&, extent, bounds](int64_t begin, int64_t end, int) {
+      for (int64_t i = begin; i < end; ++i) {
+        int64_t index = ToInteger(indices[i]);
+        if (index < 0 || index >= extent) [[unlikely]] {
+          if (bounds == Bounds::kClip) {
+            index = index < 0 ? 0 : extent - 1;
+          } else if (bounds == Bounds::kWrap || (index < 0 && index >= -extent)) {
+            index = (index % extent + extent) % extent;
+          } else {
+            is_refused.store(true, std::memory_order_relaxed);
+          }
+        }
+        positions[i] = index;
+      }
+    });
+    if (is_refused) {
+      const int64_t refused = *std::find_if(positions, positions + count_, [&](int64_t index) {
+        return index < 0 || index >= extent;
+      });
+      throw Error(ErrorKind::kIndex, "index " + std::to_string(refused) +
+                                         " is out of range for an axis of extent " +
+                                         std::to_string(extent));
+    }
+    return positions;
+  }
+
+  int64_t count_, extent_;
+  Bounds bounds_;
+  DType dtype_;
+};
+
+class GatherPlan final : public IndexedPlan {
+ public:
+  GatherPlan(const Gather& gather, const Indexing& indexing)
+      : IndexedPlan(gather.count, gather.extent, indexing),
+        gather_(gather),
+        copy_(CopyLoopFor(gather.slice_bytes)) {
+    releases_gil = gather.outer * gather.count * (1 + gather.slice_bytes / 64) >= kLongRun;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    const int64_t* positions = Positions(inputs, context);
+    const int64_t count = gather_.count, bytes = gather_.slice_bytes;
+    ParallelRanges(gather_.outer * count, threads_, [&](int64_t at, int64_t end, int) {
+      const auto* table = static_cast<const std::byte*>(inputs[0]);
+      table += at / count * gather_.extent * bytes;
+      for (int64_t first = at % count; at < end; first = 0, table += gather_.extent * bytes) {
+        const int64_t taken = std::min(count - first, end - at);
+        copy_(table, positions + first, taken, bytes,
+              static_cast<std::byte*>(outputs[0]) + at * bytes);
+        at += taken;
+      }
+    });
+  }
+
+ private:
+  Gather gather_;
+  decltype(&CopySlices<0>) copy_;
+};
+
+// Each thread owns some slices of the tables, and adds to them in the order of the indices. So the
+// sums do not depend on the number of threads. Slices that take many terms are summed in float64.
+class GatherBackwardPlan final : public IndexedPlan {
+ public:
+  GatherBackwardPlan(const Gather& gather, const Indexing& indexing)
+      : IndexedPlan(gather.count, gather.extent, indexing), gather_(gather) {
+    const int64_t slices = gather.outer * (gather.count + gather.extent);
+    releases_gil = slices * (1 + gather.slice_bytes / 64) >= kLongRun;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    const int64_t* positions = Positions(inputs, context);
+    const int64_t count = gather_.count, extent = gather_.extent;
+    const int64_t width = gather_.slice_bytes / sizeof(float);
+    auto* tables = static_cast<float*>(outputs[0]);
+    const std::vector<int64_t> busy = BusyPositions(positions);
+    const auto place_among_busy = [&](int64_t position) {
+      return std::ranges::lower_bound(busy, position) - busy.begin();
+    };
+    std::vector<double> long_sums(gather_.outer * busy.size() * width);
+    ParallelRanges(gather_.outer * extent, threads_, [&](int64_t begin, int64_t end, int) {
+      std::fill(tables + begin * width, tables + end * width, 0.0f);
+      for (int64_t table = begin / extent; table * extent < end; ++table) {
+        const float* from = static_cast<const float*>(inputs[0]) + table * count * width;
+        double* sums = long_sums.data() + table * busy.size() * width;
+        for (int64_t i = 0; i < count; ++i, from += width) {
+          const int64_t slice = table * extent + positions[i];
+          if (slice < begin || slice >= end) continue;
+          const int64_t place = place_among_busy(positions[i]);
+          if (place < std::ssize(busy) && busy[place] == positions[i]) {
+            AddRow(from, width, sums + place * width);
+          } else {
+            AddRow(from, width, tables + slice * width);
+          }
+        }
+        for (int64_t place = 0; place < std::ssize(busy); ++place) {
+          const int64_t slice = table * extent + busy[place];
+          if (slice < begin || slice >= end) continue;
+          std::copy_n(sums + place * width, width, tables + slice * width);
+        }
+      }
+    });
+  }
+
+ private:
+  // So many equal terms drift by 1e-5 in float32.
+  static constexpr int64_t kLongestChain = 1024;
+
+  template <class Total>
+  static void AddRow(const float* from, int64_t width, Total* to) {
+    for (int64_t column = 0; column < width; ++column) to[column] += from[column];
+  }
+
+  // Those that occur more than kLongestChain times, in rising order.
+  std::vector<int64_t> BusyPositions(const int64_t* positions) const {
+    std::vector<int64_t> busy;
+    if (gather_.count <= kLongestChain) return busy;
+    std::vector<uint16_t> uses(gather_.extent);
+    for (int64_t i = 0; i < gather_.count; ++i) {
+      uint16_t& seen = uses[positions[i]];
+      if (seen == kLongestChain) busy.push_back(positions[i]);
+      seen += seen <= kLongestChain;
+    }
+    std::ranges::sort(busy);
+    return busy;
+  }
+
+  Gather gather_;
+};
+
+class PickPlan final : public IndexedPlan {
+ public:
+  PickPlan(AroundAxis shape, bool is_backward, const Indexing& indexing)
+      : IndexedPlan(shape.outer * shape.inner, shape.extent, indexing),
+        shape_(shape),
+        is_backward_(is_backward) {
+    releases_gil = shape.outer * shape.inner * (1 + is_backward * shape.extent / 16) >= kLongRun;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    const int64_t* positions = Positions(inputs, context);
+    const auto* from = static_cast<const float*>(inputs[0]);
+    auto* to = static_cast<float*>(outputs[0]);
+    const int64_t inner = shape_.inner, block = shape_.extent * inner;
+    ParallelRanges(shape_.outer, threads_, [&](int64_t begin, int64_t end, int) {
+      if (is_backward_) std::fill(to + begin * block, to + end * block, 0.0f);
+      for (int64_t outer = begin; outer < end; ++outer) {
+        for (int64_t column = 0; column < inner; ++column) {
+          const int64_t line = outer * inner + column;
+          const int64_t chosen = outer * block + positions[line] * inner + column;
+          to[is_backward_ ? chosen : line] = from[is_backward_ ? line : chosen];
+        }
+      }
+    });
+  }
+
+ private:
+  AroundAxis shape_;
+  bool is_backward_;
+};
+
+}  // namespace
+
+Ref<Plan> MakeGatherPlan(const Gather& gather, bool is_backward, const Indexing& indexing) {
+  if (is_backward) return Make<GatherBackwardPlan>(gather, indexing);
+  return Make<GatherPlan>(gather, indexing);
+}
+
+Ref<Plan> MakePickPlan(AroundAxis shape, bool is_backward, const Indexing& indexing) {
+  return Make<PickPlan>(shape, is_backward, indexing);
+}
+
+}  // namespace mxlite::native

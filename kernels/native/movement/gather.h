@@ -1,0 +1,39 @@
+// The plans for take, Embedding and pick, and for their gradients.
+#pragma once
+
+#include "mxlite/dtype.h"
+#include "mxlite/error.h"
+#include "mxlite/plan.h"
+#include "native/layers/normalize.h"
+
+namespace mxlite::native {
+
+template <class Index>
+void RefuseNanIndex(const Index* indices, int64_t count) {
+  int found = 0;  // An int and no early exit, so that the loop is vectorised.
+  for (int64_t i = 0; i < count; ++i) found |= indices[i] != indices[i];
+  if (found) throw Error(ErrorKind::kIndex, "an index is NaN");
+}
+
+// What becomes of an index beyond the axis.
+enum class Bounds { kClip, kWrap, kRaise };
+
+// Picks `count` of the `extent` slices in each of `outer` tables.
+struct Gather {
+  int64_t outer, extent, count, slice_bytes;
+};
+
+// How a plan reads its second input, the indices.
+struct Indexing {
+  Bounds bounds;
+  DType dtype;  // One of float32, float64, int32 and int64.
+  int threads;
+};
+
+// Forward it reads the tables. Backward it reads slices of float32, and adds them to zeros.
+Ref<Plan> MakeGatherPlan(const Gather& gather, bool is_backward, const Indexing& indexing);
+
+// Forward it reads one float32 of each line of `shape`. Backward it puts those among zeros.
+Ref<Plan> MakePickPlan(AroundAxis shape, bool is_backward, const Indexing& indexing);
+
+}  // namespace mxlite::native

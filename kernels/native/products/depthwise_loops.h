@@ -1,0 +1,32 @@
+// The inner loop of depthwise convolution: one line of the output.
+#pragma once
+
+#include "native/products/tiles.h"
+
+namespace mxlite::native {
+
+// A line of the image that the window covers, and the weights of the taps that slide along it.
+struct WindowLine {
+  const float* pixels;
+  const float* weights;
+};
+
+struct DepthwiseLine {
+  const WindowLine* lines;
+  int64_t line_count;
+  int64_t channels;
+  int64_t tap_stride;  // Between the weights of two taps: the channels, rounded up to vectors.
+  // Along the line.
+  int64_t input, output, kernel, stride, dilation, padding;
+  float* out;
+  const float* residual;  // Or null.
+  Epilogue epilogue;
+};
+
+struct DepthwiseLoops {
+  void (*convolve)(const DepthwiseLine& line);
+};
+
+MXLITE_DECLARE_SIMD_TABLE(DepthwiseLoops);
+
+}  // namespace mxlite::native

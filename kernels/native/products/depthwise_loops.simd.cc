@@ -1,0 +1,167 @@
+// Depthwise convolution is bound by loads, so neighbouring pixels share each load of a weight.
+#include "native/products/depthwise_loops.h"
+
+#include "native/products/finish.h"
+
+namespace mxlite::native {
+namespace {
+
+// The taps of a line that fall inside the image, for all of the pixels in hand.
+struct Taps {
+  int64_t begin, end;
+};
+
+// With kRagged the one vector holds the last few channels.
+template <int kPixels, int kVectors, bool kRagged = false>
+MXLITE_INLINE void ConvolveTile(const DepthwiseLine& line, int64_t x, int64_t channel, Taps taps) {
+  const int64_t channels = line.channels, step = line.stride * channels;
+  const auto load = [&](const float* from) {
+    return kRagged ? LoadFirst(from, channels - channel) : Load(from);
+  };
+  Floats sums[kPixels][kVectors] = {};
+  const int64_t first = (x * line.stride - line.padding + taps.begin * line.dilation) * channels;
+  for (int64_t index = 0; index < line.line_count; ++index) {
+    const float* pixels = line.lines[index].pixels + first + channel;
+    const float* weights = line.lines[index].weights + taps.begin * line.tap_stride + channel;
+    for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+      MXLITE_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        const Floats weight = Load(weights + vector * kLanes);
+        MXLITE_UNROLL
+        for (int pixel = 0; pixel < kPixels; ++pixel) {
+          sums[pixel][vector] += weight * load(pixels + pixel * step + vector * kLanes);
+        }
+      }
+      pixels += line.dilation * channels;
+      weights += line.tap_stride;
+    }
+  }
+  const auto offset = [&](int pixel, int vector) {
+    return (x + pixel) * channels + channel + vector * kLanes;
+  };
+  Finish(sums, line.epilogue, channel, line.residual,
+         [&](int pixel, int vector) { return load(line.residual + offset(pixel, vector)); });
+  MXLITE_UNROLL
+  for (int pixel = 0; pixel < kPixels; ++pixel) {
+    MXLITE_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      float* to = line.out + offset(pixel, vector);
+      kRagged ? StoreFirst(to, sums[pixel][vector], channels - channel)
+              : Store(to, sums[pixel][vector]);
+    }
+  }
+}
+
+template <int kPixels, int kVectors>
+void ConvolvePixels(const DepthwiseLine& given, int64_t x, Taps taps) {
+  const DepthwiseLine line = given;  // A copy, which the stores cannot alias.
+  int64_t channel = 0;
+  for (; channel + kVectors * kLanes <= line.channels; channel += kVectors * kLanes) {
+    ConvolveTile<kPixels, kVectors>(line, x, channel, taps);
+  }
+  for (; channel + kLanes <= line.channels; channel += kLanes) {
+    ConvolveTile<kPixels, 1>(line, x, channel, taps);
+  }
+  if (channel < line.channels) ConvolveTile<kPixels, 1, true>(line, x, channel, taps);
+}
+
+// Three adjacent taps, the usual case: each load of a pixel serves all the outputs that it is part
+// of. Only a run's first and last pixels can be padding.
+constexpr int kRun = 7;
+
+template <int kStride>
+void ConvolveRun(const DepthwiseLine& given, int64_t x) {
+  constexpr int kPixels = (kRun - 1) * kStride + 3;
+  const DepthwiseLine line = given;
+  const int64_t channels = line.channels, left = x * kStride - line.padding;
+  const bool has_first = left >= 0, has_last = left + kPixels <= line.input;
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    const int64_t channel = next + kLanes <= channels ? next : channels - kLanes;
+    Floats sums[kRun][1] = {};
+    for (int64_t index = 0; index < line.line_count; ++index) {
+      const float* pixel = line.lines[index].pixels + left * channels + channel;
+      const float* taps = line.lines[index].weights + channel;
+      const Floats weights[] = {Load(taps), Load(taps + line.tap_stride),
+                                Load(taps + 2 * line.tap_stride)};
+      MXLITE_UNROLL
+      for (int at = 0; at < kPixels; ++at, pixel += channels) {
+        if ((at == 0 && !has_first) || (at == kPixels - 1 && !has_last)) continue;
+        Floats values = Load(pixel);
+        asm("" : "+r"(pixel));  // Or GCC would keep every pixel's offset on the stack.
+        MXLITE_UNROLL
+        for (int tap = 0; tap < 3; ++tap) {
+          const int out = (at - tap) / kStride;
+          if (at >= tap && (at - tap) % kStride == 0 && out < kRun) {
+            sums[out][0] += weights[tap] * values;
+          }
+        }
+      }
+    }
+    // The run is contiguous, but this order of reading it defeats the hardware's prefetcher.
+    const int64_t origin = x * channels, ahead = (next + channels) * kRun;
+    for (int64_t index = line.line_count > kStride ? line.line_count - kStride : 0;
+         index < line.line_count; ++index) {
+      const float* pixels = line.lines[index].pixels + (origin + ahead) * kStride;
+      for (int at = 0; at < kRun * kStride * kLanes; at += 16)
+        __builtin_prefetch(pixels + at, 0, 2);
+    }
+    for (int at = 0; at < kRun * kLanes; at += 16)
+      __builtin_prefetch(line.out + origin + ahead + at, 0, 2);
+    Finish(sums, line.epilogue, channel, line.residual,
+           [&](int at, int) { return Load(line.residual + origin + at * channels + channel); });
+    MXLITE_UNROLL
+    for (int at = 0; at < kRun; ++at)
+      Store(line.out + origin + at * channels + channel, sums[at][0]);
+  }
+}
+
+void ConvolveAnyLine(const DepthwiseLine& line) {
+  const int64_t span = (line.kernel - 1) * line.dilation;
+  const auto is_inside = [&](int64_t x, int64_t pixels) {
+    const int64_t left = x * line.stride - line.padding;
+    return left >= 0 && x + pixels <= line.output &&
+           left + (pixels - 1) * line.stride + span < line.input;
+  };
+  for (int64_t x = 0; x < line.output;) {
+    if (is_inside(x, 6)) {
+      ConvolvePixels<6, 2>(line, x, {0, line.kernel});
+      x += 6;
+    } else if (is_inside(x, 2)) {
+      ConvolvePixels<2, 4>(line, x, {0, line.kernel});
+      x += 2;
+    } else {
+      const int64_t left = x * line.stride - line.padding;
+      Taps taps{0, line.kernel};
+      while (taps.begin < taps.end && left + taps.begin * line.dilation < 0) ++taps.begin;
+      while (taps.begin < taps.end && left + (taps.end - 1) * line.dilation >= line.input)
+        --taps.end;
+      ConvolvePixels<1, 8>(line, x++, taps);
+    }
+  }
+}
+
+void Convolve(const DepthwiseLine& line) {
+  if (line.kernel == 3 && line.dilation == 1 && line.padding <= 1 && line.stride <= 2 &&
+      line.output >= kRun && line.channels >= kLanes) {
+    // The last run overlaps its neighbour, as does the last vector of channels.
+    for (int64_t x = 0; x < line.output; x += kRun) {
+      (line.stride == 1 ? ConvolveRun<1>
+                        : ConvolveRun<2>)(line, x + kRun <= line.output ? x : line.output - kRun);
+    }
+  } else {
+    ConvolveAnyLine(line);
+  }
+  for (int64_t x = 0; NeedsActivateRow(line.epilogue) && x < line.output; ++x) {
+    ActivateRow(line.out + x * line.channels, line.channels, line.epilogue, 0);
+  }
+}
+
+}  // namespace
+
+template <>
+const DepthwiseLoops& TableFor<DepthwiseLoops, kIsa>() {
+  static constexpr DepthwiseLoops kLoops{Convolve};
+  return kLoops;
+}
+
+}  // namespace mxlite::native

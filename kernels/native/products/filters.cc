@@ -1,0 +1,75 @@
+// Transposes dense weights into panels.
+#include "native/products/filters.h"
+
+#include <cstring>
+
+#include "mxlite/parallel.h"
+
+namespace mxlite::native {
+namespace {
+
+// In weights: about 20 microseconds.
+constexpr int64_t kThreadGrain = 32 << 10;
+
+}  // namespace
+
+FilterPacking::FilterPacking(const ConvolutionShape& shape, int threads)
+    : channels_(shape.channels / shape.groups),
+      taps_(shape.taps()),
+      filters_(shape.filters / shape.groups),
+      padded_filters_(packer_.Padded(filters_)),
+      groups_(shape.groups),
+      panels_(DivideUp(filters_, loops_.panel_columns)),
+      is_transposed_(shape.is_transposed) {
+  const int64_t size = groups_ * padded_filters_ * channels_ * taps_;
+  threads_ = ThreadsFor(size, kThreadGrain,
+                        static_cast<int>(std::min<int64_t>(threads, groups_ * panels_)));
+  scratch_bytes = threads_ * channels_ * taps_ * loops_.panel_columns * sizeof(float);
+  releases_gil = size > kThreadGrain;
+}
+
+void FilterPacking::Run(Inputs inputs, Outputs outputs, const Context& context) const {
+  const int64_t depth = channels_ * taps_, columns = loops_.panel_columns;
+  ParallelRanges(groups_ * panels_, threads_, [&](int64_t begin, int64_t end, int thread) {
+    float* values = reinterpret_cast<float*>(context.scratch) + thread * depth * columns;
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t group = index / panels_, first = index % panels_ * columns;
+      const int64_t count = std::min(columns, filters_ - first);
+      const float* weights = static_cast<const float*>(inputs[0]) + group * filters_ * depth;
+      if (is_transposed_) {
+        ReadTransposed(values, weights + first * taps_, count);
+      } else {
+        packer_.Pack(values, weights + first * depth, {depth, count, 1, depth});
+      }
+      Write({values, group, first, count, packer_.Padded(count)}, static_cast<float*>(outputs[0]));
+    }
+  });
+}
+
+void FilterPacking::ReadTransposed(float* values, const float* weights, int64_t count) const {
+  const PlaneLoop copy = ActiveTable<CopyLoops>().find_plane(sizeof(float));
+  const int64_t width = packer_.Padded(count);
+  if (count < width) std::fill_n(values, channels_ * taps_ * width, 0.0f);
+  for (int64_t channel = 0; channel < channels_; ++channel) {
+    float* last_tap = values + ((channel + 1) * taps_ - 1) * width;
+    copy(last_tap, weights + channel * filters_ * taps_, {taps_, count, -width, 1, 1, taps_});
+  }
+}
+
+void DirectPacking::Write(const Panel& panel, float* packed) const {
+  const int64_t width = panel.width;
+  float* to =
+      packed + panel.group * group_words() + panel.first_filter * channels_ * taps_ / per_word_;
+  for (int64_t tap = 0; tap < taps_; ++tap) {
+    for (int64_t channel = 0; channel < channels_; channel += per_word_, to += width) {
+      const float* from = panel.values + (channel * taps_ + tap) * width;
+      if (per_word_ == 2) {
+        loops_.pair_bfloat16(to, from, from + taps_ * width, 1, width);
+      } else {
+        std::memcpy(to, from, width * sizeof(float));
+      }
+    }
+  }
+}
+
+}  // namespace mxlite::native

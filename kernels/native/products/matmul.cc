@@ -1,0 +1,135 @@
+// Products of two arrays, and of a matrix and a vector.
+#include "mxlite/parallel.h"
+#include "native/products/plans.h"
+#include "native/products/product.h"
+#include "native/products/vector_loops.h"
+
+namespace mxlite::native {
+namespace {
+
+// In elements: about 20 microseconds.
+constexpr int64_t kPackingGrain = 32 << 10;
+
+class MatrixPacking final : public Plan {
+ public:
+  MatrixPacking(const Matrix& matrix, int threads)
+      : matrix_(matrix), threads_(ThreadsFor(packer_.Size(matrix), kPackingGrain, threads)) {
+    releases_gil = packer_.Size(matrix) > kPackingGrain;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context&) const override {
+    const int64_t width = loops_.panel_columns;
+    ParallelRanges(
+        DivideUp(matrix_.columns, width), threads_, [&](int64_t begin, int64_t end, int) {
+          Matrix part = matrix_;
+          part.columns = std::min(end * width, matrix_.columns) - begin * width;
+          packer_.Pack(static_cast<float*>(outputs[0]) + begin * width * part.rows,
+                       static_cast<const float*>(inputs[0]) + begin * width * part.column_stride,
+                       part);
+        });
+  }
+
+ private:
+  const TileLoops& loops_ = ActiveTable<TileLoops>();
+  Packer packer_;
+  Matrix matrix_;
+  int threads_;
+};
+
+class MatrixProductPlan final : public Plan {
+ public:
+  MatrixProductPlan(ProductShape shape, bool may_be_packed, const EpilogueRecipe& epilogue,
+                    int threads)
+      : product_(shape, threads), epilogue_(epilogue), columns_(shape.columns) {
+    shape.unpacked.reset();
+    if (may_be_packed) of_packed_.emplace(shape, threads);
+    ScratchLayout scratch;
+    scratch.Reserve(product_.scratch_floats());
+    vectors_ = scratch.Reserve(epilogue.IsEmpty() ? 0 : epilogue.ScratchFloats(columns_));
+    scratch_bytes = scratch.bytes();
+    releases_gil = product_.is_long();
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    auto* scratch = reinterpret_cast<float*>(context.scratch);
+    std::optional<Epilogue> epilogue;
+    if (!epilogue_.IsEmpty()) {
+      epilogue = epilogue_.Prepare(columns_, inputs, context.arguments, scratch + vectors_);
+    }
+    const bool is_packed = of_packed_ && inputs[2];
+    (is_packed ? *of_packed_ : product_)
+        .Run({static_cast<const float*>(inputs[0]),
+              static_cast<const float*>(inputs[1 + is_packed]), static_cast<float*>(outputs[0]),
+              epilogue ? &*epilogue : nullptr, epilogue_.Residual(inputs), scratch});
+  }
+
+ private:
+  Product product_;
+  std::optional<Product> of_packed_;
+  EpilogueRecipe epilogue_;
+  int64_t columns_, vectors_;
+};
+
+// In elements of the matrix: about 5 microseconds.
+constexpr int64_t kThreadGrain = 64 << 10;
+// Outputs that stay in the first-level cache while lines of the matrix are added to them.
+constexpr int64_t kMaxSpan = 4 << 10;
+
+class MatrixVectorPlan final : public Plan {
+ public:
+  MatrixVectorPlan(const Stack& matrices, const Pieces& vectors, int threads)
+      : matrices_(matrices), vectors_(vectors), batch_(Count(matrices.batch)) {
+    const Matrix& matrix = matrices.matrix;
+    const int64_t work = batch_ * matrix.rows * matrix.columns;
+    threads_ = ThreadsFor(work, kThreadGrain, threads);
+    const int64_t parts = std::max(DivideUp(matrix.rows, kMaxSpan), DivideUp(threads_, batch_));
+    span_ = RoundUp(DivideUp(matrix.rows, parts), matrix.column_stride == 1 ? 4 : 16);
+    parts_ = DivideUp(matrix.rows, span_);
+    threads_ = static_cast<int>(std::min<int64_t>(threads_, batch_ * parts_));
+    releases_gil = work > 4 * kThreadGrain;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context&) const override {
+    const Matrix& matrix = matrices_.matrix;
+    const auto loop = matrix.column_stride == 1 ? loops_.along_rows : loops_.along_columns;
+    ParallelTasks(batch_ * parts_, threads_, [&](int64_t task, int) {
+      const int64_t batch = task / parts_, first = task % parts_ * span_;
+      loop(static_cast<float*>(outputs[0]) + batch * matrix.rows + first,
+           std::min(span_, matrix.rows - first),
+           static_cast<const float*>(inputs[0]) + OffsetOf(matrices_.batch, batch) +
+               first * matrix.row_stride,
+           matrix.column_stride == 1 ? matrix.row_stride : matrix.column_stride,
+           static_cast<const float*>(inputs[1]) + OffsetOf(vectors_, batch), matrix.columns);
+    });
+  }
+
+ private:
+  const VectorLoops& loops_ = ActiveTable<VectorLoops>();
+  Stack matrices_;
+  Pieces vectors_;
+  int64_t batch_, span_, parts_;
+  int threads_;
+};
+
+}  // namespace
+
+LayerPlans MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
+                         bool may_be_packed, const EpilogueRecipe& epilogue, int threads) {
+  const ProductShape shape{.rows = {{left.matrix.rows, left.matrix.row_stride}},
+                           .segments = {{0, left.matrix.columns}},
+                           .columns = right.matrix.columns,
+                           .out_stride = out.matrix.row_stride,
+                           .left_batch = left.batch,
+                           .right_batch = right.batch,
+                           .out_batch = out.batch,
+                           .unpacked = right.matrix};
+  return {Make<MatrixProductPlan>(shape, may_be_packed, epilogue, threads),
+          Make<MatrixPacking>(right.matrix, threads),
+          Packer().Size(right.matrix) * static_cast<int64_t>(sizeof(float))};
+}
+
+Ref<Plan> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads) {
+  return Make<MatrixVectorPlan>(matrices, vectors, threads);
+}
+
+}  // namespace mxlite::native

@@ -1,0 +1,76 @@
+// The plans of this folder, all for float32. Each takes the inputs of its epilogue after its own.
+#pragma once
+
+#include <array>
+
+#include "mxlite/plan.h"
+#include "native/products/epilogue.h"
+#include "native/products/packing.h"
+
+namespace mxlite::native {
+
+// A convolution of channels-last images. With fewer spatial axes the first have an extent of 1, and
+// a fully connected layer is one of 1x1 filters over a row of samples.
+struct ConvolutionShape {
+  using Axes = std::array<int64_t, 3>;
+
+  int64_t taps() const { return kernel[0] * kernel[1] * kernel[2]; }
+  int64_t pixels() const { return batch * output[0] * output[1] * output[2]; }
+
+  int64_t batch, channels, filters, groups;
+  Axes input, output, kernel, stride, dilation, padding;
+  bool is_channels_first;  // Of the input. Only the direct method in float32 takes that.
+  // A deconvolution: `stride` spreads the input out, and `padding`, which may be negative, goes
+  // before it. The dense weights hold channels before filters, and their taps in reverse.
+  bool is_transposed;
+};
+
+// A layer's plan, and the plan that packs its dense weights into `packed_bytes`.
+struct LayerPlans {
+  Ref<Plan> run;
+  Ref<Plan> pack;
+  int64_t packed_bytes;
+};
+
+// The inputs are the image and the packed weights. bfloat16 needs even channels in each group.
+LayerPlans DirectConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
+                             bool bfloat16, int threads);
+// For one filter to each channel. The inputs are the image and the packed weights.
+LayerPlans DepthwiseConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
+                                int threads);
+// For ungrouped 2-D 3x3 filters without stride or dilation, and at least 16 channels and filters.
+// `tile` is 2 or 4. The inputs are the image, the packed weights and the dense weights.
+LayerPlans WinogradConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
+                               int tile, int threads);
+
+// For any transposed shape. The inputs are the image, the packed weights and the bias, if any.
+LayerPlans DirectDeconvolution(const ConvolutionShape& shape, bool has_bias, int threads);
+
+// The gradient of a convolution's dense weights, from that of its output and from its image.
+Ref<Plan> DirectFilterGradient(const ConvolutionShape& shape, int threads);
+// For the shapes that WinogradConvolution takes.
+Ref<Plan> WinogradFilterGradient(const ConvolutionShape& shape, int tile, int threads);
+
+// A batch of matrices.
+struct Stack {
+  Pieces batch;
+  Matrix matrix;
+};
+
+// The rows of `left` and `out` are contiguous. A stride of 0 in a batch repeats a matrix. If one
+// right matrix serves the whole batch it `may_be_packed`: then a third input is that form, or null.
+LayerPlans MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
+                         bool may_be_packed, const EpilogueRecipe& epilogue, int threads);
+// The matrices' rows or columns are contiguous, and so are each vector and the whole output.
+Ref<Plan> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads);
+
+// out = softmax(temperature_scale * scores(queries * keys)) * values, from those three inputs. The
+// residual of `scores` is the mask. The rows of `queries`, `mask` and `out` are contiguous.
+struct AttentionShape {
+  Stack queries, keys, values, mask, out;
+  float temperature_scale;
+};
+
+Ref<Plan> Attention(const AttentionShape& shape, const EpilogueRecipe& scores, int threads);
+
+}  // namespace mxlite::native

@@ -1,0 +1,69 @@
+// Splits a batch of matrix products into blocks that fit the caches, and shares them among threads.
+#pragma once
+
+#include <optional>
+
+#include "native/products/packing.h"
+
+namespace mxlite::native {
+
+// Offsets and strides count words.
+struct ProductShape {
+  Pieces rows;  // Where each row of the left operand starts.
+  std::vector<Segment> segments;
+  int64_t columns;
+  int64_t out_stride;
+  Pieces left_batch, right_batch, out_batch;  // Where each product's operands start.
+  // The right operand, if it is to be packed a block at a time. Otherwise it is packed already.
+  std::optional<Matrix> unpacked = {};
+  // In a layer the batch is its groups, each with the next channels, and subnormals count as 0.
+  bool is_layer = false;
+  bool is_bfloat16 = false;
+};
+
+class Product {
+ public:
+  Product(ProductShape shape, int threads);
+
+  int threads() const { return threads_; }
+  // Whether a run is worth releasing the GIL for.
+  bool is_long() const;
+
+  int64_t scratch_floats() const { return threads_ * block_floats_; }
+
+  struct Arrays {
+    const float *left, *right;
+    float* out;
+    const Epilogue* epilogue;  // Or null.
+    const float* residual;     // Null, or laid out like `out`.
+    float* scratch;
+  };
+  void Run(const Arrays& arrays) const;
+
+ private:
+  // Some of the segments, short enough for a tile of the left operand to stay in the first cache.
+  struct Chunk {
+    std::vector<Segment> segments;
+    int64_t start = 0, depth = 0;
+  };
+  struct Task {
+    int64_t batch, row, row_count, column, column_count;
+    int64_t right;  // The offset of its first column.
+  };
+
+  void SplitDepth();
+  void SplitOutput();
+  Task TaskAt(int64_t index) const;
+  void PointAtRows(const float* left, const Task& task, const float** rows) const;
+
+  const TileLoops& loops_ = ActiveTable<TileLoops>();
+  Packer packer_;
+  ProductShape shape_;
+  int64_t batch_, rows_, depth_ = 0;
+  int threads_;
+  bool by_columns_;
+  std::vector<Chunk> chunks_;
+  int64_t block_rows_, block_columns_, row_blocks_, column_blocks_, block_floats_;
+};
+
+}  // namespace mxlite::native

@@ -1,0 +1,43 @@
+// What indexing and reshaping share. It is inline, as both are among the cheapest calls.
+#pragma once
+
+#include "python/arrays/ndarray.h"
+#include "python/dispatch/tape.h"
+#include "python/regions/deferral.h"
+
+namespace mxlite::python {
+
+// Where the two array types differ.
+enum class Dialect { kNd, kNp };
+
+inline int64_t ToInteger(PyObject* item) {
+  if (PyLong_CheckExact(item)) {
+    int overflow;
+    const int64_t value = PyLong_AsLongLongAndOverflow(item, &overflow);
+    if (!overflow) return value;
+  }
+  const Py_ssize_t clipped = PyNumber_AsSsize_t(item, nullptr);
+  if (clipped == -1 && PyErr_Occurred()) throw py::error_already_set();
+  return clipped;
+}
+
+// From here on the storage has arrays of other shapes, so no layout can describe it.
+inline void Pin(const Array& array) {
+  if (array.storage->layout) MakeDense(array);
+  array.storage->pinned = true;
+}
+
+// Gives `result` the storage of `array`, from `offset` bytes on.
+inline PyObject* FinishView(py::object result, const Array& array, int64_t offset) {
+  Pin(array);
+  Array& view = ArrayOf(result.ptr());
+  view.storage = array.storage;
+  view.offset = array.offset + offset;
+  view.dtype = array.dtype;
+  view.is_read_only_view = array.is_read_only_view;
+  return result.release().ptr();
+}
+
+inline bool IsRecorded(PyObject* self) { return HasOrigin(self) && IsRecording(); }
+
+}  // namespace mxlite::python

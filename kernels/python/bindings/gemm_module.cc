@@ -1,0 +1,101 @@
+// Binds the plans of kernels/native/products. Each description arrives as a tuple of its fields.
+#include "native/products/plans.h"
+#include "python/bindings/backends.h"
+
+namespace mxlite::python {
+namespace {
+
+using namespace native;
+
+template <class... Fields>
+void Unpack(py::handle tuple, Fields&... fields) {
+  const py::tuple items = py::reinterpret_borrow<py::object>(tuple);
+  size_t index = 0;
+  ((fields = items[index++].cast<Fields>()), ...);
+}
+
+Operand ToOperand(py::handle tuple) {
+  Operand operand;
+  Unpack(tuple, operand.input, operand.per_channel, operand.argument, operand.constant);
+  return operand;
+}
+
+EpilogueRecipe ToEpilogue(py::handle tuple) {
+  EpilogueRecipe recipe;
+  py::object stages, low, high;
+  int activation;
+  Unpack(tuple, stages, recipe.residual, activation, low, high);
+  for (py::handle stage : stages) {
+    int target, change;
+    py::object operand;
+    float epsilon;
+    Unpack(stage, target, change, operand, epsilon);
+    recipe.stages.push_back(
+        {Stage::Target{target}, Stage::Change{change}, ToOperand(operand), epsilon});
+  }
+  recipe.activation = Activation{activation};
+  recipe.low = ToOperand(low);
+  recipe.high = ToOperand(high);
+  return recipe;
+}
+
+ConvolutionShape ToConvolution(py::handle tuple) {
+  ConvolutionShape shape;
+  Unpack(tuple, shape.batch, shape.channels, shape.filters, shape.groups, shape.input, shape.output,
+         shape.kernel, shape.stride, shape.dilation, shape.padding, shape.is_channels_first,
+         shape.is_transposed);
+  return shape;
+}
+
+Stack ToStack(py::handle tuple) {
+  Stack stack;
+  Matrix& matrix = stack.matrix;
+  Unpack(tuple, stack.batch, matrix.rows, matrix.columns, matrix.row_stride, matrix.column_stride);
+  return stack;
+}
+
+py::tuple FromLayer(const LayerPlans& plans) {
+  return py::make_tuple(plans.run, plans.pack, plans.packed_bytes);
+}
+
+}  // namespace
+
+void BindGemm(py::module_ gemm) {
+  gemm.def("has_bfloat16", HasBfloat16);
+  gemm.def("direct", [](py::handle shape, bool bfloat16, int threads, py::handle epilogue) {
+    return FromLayer(
+        DirectConvolution(ToConvolution(shape), ToEpilogue(epilogue), bfloat16, threads));
+  });
+  gemm.def("depthwise", [](py::handle shape, int threads, py::handle epilogue) {
+    return FromLayer(DepthwiseConvolution(ToConvolution(shape), ToEpilogue(epilogue), threads));
+  });
+  gemm.def("winograd", [](py::handle shape, int tile, int threads, py::handle epilogue) {
+    return FromLayer(
+        WinogradConvolution(ToConvolution(shape), ToEpilogue(epilogue), tile, threads));
+  });
+  gemm.def("deconvolution", [](py::handle shape, bool has_bias, int threads) {
+    return FromLayer(DirectDeconvolution(ToConvolution(shape), has_bias, threads));
+  });
+  gemm.def("direct_filter_gradient", [](py::handle shape, int threads) {
+    return DirectFilterGradient(ToConvolution(shape), threads);
+  });
+  gemm.def("winograd_filter_gradient", [](py::handle shape, int tile, int threads) {
+    return WinogradFilterGradient(ToConvolution(shape), tile, threads);
+  });
+  gemm.def("product", [](py::handle left, py::handle right, py::handle out, bool may_be_packed,
+                         py::handle epilogue, int threads) {
+    return FromLayer(MatrixProduct(ToStack(left), ToStack(right), ToStack(out), may_be_packed,
+                                   ToEpilogue(epilogue), threads));
+  });
+  gemm.def("matrix_vector", [](py::handle matrices, const Pieces& vectors, int threads) {
+    return MatrixVectorProduct(ToStack(matrices), vectors, threads);
+  });
+  gemm.def("attention", [](py::handle queries, py::handle keys, py::handle values, py::handle mask,
+                           py::handle out, float scale, py::handle scores, int threads) {
+    return Attention(
+        {ToStack(queries), ToStack(keys), ToStack(values), ToStack(mask), ToStack(out), scale},
+        ToEpilogue(scores), threads);
+  });
+}
+
+}  // namespace mxlite::python

@@ -1,0 +1,27 @@
+// Binds the plans of kernels/native/recurrent. mxlite/_core/recurrent.pyi has the signatures.
+#include "native/recurrent/plans.h"
+#include "python/bindings/backends.h"
+
+namespace mxlite::python {
+
+void BindRecurrent(py::module_ module) {
+  using namespace native;
+
+  py::enum_<CellKind>(module, "CellKind")
+      .value("rnn_relu", CellKind::kRelu)
+      .value("rnn_tanh", CellKind::kTanh)
+      .value("lstm", CellKind::kLstm)
+      .value("gru", CellKind::kGru);
+  py::class_<ScanShape>(module, "ScanShape")
+      .def(py::init<CellKind, int64_t, int64_t, int64_t, int64_t, bool>());
+  py::class_<NetworkCell>(module, "NetworkCell")
+      .def(py::init<ScanShape, decltype(NetworkCell::weights)>());
+  module.def("network", [](const std::vector<NetworkCell>& cells, int64_t directions,
+                           bool returns_states, bool saves, int threads) {
+    const LayerPlans plans = RecurrentNetwork({cells, directions, returns_states, saves}, threads);
+    return py::make_tuple(plans.run, plans.pack, plans.packed_bytes);
+  });
+  module.def("scan_gradient", ScanGradient);
+}
+
+}  // namespace mxlite::python

@@ -1,0 +1,117 @@
+// The plan that runs an inner loop of one of NumPy's ufuncs.
+#include <array>
+#include <complex>
+
+#include "mxlite/parallel.h"
+#include "python/arrays/np.h"
+#include "python/arrays/numpy_api.h"
+#include "python/fork_gate.h"
+
+// It needs the header of arrays first.
+#define NO_IMPORT_UFUNC
+#include <numpy/ufuncobject.h>
+
+namespace mxlite::python {
+namespace {
+
+void WriteScalar(const Scalar& scalar, DType dtype, void* element) {
+  if (dtype == DType::kFloat32 || dtype == DType::kComplex64) {
+    new (element) std::complex<float>(scalar.As<float>());
+  } else if (dtype == DType::kFloat64 || dtype == DType::kComplex128) {
+    new (element) std::complex<double>(scalar.real);
+  } else if (dtype == DType::kBool) {
+    new (element) bool(scalar.real != 0);
+  } else {
+    static_assert(std::endian::native == std::endian::little);
+    new (element) int64_t(scalar.integer);
+  }
+}
+
+// mxlite/np/_inner_loops.py describes the fields.
+class InnerLoopPlan final : public Plan {
+ public:
+  explicit InnerLoopPlan(py::handle nest)
+      : shape_(ToDims(nest.attr("shape"))),
+        core_shape_(ToDims(nest.attr("core_shape"))),
+        scalar_place_(nest.attr("scalar_place").cast<int>()),
+        scalar_dtype_(ToDType(nest.attr("scalar_dtype"))),
+        threads_(nest.attr("threads").cast<int>()) {
+    const py::object held = nest.attr("ufunc");
+    const auto& ufunc = *reinterpret_cast<const PyUFuncObject*>(held.ptr());
+    const int index = nest.attr("loop").cast<int>();
+    loop_ = ufunc.functions[index];
+    data_ = ufunc.data ? ufunc.data[index] : nullptr;
+    for (py::handle strides : nest.attr("strides")) {
+      steps_.push_back(strides_.emplace_back(ToDims(strides)).back());
+    }
+    for (int64_t step : ToDims(nest.attr("core_strides"))) steps_.push_back(step);
+    runs_in_place = core_shape_.empty();
+    releases_gil = nest.attr("releases_gil").cast<bool>();
+  }
+
+  bool has_loop() const { return loop_; }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    alignas(16) std::byte scalar[16];
+    if (scalar_place_ >= 0) WriteScalar(context.arguments[0], scalar_dtype_, scalar);
+    std::array<const void*, kMaxOperands> origins;
+    const int last = static_cast<int>(strides_.size()) - 1;
+    for (int place = 0, next = 0; place <= last; ++place) {
+      origins[place] = place == last            ? outputs[0]
+                       : place == scalar_place_ ? scalar
+                                                : inputs[next++];
+    }
+    std::optional<HoldingOffFork> gate;
+    if (releases_gil) gate.emplace();
+    ParallelRanges(Product(shape_), threads_,
+                   [&](int64_t begin, int64_t end, int) { Walk(origins, begin, end); });
+  }
+
+ private:
+  static constexpr size_t kMaxOperands = 3;
+
+  // Covers the elements from `begin` to `end`, a piece of the last axis at a time.
+  void Walk(const std::array<const void*, kMaxOperands>& origins, int64_t begin,
+            int64_t end) const {
+    const size_t rank = shape_.size(), operands = strides_.size();
+    Dims index(rank, 0);
+    for (int64_t axis = rank - 1, rest = begin; rest > 0; rest /= shape_[axis--]) {
+      index[axis] = rest % shape_[axis];
+    }
+    npy_intp extents[4];
+    std::ranges::copy(core_shape_, extents + 1);
+    for (; begin < end; begin += extents[0]) {
+      char* pointers[kMaxOperands];
+      for (size_t place = 0; place < operands; ++place) {
+        pointers[place] = static_cast<char*>(const_cast<void*>(origins[place]));
+        for (size_t axis = 0; axis < rank; ++axis) {
+          pointers[place] += index[axis] * strides_[place][axis];
+        }
+      }
+      extents[0] = std::min(end - begin, shape_.back() - index.back());
+      loop_(pointers, extents, steps_.data(), data_);
+      index.back() = 0;
+      for (size_t axis = rank - 1; axis-- > 0 && ++index[axis] == shape_[axis];) index[axis] = 0;
+    }
+  }
+
+  Dims shape_, core_shape_;
+  int scalar_place_;
+  DType scalar_dtype_;
+  int threads_;
+  PyUFuncGenericFunction loop_;
+  void* data_;
+  std::vector<Dims> strides_;
+  std::vector<npy_intp> steps_;
+};
+
+}  // namespace
+
+void BindInnerLoop(py::module_ module) {
+  module.def("inner_loop", [](py::handle nest) {
+    const auto plan = Make<InnerLoopPlan>(nest);
+    return plan->has_loop() ? py::cast(Ref<Plan>(plan)) : py::none();
+  });
+}
+
+}  // namespace mxlite::python

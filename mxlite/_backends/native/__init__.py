@@ -1,0 +1,9 @@
+"""Builders of our own kernels, which users know as the backend `loops`. Importing this package registers them."""
+
+# ruff: noqa: F401
+from mxlite._backends.native import recurrent, sparse, updates
+from mxlite._backends.native.layers import normalization, normalization_training, pooling
+from mxlite._backends.native.movement import copies, enlarging, gather
+from mxlite._backends.native.pointwise import elementwise
+from mxlite._backends.native.products import layers, matrices
+from mxlite._backends.native.reductions import reduction

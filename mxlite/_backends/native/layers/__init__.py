@@ -1,0 +1,1 @@
+"""Builders of softmax, the norms and pooling."""

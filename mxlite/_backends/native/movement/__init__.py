@@ -1,0 +1,1 @@
+"""Builders of copies and gathers."""

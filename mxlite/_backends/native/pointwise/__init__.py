@@ -1,0 +1,1 @@
+"""Builders of the loops that sweep over strided operands."""

@@ -1,0 +1,1 @@
+"""Builders of all that multiplies matrices: layers, products and attention."""

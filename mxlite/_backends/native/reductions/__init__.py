@@ -1,0 +1,1 @@
+"""Builders of sums, extremes and norms."""

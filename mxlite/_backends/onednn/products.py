@@ -1,0 +1,71 @@
+"""Fully connected layers and matrix products."""
+
+import functools
+import math
+from collections.abc import Callable
+
+from mxlite._backends.onednn.builder import UnsupportedError, first_supported, layer_plan, onednn_kernel, optimized
+from mxlite._backends.onednn.views import swapped
+from mxlite._core import onednn
+from mxlite._ops.layers.fully_connected import FullyConnected
+from mxlite._ops.linalg.products import BatchDot, Dot, MatMul
+from mxlite._ops.movement.creation import FLOAT32
+from mxlite._runtime import Call, Plan, Shape, Spec, Storage
+
+# The least number of terms from which oneDNN's matmul shares one sum among threads.
+_SPLIT_SUM = 2048
+# With 0.1 for every value, the inner product is off by 1e-5 at 30,000 features and by 5e-4 at 500,000.
+_MOST_FEATURES = 2**15
+
+
+@onednn_kernel(FullyConnected)
+def inner_product(op: FullyConnected, call: Call) -> Plan:
+    data, _, *bias = call.inputs
+    _, rows, features, hidden = op.dimensions(data)
+    if features > _MOST_FEATURES:
+        raise UnsupportedError(f"oneDNN's sum over {features} features loses digits")
+
+    def build(source: Spec) -> Plan:
+        # Opaque data keeps its axes, and packing puts the weights in the same order.
+        view = source if source.layout else Spec((rows, features), FLOAT32)
+        weights = Spec((hidden, *view.shape[1:]), FLOAT32)
+        primitive = onednn.inner_product(view, weights.shape, bool(bias), Spec((rows, hidden), FLOAT32))
+        return layer_plan(primitive, call, source, weights, call.outputs[0].dense())
+
+    return first_supported(build, [data, data.dense()] if data.layout and op.flatten else [data.dense()])
+
+
+@onednn_kernel(Dot, BatchDot, storage=Storage.DENSE)
+def dot(op: Dot | BatchDot, call: Call) -> Plan:
+    batch, m, k, n = op.dimensions(*call.inputs)
+
+    # With threads to spare, oneDNN 3.2.0 splits such a sum among them, and then adds up only one matrix's parts.
+    one_by_one = op.transpose_a and k >= _SPLIT_SUM and 1 < batch < call.threads
+    depth = 1 if one_by_one else batch
+
+    def stack(rows: int, columns: int, is_transposed: bool) -> Spec:
+        if is_transposed and min(rows, columns) > 1:
+            return swapped(Spec((depth, columns, rows), FLOAT32), 1, 2)
+        return Spec((depth, rows, columns), FLOAT32)
+
+    create = functools.partial(onednn.matmul_one_by_one, batch) if one_by_one else onednn.matmul
+    return _product(stack(m, k, op.transpose_a), stack(k, n, op.transpose_b), create)
+
+
+@onednn_kernel(MatMul, storage=Storage.DENSE)
+def matmul(op: MatMul, call: Call) -> Plan:
+    lhs, rhs = (operand.shape for operand in call.inputs)
+    rhs = rhs if len(rhs) > 1 else (*rhs, 1)
+    if len(rhs) == 2:  # One matrix serves the whole stack, whose rows then make a single product.
+        lhs = math.prod(lhs[:-1]), lhs[-1]
+
+    def stack(shape: Shape) -> Spec:
+        return Spec((1,) * (max(len(lhs), len(rhs)) - len(shape)) + shape, FLOAT32)
+
+    return _product(stack(lhs), stack(rhs), onednn.matmul)
+
+
+def _product(lhs: Spec, rhs: Spec, create: Callable[[Spec, Spec, Spec], onednn.Primitive]) -> Plan:
+    out = Spec((*map(max, lhs.shape[:-2], rhs.shape[:-2]), lhs.shape[-2], rhs.shape[-1]), FLOAT32)
+    primitive = optimized(create(lhs, rhs, out))
+    return Plan(primitive, primitive.implementation)

@@ -1,0 +1,62 @@
+"""Describing an array's memory to oneDNN in the few plain axes that its fast kernels cover."""
+
+import math
+
+from mxlite._backends import geometry
+from mxlite._backends.geometry import physical_shape, places_of, tiles
+from mxlite._backends.onednn.builder import UnsupportedError
+from mxlite._backends.onednn.guards import MOST_TERMS
+from mxlite._runtime import Call, Shape, Spec
+from mxlite._runtime.spec import contiguous_strides
+
+# Each lane of a vector has a sum of its own.
+_LONGEST_ROW = 8 * MOST_TERMS
+
+
+def is_blocked(spec: Spec) -> bool:
+    return len(tiles(spec)) > spec.ndim
+
+
+def flat(spec: Spec) -> Spec:
+    """View the whole buffer, padding included, as a vector."""
+    return Spec((math.prod(physical_shape(spec)),), spec.dtype)
+
+
+def around(spec: Spec, axis: int) -> Spec:
+    """View the buffer in three axes: all before the outermost tile of `axis`, that tile, and all after it."""
+    outermost = places_of(spec, axis % spec.ndim)[0]
+    return Spec(tuple(geometry.around(physical_shape(spec), outermost)), spec.dtype)
+
+
+def rows_along(spec: Spec, axis: int) -> Spec:
+    """View the buffer as a matrix whose rows run along `axis`."""
+    rows, length, stride = around(spec, axis).shape
+    if stride != 1:
+        raise UnsupportedError(f"axis {axis} of {spec} is not contiguous, so oneDNN has only its slow reference")
+    if length > _LONGEST_ROW:
+        raise UnsupportedError(f"oneDNN's sum along a row of {length} loses digits")
+    return Spec((rows, length), spec.dtype)
+
+
+def swapped(spec: Spec, first: int, second: int) -> Spec:
+    """View a dense array with two axes exchanged."""
+
+    def exchange(values: Shape) -> Shape:
+        result = list(values)
+        result[first], result[second] = values[second], values[first]
+        return tuple(result)
+
+    return Spec(exchange(spec.shape), spec.dtype, strides=exchange(contiguous_strides(spec.shape)))
+
+
+def opaque_forms(image: Spec) -> list[Spec]:
+    """Return the forms in which to offer an image to a kernel: its own if that is opaque, then channels-last."""
+    return [image, image.in_layout("nhwc")] if image.layout else [image.in_layout("nhwc")]
+
+
+def common_layout(call: Call, operands: list[Spec]) -> str:
+    """Name the layout in which to combine `operands`: one of theirs, and the destination's or else opaque."""
+    names = [operand.layout_name for operand in operands]
+    if call.has_destination and call.outputs[0].layout_name in names:
+        return call.outputs[0].layout_name
+    return next((name for name in names if name != "dense"), "dense")

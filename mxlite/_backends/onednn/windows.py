@@ -1,0 +1,131 @@
+"""Convolution, deconvolution and pooling, and their gradients.
+
+Their results are channels-last. ResNet-50's convolutions take 106.5 ms so and 108.6 ms in nChw8c
+(batch 1, one thread, Zen 3), and channels-last has no padding and suits every CPU and backend.
+"""
+
+import math
+
+from mxlite._backends.onednn.builder import UnsupportedError, first_supported, layer_plan, onednn_kernel, optimized
+from mxlite._backends.onednn.guards import MOST_TERMS, if_finite, with_fallback
+from mxlite._backends.onednn.views import around, opaque_forms, swapped
+from mxlite._core import onednn
+from mxlite._ops.layers.convolution import Convolution, Deconvolution, FilterGradient
+from mxlite._ops.layers.pooling import MaxPoolingGradient, Pool, Pooling, SumPoolingGradient
+from mxlite._ops.layers.window import Window
+from mxlite._runtime import Call, Input, Plan, Spec
+
+# oneDNN's generated code reaches within one image by signed 32-bit byte offsets.
+_MAX_IMAGE_BYTES = 2**31 - 1
+# oneDNN generates code for each position at the border, times each tap when pooling. That takes 1.3 s for a
+# convolution padded by 30000, and over 8 s for pooling 4000 taps padded by 3999 (16 channels, Zen 3).
+_MAX_BORDER = 2**12
+_MAX_BORDER_TAPS = 2**16
+# With AVX-512, oneDNN 3.2.0 gets the gradient of some dilated filters wrong once rows are padded by 15 or so.
+_MAX_DILATED_BORDER = 4
+
+
+@onednn_kernel(Convolution, Deconvolution)
+def convolution(op: Convolution | Deconvolution, call: Call) -> Plan:
+    data, weight, *bias = call.inputs
+    data, out = data.in_layout("nhwc"), call.outputs[0].in_layout("nhwc")
+    weights, window = _grouped(weight, op.num_group), op.window(data)
+    create, border = onednn.convolution, max(window.before)
+    if isinstance(op, Deconvolution):
+        create, border = onednn.deconvolution, max(window.span)
+        first = weights.ndim - weight.ndim
+        weights = swapped(weights, first, first + 1)  # oneDNN puts output channels first here too.
+    _check_border(border)
+    primitive = create(data, weights.shape, bool(bias), out, _slide(window, data, out))
+    plan = layer_plan(primitive, call, data, weights, out, call.keeps_filters)
+    if weight.size // op.num_filter <= MOST_TERMS:
+        return plan
+    # The dense weights are the last input, for the fallback.
+    filters = around(weight.dense(), 1 if isinstance(op, Deconvolution) else 0)
+    return with_fallback(
+        op, call, plan._replace(native=onednn.if_signs_are_mixed(primitive, len(call.inputs), filters.shape))
+    )
+
+
+@onednn_kernel(FilterGradient, spins=True)
+def filter_gradient(op: FilterGradient, call: Call) -> Plan:
+    output, data = (spec.in_layout("nhwc") for spec in call.inputs)
+    weight, window = call.outputs[0].dense(), op.plain_window()
+    _check_border(max(window.before))
+    if window.dilation[-1] > 1 and window.before[-1] > _MAX_DILATED_BORDER:
+        raise UnsupportedError(f"oneDNN can be wrong with dilation {window.dilation} and padding {window.before}")
+    slide = _slide(window, data, output)
+    primitive = optimized(onednn.filter_gradient(output, data, _grouped(weight, op.num_group), slide))
+    plan = Plan(primitive, primitive.implementation, [Input(0, output), Input(1, data)], [weight])
+    if output.size // output.shape[1] <= MOST_TERMS:
+        return plan
+    return with_fallback(
+        op, call, plan._replace(native=onednn.if_signs_are_mixed(primitive, 0, around(output, 1).shape))
+    )
+
+
+def _grouped(weight: Spec, groups: int) -> Spec:
+    """View dense weights with an axis for the groups, if there are several."""
+    return Spec((groups, weight.shape[0] // groups, *weight.shape[1:]) if groups > 1 else weight.shape, weight.dtype)
+
+
+def _check_border(border: int) -> None:
+    if border > _MAX_BORDER:
+        raise UnsupportedError(f"oneDNN would take seconds to generate code for a border of {border}")
+
+
+@onednn_kernel(Pooling)
+def pooling(op: Pooling, call: Call) -> Plan:
+    (data,) = call.inputs
+    window = op.window(data)
+    algorithm, is_max = _pooling_algorithm(op, window), op.pool_type == "max"
+    if is_max and call.wants_fastest:
+        raise UnsupportedError("oneDNN's maximum drops NaN, and searching for one costs more than oneDNN saves")
+
+    def build(source: Spec) -> Plan:
+        out = call.outputs[0].in_layout(source.layout_name)
+        primitive = optimized(onednn.pooling(algorithm, source, out, window.kernel, _slide(window, source, out)))
+        # A maximum drops NaN, and an average's sum can overflow.
+        operand, checked = (0, source) if is_max else (-1, out)
+        native = if_finite(primitive, operand, checked)
+        return with_fallback(op, call, Plan(native, primitive.implementation, [Input(0, source)], [out]))
+
+    return first_supported(build, opaque_forms(data))
+
+
+@onednn_kernel(MaxPoolingGradient, SumPoolingGradient)
+def pooling_gradient(op: MaxPoolingGradient | SumPoolingGradient, call: Call) -> Plan:
+    inputs = [Input(position, spec.in_layout("nhwc")) for position, spec in enumerate(call.inputs)]
+    output, data = inputs[0].spec, call.outputs[0].in_layout("nhwc")
+    window = op.window(data)
+    algorithm, slide = _pooling_algorithm(op, window), _slide(window, data, output)
+    primitive = optimized(onednn.pooling_gradient(algorithm, output, data, window.kernel, slide))
+    plan = Plan(primitive, primitive.implementation, inputs, [data])
+    if op.pool_type != "max":
+        return plan
+    return with_fallback(op, call, plan._replace(native=if_finite(primitive, 1, data)))
+
+
+def _pooling_algorithm(op: Pool, window: Window) -> str:
+    if op.pool_type not in ("max", "avg"):
+        raise UnsupportedError(f"pool_type is {op.pool_type!r}; oneDNN has only 'max' and 'avg'")
+    if any(pad >= extent for pad, extent in zip(window.after, window.kernel, strict=True)):
+        raise UnsupportedError(f"padding {window.after} can hold a whole window of {window.kernel}")
+    if max(window.after) * max(window.kernel) > _MAX_BORDER_TAPS:
+        raise UnsupportedError(f"oneDNN would take seconds to generate code for {window.kernel} and {window.after}")
+    if op.pool_type == "max":
+        return "pooling_max"
+    if math.prod(window.kernel) > MOST_TERMS:
+        raise UnsupportedError(f"oneDNN's average of a window as large as {window.kernel} loses digits")
+    if not (op.counts_padding and any(window.before)):
+        return "pooling_avg_exclude_padding"
+    if window.after != window.before:
+        raise UnsupportedError(f"oneDNN's average cannot count padding {window.before} and leave out the overhang")
+    return "pooling_avg_include_padding"
+
+
+def _slide(window: Window, *images: Spec) -> onednn.Window:
+    for image in images:
+        if math.prod(image.shape[1:]) * image.dtype.itemsize > _MAX_IMAGE_BYTES:
+            raise UnsupportedError(f"one sample of {image} takes 2 GiB or more")
+    return onednn.Window(window.stride, window.dilation, window.before, window.after)

@@ -1,6 +1,0 @@
-"""Users' files: errors name the file, and a save happens whole or not at all."""
-
-from mxlite._files._opening import PathLike, open_to_read, writing
-from mxlite._files._saving import atomic_write, check_writable, saved_together
-
-__all__ = ["PathLike", "atomic_write", "check_writable", "open_to_read", "saved_together", "writing"]

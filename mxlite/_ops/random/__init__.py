@@ -1,0 +1,1 @@
+"""Samplers, their densities, and the streams that they draw from."""

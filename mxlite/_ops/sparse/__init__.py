@@ -1,0 +1,1 @@
+"""What operators need for csr and row_sparse arrays."""

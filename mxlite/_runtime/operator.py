@@ -1,0 +1,214 @@
+"""How an operator is defined, and the registry of definitions."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+from mxlite._runtime.attributes import Argument, parse
+from mxlite._runtime.config import Settings
+from mxlite._runtime.spec import Shape, Spec
+from mxlite.errors import InvalidTypeError, InvalidValueError, suggestion
+
+if TYPE_CHECKING:
+    from mxlite._runtime.plan import Call
+
+REQUIRED: Any = object()
+
+
+class Attribute(NamedTuple):
+    annotation: Any
+    default: Any  # REQUIRED if there is none.
+
+    @property
+    def is_argument(self) -> bool:
+        return self.annotation is Argument
+
+
+class Operator:
+    """The base of every definition. An instance is an operator with its attributes parsed.
+
+    A subclass declares its attributes as annotated fields, in MXNet's positional order; `attributes.py`
+    lists the annotations. `infer` does all validation and returns the dense `Spec` of the output, or a
+    list of them. `reference` defines the values: it gets read-only NumPy arrays, may return views of them,
+    and its result is cast to the inferred dtype, though never reshaped, except from () to (1,).
+    Both take the inputs positionally, with None for an optional input that is absent.
+    Neither names the operator in its errors, as the dispatcher does that.
+
+    If each output depends on a window of the inputs, `error_scale` takes the arguments of `reference`, and gives for
+    each the magnitude of which rounding errors may be a share. Otherwise checks go by the largest output.
+
+    An operator that has a sparse form defines `infer_stype`, and a `sparse_reference`: the reference, but with
+    `sparse.Parts` for each sparse input, and Parts or dense values for each result.
+
+    Gradient rules call other operators on NDArrays. There is either a `gradient_<input>` for each input that has a
+    gradient, or one `gradient` that returns those of the leading inputs, with None for zeros. A rule's parameters
+    say what it reads, and only that is saved:
+      an input's name       the array, None if it is absent, or a list if it is variadic
+      `out`, `outs`         the first output; all of them
+      `hidden`              the outputs after the first
+      `grad`, `grads`       the first output's gradient; those of all, with None for zeros
+      `specs`, `out_specs`  the dense specs of the inputs (None if absent) and of the outputs
+      `wanted`              for each input, whether its gradient will be used
+    A rule never writes to what it is given. It sees float16 arrays and specs as float32, and the tape rounds.
+    """
+
+    name: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]]
+    # "bias?" is optional. "*data" takes any number of arrays, and comes last.
+    inputs: ClassVar[tuple[str, ...]]
+    # Whether two runs on the same inputs differ, so that results cannot be checked against the reference.
+    is_random: ClassVar[bool] = False
+    # Whether `out=` dictates the dtype and layout. Other operators refuse another dtype, and may change the layout.
+    casts_to_out: ClassVar[bool] = False
+    # Whether it only reshapes or transposes its first input, so that a kernel could read that in its place.
+    is_view: ClassVar[bool] = False
+    # Whether its output's shape depends on values, so that `infer` gives only an upper bound. It must `expand`.
+    has_dynamic_shape: ClassVar[bool] = False
+    # Whether no gradient flows through it, as for comparisons, so that it needs no rule.
+    has_zero_gradient: ClassVar[bool] = False
+    # Whether its inputs may be complex, as only np's can be. The references of others would drop the imaginary parts.
+    takes_complex: ClassVar[bool] = False
+    # Whether `expand` serves every call that has a sparse input, as when arguments decide the storage type.
+    expands_sparse: ClassVar[bool] = False
+    # Whether its gradient rules may be given a sparse `grad`. Others get a dense copy.
+    takes_sparse_gradient: ClassVar[bool] = False
+    # Whether its gradient rules read dense copies of sparse arrays, as those of a call without a sparse form do.
+    saves_dense: ClassVar[bool] = False
+    # The inputs that it updates in place. `infer` and `reference` give their new values after the outputs.
+    # A call that lists them at the end of `out=` is the kernel itself, and runs no Python.
+    mutates: ClassVar[tuple[str, ...]] = ()
+    # The inputs that a symbol lists as auxiliary states and not as arguments.
+    auxiliary: ClassVar[tuple[str, ...]] = ()
+    # The inherited attributes that it does not take, and that so keep their defaults.
+    _fixed: ClassVar[tuple[str, ...]] = ()
+
+    infer: Callable[..., Any]
+    reference: Callable[..., Any]
+    sparse_reference: Callable[..., Any]
+    error_scale: Callable[..., Any]
+    expand: Callable[..., Any]
+
+    def __init__(self, **given: object) -> None:
+        declared = self.attributes()
+        for name in given.keys() - declared.keys():
+            known = ", ".join(declared) or "none"
+            raise InvalidTypeError(f"unknown attribute {name!r}; it takes: {known}.{suggestion(name, declared)}")
+        for name, attribute in declared.items():
+            if name in given:
+                setattr(self, name, parse(name, given[name], attribute.annotation))
+            elif attribute.default is REQUIRED:
+                raise InvalidTypeError(f"the attribute {name} is required")
+
+    def expands(self, settings: Settings) -> bool:
+        """Tell whether `expand` serves the call, and no kernel. It takes NDArrays and calls other operators."""
+        return False
+
+    def lowered(self, call: "Call") -> "Operator":
+        """Return the operator that serves a valid call: this one, or one with the same values and better kernels."""
+        return self
+
+    def infer_stype(self, *inputs: Any) -> str | Sequence[str] | None:
+        """Return the storage type of the output or of each, from the specs of the inputs as they are.
+
+        None says that the call has no sparse form, so sparse inputs are made dense.
+        """
+        return None
+
+    def sparse_gradients(self, *inputs: Any) -> Sequence[str] | None:
+        """Name the inputs whose gradients are row_sparse, so that an executor can make their arrays so.
+
+        None says that they follow the output's gradient, if the operator takes a sparse one or all is row_sparse.
+        """
+        return None
+
+    def used_inputs(self) -> list[str]:
+        """Name the inputs that these attributes call for. A symbol makes a variable of each that is not given."""
+        return [name for name in self.inputs if name.isidentifier()]
+
+    def output_names(self) -> list[str]:
+        """Name each output, as a symbol shows it after the node's own name."""
+        return ["output"]
+
+    def parameters(self, data: Spec) -> dict[str, Shape]:
+        """Return, by name, the shapes of further inputs that follow from the first."""
+        return {}
+
+    @classmethod
+    @functools.cache
+    def attributes(cls) -> Mapping[str, Attribute]:
+        annotations: dict[str, Any] = {}
+        for base in reversed(cls.__mro__[: cls.__mro__.index(Operator)]):
+            annotations.update(base.__annotations__)
+        return {
+            name: Attribute(annotation, getattr(cls, name, REQUIRED))
+            for name, annotation in annotations.items()
+            if getattr(annotation, "__origin__", None) is not ClassVar and name not in cls._fixed
+        }
+
+    @classmethod
+    @functools.cache
+    def input_names(cls) -> list[str]:
+        return [name.strip("*?") for name in cls.inputs]
+
+    @classmethod
+    @functools.cache
+    def is_variadic(cls) -> bool:
+        return any(name.startswith("*") for name in cls.inputs)
+
+    @classmethod
+    def signature(cls) -> inspect.Signature:
+        """Return the signature of the operator's function. What a call must give has no default."""
+        parameter = inspect.Parameter
+        kind = parameter.KEYWORD_ONLY if cls.is_variadic() else parameter.POSITIONAL_OR_KEYWORD
+        defaults = {name.strip("?"): None if name.endswith("?") else REQUIRED for name in cls.inputs}
+        defaults |= {name: attribute.default for name, attribute in cls.attributes().items()}
+        parameters: list[inspect.Parameter] = []
+        for name, default in defaults.items():
+            if name.startswith("*"):
+                parameters.append(parameter(name[1:], parameter.VAR_POSITIONAL))
+                continue
+            # Python cannot show a required positional parameter after an optional one.
+            if default is REQUIRED and any(earlier.default is not parameter.empty for earlier in parameters):
+                kind = parameter.KEYWORD_ONLY
+            parameters.append(parameter(name, kind, default=parameter.empty if default is REQUIRED else default))
+        return inspect.Signature(
+            [*parameters, *(parameter(name, parameter.KEYWORD_ONLY, default=None) for name in ("out", "name"))]
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+
+Definition = TypeVar("Definition", bound=type[Operator])
+
+_by_name: dict[str, type[Operator]] = {}
+
+
+def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ()) -> Callable[[Definition], Definition]:
+    """Register the decorated class under MXNet's `name` for it, and under each alias."""
+
+    def register(definition: Definition) -> Definition:
+        for taken in _by_name.keys() & {name, *aliases}:
+            raise InvalidValueError(f"an operator named {taken!r} exists already")
+        definition.name, definition.inputs, definition.aliases = name, tuple(inputs), tuple(aliases)
+        _by_name.update(dict.fromkeys([name, *aliases], definition))
+        return definition
+
+    return register
+
+
+def find_operator(name: str) -> type[Operator]:
+    if name not in _by_name:
+        raise InvalidValueError(f"there is no operator named {name!r}.{suggestion(name, _by_name)}")
+    return _by_name[name]
+
+
+def operators() -> list[type[Operator]]:
+    """Return each definition once, in the order of registration."""
+    return list(dict.fromkeys(_by_name.values()))
+
+
+def operators_by_name(prefix: str = "") -> dict[str, type[Operator]]:
+    """Return the definitions whose name or alias begins with `prefix`, by the rest of that name."""
+    return {name.removeprefix(prefix): definition for name, definition in _by_name.items() if name.startswith(prefix)}

@@ -1,0 +1,210 @@
+"""Recording what the dispatcher runs: profiles, the dispatch log, and the counters."""
+
+import contextlib
+import contextvars
+import os
+import sys
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from mxlite import _core
+from mxlite._runtime.caller import Caller, find_caller
+from mxlite._runtime.route import Description
+from mxlite._runtime.spec import Spec
+from mxlite._support.files import PathLike, atomic_write
+from mxlite._support.text import format_seconds, format_table
+
+
+class Event(NamedTuple):
+    """One call that ran. Its time includes its conversions and packing."""
+
+    op: str
+    backend: str
+    kernel: str
+    reason: str  # Why no earlier kernel ran; empty when the first choice did.
+    seconds: float
+    start: float  # On the clock of time.monotonic.
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+    reorders: int
+    repacks: int
+    is_fallback: bool
+    filename: str
+    lineno: int
+    thread: int
+    fused: tuple[str, ...]  # Every call of the chain, if the kernel ran several. `op` is the one that began it.
+    ended: str  # Why a call that waited for others to join it was run; empty if it did not wait.
+    is_densified: bool = False  # Whether it ran on dense copies of sparse arrays.
+
+    @property
+    def title(self) -> str:
+        return " + ".join(self.fused) or self.op
+
+    def __str__(self) -> str:
+        counts = (("reorder", self.reorders), ("repack", self.repacks))
+        return "".join(
+            [
+                f"{self.title}({', '.join(map(str, self.inputs))}) -> {', '.join(map(str, self.outputs))}",
+                f" by {self.backend} {self.kernel} in {format_seconds(self.seconds)}",
+                *(f", {count} {noun}{'s' * (count > 1)}" for noun, count in counts if count),
+                f", at {self.filename}:{self.lineno}",
+                f" (fallback: {self.reason})" if self.is_fallback or self.is_densified else "",
+            ]
+        )
+
+
+class Profile:
+    """The calls that ran inside `with mx.profile()`. Printing it gives the summary."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    def summary(self) -> str:
+        """Return a table by operator and kernel, the costliest first, and why calls fell back and chains ended."""
+        groups: dict[tuple[str, str, str], list[Event]] = defaultdict(list)
+        for event in self.events:
+            groups[event.title, event.backend, event.kernel].append(event)
+        total = _seconds(self.events)
+
+        def row(labels: tuple[str, str, str], events: list[Event]) -> list[object]:
+            counts = (sum(getattr(event, name) for event in events) for name in ("reorders", "repacks", "is_fallback"))
+            share = _seconds(events) / total if total else 0
+            return [*labels, len(events), format_seconds(_seconds(events)), f"{share:.1%}", *counts]
+
+        header = ["operator", "backend", "kernel", "calls", "time", "share", "reorders", "repacks", "fallbacks"]
+        ranked = sorted(groups.items(), key=lambda group: -_seconds(group[1]))
+        rows: list[Sequence[object]] = [header, *(row(*group) for group in ranked), row(("total", "", ""), self.events)]
+        fallbacks = [
+            f"{event.op} at {event.filename}:{event.lineno}: {event.reason}"
+            for event in self.events
+            if event.is_fallback or event.is_densified
+        ]
+        endings = [event.ended for event in self.events if event.ended]
+        sections = [_tally("Fallbacks", fallbacks), _tally("Chains ended because", endings)]
+        return "\n\n".join(filter(None, [format_table(rows, range(3, len(header))), *sections]))
+
+    def save_trace(self, path: PathLike) -> None:
+        """Write the events as a Chrome trace, which ui.perfetto.dev opens."""
+        save_trace(path, self._slices())
+
+    def _slices(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": event.title,
+                "cat": event.backend,
+                "ph": "X",
+                "ts": event.start * 1e6,
+                "dur": event.seconds * 1e6,
+                "tid": event.thread,
+                "args": {
+                    **{name: getattr(event, name) for name in ("kernel", "reason", "ended", "reorders", "repacks")},
+                    "inputs": list(map(str, event.inputs)),
+                    "outputs": list(map(str, event.outputs)),
+                    "source": f"{event.filename}:{event.lineno}",
+                },
+            }
+            for event in self.events
+        ]
+
+    def __str__(self) -> str:
+        return self.summary()
+
+
+def save_trace(path: PathLike, entries: Sequence[dict[str, Any]]) -> None:
+    import json  # Here, as it is slow to load and seldom needed.
+
+    origin = min((entry["ts"] for entry in entries), default=0)
+    entries = [entry | {"ts": entry["ts"] - origin, "pid": os.getpid()} for entry in entries]
+    with atomic_write(path) as file:
+        file.write(json.dumps({"traceEvents": entries, "displayTimeUnit": "ns"}).encode())
+
+
+def _tally(heading: str, lines: list[str]) -> str:
+    rows = [("", f"{count}x", line) for line, count in Counter(lines).most_common()]
+    return f"{heading}:\n{format_table(rows, [1])}" if rows else ""
+
+
+def _seconds(events: list[Event]) -> float:
+    return sum(event.seconds for event in events)
+
+
+_open_profiles: list[Profile] = []
+_own_profiles: contextvars.ContextVar[tuple[Profile, ...]] = contextvars.ContextVar("mxlite_profiles", default=())
+
+
+@contextlib.contextmanager
+def recording(profile: Profile) -> Iterator[None]:
+    """Give `profile` the calls of all threads that have none of their own."""
+    _core.compute_pending("a profile began", False)
+    _open_profiles.append(profile)
+    _core.count_profiles(+1)
+    try:
+        yield
+        _core.compute_pending("the profile ended", True)
+    finally:
+        _core.count_profiles(-1)
+        _open_profiles.remove(profile)
+
+
+@contextlib.contextmanager
+def profile() -> Iterator[Profile]:
+    """Record the calls of this thread or task, and of other threads that have no profile of their own."""
+    own = Profile()
+    token = _own_profiles.set((*_own_profiles.get(), own))
+    try:
+        with recording(own):
+            yield own
+    finally:
+        _own_profiles.reset(token)
+
+
+Origin: TypeAlias = tuple[Caller, tuple[Profile, ...]]
+
+
+def origin() -> Origin:
+    """Return whose a call is. The core keeps this with a call that waits, as another thread may run it."""
+    return find_caller(), _own_profiles.get()
+
+
+def observe(
+    description: Description, start: float, seconds: float, repacks: int, began: Origin | None, cause: str
+) -> None:
+    """Take the core's word of a run, which it sends while a profile is open or the log is on."""
+    decision = description.decision
+    caller, own_profiles = began or origin()
+    calls = [call.op.name for call in description.chain.calls()]
+    event = Event(
+        decision.op.name,
+        decision.row.backend,
+        decision.plan.kernel,
+        decision.reason,
+        seconds,
+        start,
+        description.inputs,
+        description.outputs,
+        description.reorders,
+        repacks,
+        decision.is_fallback,
+        *caller,
+        threading.get_native_id(),
+        tuple(calls) if len(calls) > 1 else (),
+        cause,
+        bool(decision.densified),
+    )
+    publish(event, decision.call.settings.log, own_profiles)
+
+
+def publish(event: Event, is_logged: bool, own_profiles: Sequence[Profile]) -> None:
+    if is_logged:
+        print(f"mxlite: {event}", file=sys.stderr)
+    still_open = list(_open_profiles)  # A task can outlive the profile that it inherited.
+    for listener in [own for own in own_profiles if own in still_open] or still_open:
+        listener.events.append(event)
+
+
+def stats() -> dict[str, int]:
+    """Return the process's counters since import, and the present sizes of its caches."""
+    _core.compute_pending("the counters were read", False)
+    return {**_core.counters(), "plans": _core.plan_count()}

@@ -1,0 +1,240 @@
+"""Composing a call's route: the chosen kernel, with the conversions and packing that it needs."""
+
+import itertools
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mxlite import _core
+from mxlite._runtime import guards
+from mxlite._runtime.chain import Node
+from mxlite._runtime.checking import check_plan
+from mxlite._runtime.config import Settings
+from mxlite._runtime.decision import Decision, decide
+from mxlite._runtime.expansion import expander
+from mxlite._runtime.operator import Operator, find_operator
+from mxlite._runtime.plan import Call, Input, Packed
+from mxlite._runtime.reference import reference_plan
+from mxlite._runtime.sparse import sparse_reference_plan
+from mxlite._runtime.spec import Spec
+
+
+class Destination(NamedTuple):
+    """An array given as `out=`."""
+
+    spec: Spec
+    is_replaceable: bool  # Nothing else sees its buffer, so it may take on the kernel's layout.
+
+    def may_take(self, result: Spec) -> bool:
+        return self.is_replaceable and result.stype == self.spec.stype
+
+
+class Conversion(NamedTuple):
+    """A copy that a route makes before or after its kernel."""
+
+    subject: str
+    source: Spec
+    target: Spec
+    backend: str
+    kernel: str
+
+    def __str__(self) -> str:
+        if self.source.dtype != self.target.dtype:
+            return f"cast {self.subject}: {self.source.dtype} -> {self.target.dtype}, by {self.backend} {self.kernel}"
+        layouts = f"{self.source.layout_name} -> {self.target.layout_name}"
+        return f"reorder {self.subject}: {layouts}, by {self.backend} {self.kernel}"
+
+
+class Description(NamedTuple):
+    """What a route does, for explanations, profiles and logs."""
+
+    decision: Decision
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+    conversions: tuple[Conversion, ...]
+    packings: tuple[Packed, ...]
+    reorders: int
+    chain: Node
+    role: _core.Role
+
+
+# In elements. Copying fewer costs less than keeping a recipe.
+_LEAST_DEFERRED_VIEW = 4096
+
+_MAX_PACKING_KINDS = 4096
+_packing_kinds: dict[Hashable, int] = {}
+_next_packing_kind = itertools.count()
+
+
+def _packing_kind(key: Hashable) -> int:
+    """Number the kinds of packing. Forgetting one costs a repack at most, since no number is used again."""
+    if key not in _packing_kinds and len(_packing_kinds) >= _MAX_PACKING_KINDS:
+        _packing_kinds.clear()
+    return _packing_kinds.setdefault(key, next(_next_packing_kind))
+
+
+def _relabelled(spec: Spec) -> Spec:
+    return spec.dense() if spec.same_memory(spec.dense()) else spec
+
+
+class Composer:
+    """Collects steps over numbered slots: the inputs, then the outputs, then temporaries."""
+
+    def __init__(self, inputs: Sequence[Spec], outputs: Sequence[Spec], settings: Settings, threads: int) -> None:
+        self.slots = [*inputs, *outputs]
+        self.inputs = range(len(inputs))
+        self.outputs = range(len(inputs), len(self.slots))
+        self.settings, self.threads = settings, threads
+        self.steps: list[_core.Step] = []
+        self.conversions: list[Conversion] = []
+        self.packings: list[Packed] = []
+        self.reorders = self.fallbacks = 0
+
+    def temporary(self, spec: Spec) -> int:
+        self.slots.append(spec)
+        return len(self.slots) - 1
+
+    def call(self, reads: Sequence[int], outputs: Sequence[Spec], has_destination: bool) -> Call:
+        inputs = tuple(self.slots[read] for read in reads)
+        return Call(inputs, tuple(outputs), has_destination, self.settings, self.threads)
+
+    def run(self, decision: Decision, reads: Sequence[int], writes: Sequence[int]) -> None:
+        """Add the decision's kernel, after what its inputs need. `writes` are in the kernel's own forms."""
+        plan = decision.plan
+        if decision.is_fallback and self.settings.fallback != "allow":
+            self.steps.append(_core.Step(guards.fallback_plan(decision), [], []))
+        if decision.densified:
+            self.steps += [_core.Step(guard, [], []) for guard in guards.densifying_plans(decision)]
+        expected = []
+        is_checked = self.settings.check and hasattr(decision.op, "reference") and not decision.op.is_random
+        if is_checked and decision.row.backend != "numpy":
+            dense = [self.slots[write].dense() for write in writes]
+            call = self.call(reads, dense, False)._replace(absent=decision.call.absent)
+            expected = list(map(self.temporary, dense))
+            reference = sparse_reference_plan if decision.row.is_sparse else reference_plan
+            self.steps.append(_core.Step(reference(decision.op, call), reads, expected))
+
+        wanted = itertools.starmap(Input, enumerate(decision.call.inputs)) if plan.inputs is None else plan.inputs
+        operands = [
+            self._pack(want, reads)
+            if isinstance(want, Packed)
+            else self._convert(reads[want.position], want.spec, decision.input_name(want.position))
+            for want in wanted
+        ]
+        self.steps.append(_core.Step(plan.native, operands, writes))
+        self.reorders += plan.reorders
+        self.fallbacks += decision.is_fallback
+
+        if expected:
+            compared = [*writes, *expected, *(reads if hasattr(decision.op, "error_scale") else reads[:1])]
+            check = check_plan(decision, [self.slots[slot] for slot in compared], len(writes))
+            self.steps.append(_core.Step(check, compared, []))
+
+    def deliver(
+        self, decision: Decision, reads: Sequence[int], writes: Sequence[int], destinations: Sequence[Destination]
+    ) -> None:
+        """Run a decision into `writes`. Without destinations, they take the forms that the kernel makes."""
+        made = decision.call.outputs if decision.plan.outputs is None else decision.plan.outputs
+        direct = list(writes)
+        for index, spec in enumerate(made):
+            if destinations and spec.same_memory(destinations[index].spec):
+                self.slots[writes[index]] = destinations[index].spec
+            elif not destinations or (destinations[index].may_take(spec) and not decision.op.casts_to_out):
+                self.slots[writes[index]] = _relabelled(spec)
+            else:
+                self.slots[writes[index]] = destinations[index].spec
+                direct[index] = self.temporary(spec)
+        self.run(decision, reads, direct)
+        for written, write in zip(direct, writes, strict=True):
+            if written != write:
+                self._copy(written, write, "out")
+
+    def finish(self) -> _core.Route:
+        route = _core.Route(self.slots, len(self.inputs), len(self.outputs), self.steps)
+        route.reorders, route.fallbacks, route.is_logged = self.reorders, self.fallbacks, self.settings.log
+        route.is_recorded = self.settings.recording
+        return route
+
+    def describe(self, decision: Decision, chain: Node, role: _core.Role) -> _core.Route:
+        """Finish the route of a call or of a chain, with its description."""
+        route = self.finish()
+        inputs = tuple(self.slots[: len(decision.call.inputs)])
+        outputs = tuple(self.slots[slot] for slot in self.outputs)
+        copies = tuple(self.conversions), tuple(self.packings), self.reorders
+        route.role, route.description = role, Description(decision, inputs, outputs, *copies, chain, role)
+        return route
+
+    def _convert(self, slot: int, spec: Spec, subject: str) -> int:
+        if self.slots[slot].same_memory(spec):
+            return slot
+        converted = self.temporary(spec)
+        self._copy(slot, converted, subject)
+        return converted
+
+    def _copy(self, source: int, target: int, subject: str) -> None:
+        decision = decide(find_operator("_copyto")(), self.call([source], [self.slots[target]], True))
+        self.run(decision, [source], [target])
+        specs = self.slots[source], self.slots[target]
+        self.conversions.append(Conversion(subject, *specs, decision.row.backend, decision.plan.kernel))
+
+    def _pack(self, packed: Packed, reads: Sequence[int]) -> int:
+        sources = [reads[source.position] for source in packed.sources]
+        specs = tuple(self.slots[source] for source in sources)
+        result = Spec((packed.nbytes,), np.dtype(np.uint8))
+        if not packed.is_kept:
+            operands = [self._convert(reads[source.position], source.spec, "weights") for source in packed.sources]
+            self.steps.append(_core.Step(packed.native, operands, [slot := self.temporary(result)]))
+            return slot
+        inner = Composer(specs, [result], self.settings, self.threads)
+        operands = [inner._convert(slot, source.spec, "weights") for slot, source in enumerate(packed.sources)]
+        inner.steps.append(_core.Step(packed.native, operands, inner.outputs))
+        slot = self.temporary(result)
+        kind = _packing_kind((packed.key, specs))
+        self.steps.append(_core.Step.packing(inner.finish(), kind, sources, slot, packed.is_optional))
+        self.packings.append(packed)
+        return slot
+
+
+def compose(op: Operator, call: Call, destinations: Sequence[Destination], adds: bool) -> _core.Route:
+    """Return the route of a valid call. If it `adds`, it takes the destinations as further inputs."""
+    held = [destination.spec for destination in destinations] if adds else []
+    composer = Composer([*call.inputs, *held], call.outputs, call.settings, call.threads)
+    reads = range(len(call.inputs))
+    fresh = call._replace(outputs=tuple(map(Spec.dense, call.outputs)), has_destination=False)
+    decision = decide(op, fresh if adds else call)
+    if decision.plan.expansion is not None:
+        route = composer.describe(decision, Node.alone(op, call.inputs, call.outputs[0]), _core.Role.IMMEDIATE)
+        route.expansion = expander(decision, adds)
+        return route
+    if adds:
+        terms = list(map(composer.temporary, decision.call.outputs))
+        composer.deliver(decision, reads, terms, [])
+        for index, destination in enumerate(destinations):
+            operands = [len(reads) + index, terms[index]]
+            addition = decide(find_operator("elemwise_add")(), composer.call(operands, [destination.spec], True))
+            composer.deliver(addition, operands, [composer.outputs[index]], [destination])
+    else:
+        composer.deliver(decision, reads, composer.outputs, destinations)
+    chain = Node.alone(op, call.inputs, composer.slots[composer.outputs[0]])
+    return composer.describe(decision, chain, _core.Role.IMMEDIATE if adds else _role(decision, chain))
+
+
+def _role(decision: Decision, alone: Node) -> _core.Role:
+    """Say whether a call may wait. A guard rail acts at the call, so what it watches does not.
+
+    Nor does a fallback, as Ctrl-C could break off its Python, and so spoil the result for good.
+    """
+    settings, size = decision.call.settings, sum(spec.size for spec in alone.inputs)
+    if not settings.fusion or settings.recording or settings.check or decision.is_fallback or decision.plan.is_foreign:
+        return _core.Role.IMMEDIATE
+    is_encoded = any(spec.is_encoded for spec in (*alone.inputs, alone.output))
+    if settings.base_backend == "numpy" or len(decision.call.outputs) > 1 or is_encoded:
+        return _core.Role.IMMEDIATE
+    if alone.output.size * alone.output.dtype.itemsize > _core.physical_memory:
+        return _core.Role.IMMEDIATE  # So that the call itself raises.
+    if decision.plan.fuses is not None and decision.plan.native.releases_gil:
+        return _core.Role.PRODUCER
+    if alone.is_view and size >= _LEAST_DEFERRED_VIEW and all(spec == spec.dense() for spec in alone.inputs):
+        return _core.Role.VIEW
+    return _core.Role.FOLLOWER

@@ -1,0 +1,166 @@
+"""The dispatch table: for each operator, the kernels that may serve it, in order."""
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+
+from mxlite import _core
+from mxlite._runtime import config
+from mxlite._runtime.foreign import ForeignKernel
+from mxlite._runtime.operator import Operator, find_operator
+from mxlite._runtime.plan import Call, Decline, Plan
+from mxlite._runtime.spec import Spec, Storage
+from mxlite.errors import InvalidTypeError, InvalidValueError, suggestion
+
+Builder: TypeAlias = Callable[[Any, Call], Plan | ForeignKernel | Decline]
+SomeBuilder = TypeVar("SomeBuilder", bound=Builder)
+
+# For each built-in backend setting, the backends that it may use. Each group is tried whole before the next.
+BACKEND_ORDER: dict[str, tuple[tuple[str, ...], ...]] = {
+    "auto": (("loops", "onednn"), ("numpy",)),
+    "onednn": (("onednn",), ("loops",), ("numpy",)),
+    "loops": (("loops",), ("numpy",)),
+    "numpy": (("numpy",),),
+}
+
+
+class Kind(enum.Enum):
+    """MXNet's two kinds of kernel."""
+
+    FComputeEx = "FComputeEx"  # Sees storage as it is.
+    FCompute = "FCompute"  # Sees contiguous dense data only.
+
+
+class Row(NamedTuple):
+    """One kernel's entry. It serves `family` and, unless it `is_exact`, its subclasses."""
+
+    family: type[Operator]
+    backend: str
+    storage: Storage
+    priority: int
+    build: Builder
+    is_exact: bool = False
+
+    @property
+    def name(self) -> str:
+        return builder_name(self.build)
+
+    @property
+    def is_built_in(self) -> bool:
+        return str(getattr(self.build, "__module__", "")).startswith("mxlite.")
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.storage & Storage.SPARSE)
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.FCompute if self.storage == Storage.DENSE else Kind.FComputeEx
+
+    def sees(self, spec: Spec) -> Spec:
+        """Return the spec that its builder is shown for an array: dense, unless it takes that storage."""
+        return spec if spec.storage in self.storage else spec.dense()
+
+
+_rows: list[Row] = []
+_changes = 0
+
+
+def builder_name(build: Builder) -> str:
+    return getattr(build, "__name__", type(build).__name__)
+
+
+def _changed() -> None:
+    """Drop every cached route, as any may hold a conversion by the row. Calls that wait keep the routes they have."""
+    global _changes
+    _changes += 1
+    _core.clear_plans()
+
+
+def on_one_table(resolve: Callable[..., _core.Route]) -> Callable[..., _core.Route]:
+    """Make `resolve` start again if another thread changes the table meanwhile, so that no stale route is cached."""
+
+    def repeated(*args: object) -> _core.Route:
+        for _ in range(8):  # Bounded, as a builder may itself change the table.
+            before = _changes
+            route = resolve(*args)
+            if _changes == before:
+                break
+        return route
+
+    return repeated
+
+
+def kernel(
+    *families: type[Operator] | str, backend: str, storage: Storage = Storage.DENSE, priority: int = 0
+) -> Callable[[SomeBuilder], SomeBuilder]:
+    """Add the decorated `builder(op, call)` to the table. It returns a kernel for the call, or a `Decline`.
+
+    It serves each operator that is named, and each class with its subclasses. A higher `priority` is tried earlier.
+    `storage` is what the builder can be shown: it sees any other array as dense, and the executor
+    converts it. A builder declines valid calls that it cannot serve; an exception from it is a bug.
+    """
+    served = [(find_operator(family), True) if isinstance(family, str) else (family, False) for family in families]
+    if not served or not all(isinstance(family, type) and issubclass(family, Operator) for family, _ in served):
+        raise InvalidTypeError(f"kernel: the operators are {families!r:.200}, expected names or Operator classes")
+    if backend not in (known := [name for name in config.backend_names() if name != "auto"]):
+        hint = suggestion(str(backend), known) or " Call add_backend first."
+        raise InvalidValueError(f"kernel: backend is {backend!r}, expected one of {', '.join(known)}.{hint}")
+    if not isinstance(storage, Storage) or not storage:
+        raise InvalidTypeError(f"kernel: storage is {storage!r}, expected such as Storage.DENSE | Storage.OPAQUE")
+    if not isinstance(priority, int):
+        raise InvalidTypeError(f"kernel: priority is {priority!r}, expected an integer")
+
+    def register(build: SomeBuilder) -> SomeBuilder:
+        if not callable(build):
+            raise InvalidTypeError(f"kernel: it decorates {build!r:.100}, expected a function of (op, call)")
+        _rows.extend([Row(family, backend, storage, priority, build, is_exact) for family, is_exact in served])
+        _changed()
+        return build
+
+    return register
+
+
+def remove_kernel(builder: Builder) -> None:
+    """Take all that `kernel` added for `builder` out of the table."""
+    own = [row for row in _rows.copy() if row.build == builder]
+    if not own:
+        raise InvalidValueError(f"remove_kernel: {builder!r:.100} is not in the table")
+    for row in own:
+        _rows.remove(row)
+    _changed()
+
+
+def _groups(setting: str) -> tuple[tuple[str, ...], ...]:
+    return BACKEND_ORDER[setting] if setting in BACKEND_ORDER else ((setting,), *BACKEND_ORDER[config.base_of(setting)])
+
+
+def rows(definition: type[Operator], setting: str = "auto", sparse: bool = False) -> list[Row]:
+    """Return the rows that a backend setting tries: by group, priority, FComputeEx first, then backend.
+
+    Rows for sparse storage are only for `sparse` calls. There even a reference comes before all that need dense data.
+    """
+    return list(_ranked(definition, setting, sparse, _changes))
+
+
+def _rank_rows(definition: type[Operator], setting: str, sparse: bool, changes: int) -> list[Row]:
+    ancestors = set(definition.__mro__)
+    places = {
+        backend: (group, place)
+        for group, backends in enumerate(_groups(setting))
+        for place, backend in enumerate(backends)
+    }
+
+    def rank(row: Row) -> tuple[bool, int, int, bool, int]:
+        group, place = places[row.backend]
+        return not row.is_sparse, group, -row.priority, row.kind is Kind.FCompute, place
+
+    inherited = (row for row in _rows.copy() if row.family in ancestors and row.backend in places)
+    # By name, since an operator's variants for sparse calls are subclasses that keep it.
+    own = (row for row in inherited if not row.is_exact or row.family.name == definition.name)
+    return sorted((row for row in own if sparse or not row.is_sparse), key=rank)
+
+
+# The search would be a seventh of the time that planning a call takes. `changes` is only for the cache's key.
+_ranked = cast(Callable[..., list[Row]], functools.lru_cache(1024)(_rank_rows))

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of arrays: files, downloads, text and extras."""

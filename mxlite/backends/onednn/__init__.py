@@ -1,5 +1,0 @@
-"""Kernel builders over oneDNN's primitives. Importing this package adds them to the dispatch table."""
-
-from mxlite.backends.onednn import activations, arithmetic, copies, normalization, products, recurrent, windows
-
-__all__ = ["activations", "arithmetic", "copies", "normalization", "products", "recurrent", "windows"]

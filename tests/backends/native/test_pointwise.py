@@ -1,0 +1,320 @@
+"""The native elementwise and copying loops: accuracy, special values, tails, broadcasts, strides and casts."""
+
+import contextlib
+import math
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import mutually_broadcastable_shapes
+from numpy.testing import assert_array_equal
+
+import mxlite as mx
+from mxlite import _core, nd
+from mxlite._backends.native.pointwise import sweep, views
+from mxlite._ops import arithmetic
+from mxlite._ops.pointwise import special
+from mxlite._runtime import DTYPES, Spec, find_operator, function
+from mxlite._runtime.spec import LAYOUT_NAMES
+from tests.backends.machine import ISAS, machine
+
+NUMBERS = ["float32", "float64", "int8", "uint8", "int32", "int64"]
+SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 0.5, -0.5, 1.5, -2.5, 0.49999997, 1e-45, -1e-40, 3.4e38]
+
+seeded = settings(
+    max_examples=25,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+
+
+@pytest.fixture(params=ISAS, autouse=True)
+def isa(request):
+    with machine(request.param, mx.get_num_threads()), mx.backend("loops"), np.errstate(all="ignore"):
+        yield
+
+
+@pytest.fixture(params=[1, 2, 5], ids="{}-threads".format)
+def threads(request, monkeypatch):
+    """Share out even the smallest work, in blocks so small that modest arrays have edges and many blocks."""
+    if request.param > 1:
+        monkeypatch.setattr(sweep, "WORK_PER_THREAD", 1)
+    if request.param > 2:
+        monkeypatch.setattr(_core.loops, "TILE_BYTES", 512)
+        monkeypatch.setattr(_core.loops, "COPY_BLOCK_BYTES", 512)
+        monkeypatch.setattr(sweep, "TRANSPOSED_RUN_BYTES", 32)
+    before = mx.get_num_threads()
+    mx.set_num_threads(request.param)
+    yield
+    mx.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def natively():
+    before = mx.stats()["fallbacks"]
+    yield
+    assert mx.stats()["fallbacks"] == before
+
+
+def array(values, layout="dense"):
+    dense = nd.array(values, dtype=values.dtype)
+    return dense if layout == "dense" else dense.to_layout(layout)
+
+
+def sample(shape, dtype="float32", seed=0):
+    return (np.random.default_rng(seed).standard_normal(shape) * 40).astype(np.int32).astype(dtype)
+
+
+def edge_values(dtype):
+    if np.dtype(dtype).kind == "f":
+        return np.array([*SPECIAL, 3, -7, 100.25], dtype)
+    if np.dtype(dtype).kind == "b":
+        return np.array([False, True])
+    limits = np.iinfo(dtype)
+    return np.array([0, 1, -1, 2, -2, 3, -7, 100, limits.min, limits.min + 1, limits.max]).astype(dtype)
+
+
+def assert_matches_reference(name, *values, layouts=None, **attributes):
+    definition = find_operator(name)
+    expected = definition(**attributes).reference(*values)
+    arrays = [array(one, layout) for one, layout in zip(values, layouts or ["dense"] * len(values), strict=True)]
+    with natively():
+        result = function(definition)(*arrays, **attributes)
+    assert_array_equal(result.asnumpy(), np.asarray(expected).astype(result.dtype), strict=True, err_msg=name)
+    return result
+
+
+TRANSCENDENTALS = {
+    "exp": (nd.exp, np.exp),
+    "expm1": (nd.expm1, np.expm1),
+    "log": (nd.log, np.log),
+    "log1p": (nd.log1p, np.log1p),
+    "tanh": (nd.tanh, np.tanh),
+    "sigmoid": (nd.sigmoid, arithmetic.sigmoid),
+    "erf": (nd.erf, special.erf),
+    "softrelu": (lambda x: nd.Activation(x, act_type="softrelu"), lambda x: np.logaddexp(x, 0)),
+    "gelu": (lambda x: nd.LeakyReLU(x, act_type="gelu"), special.gelu),
+    "elu": (lambda x: nd.LeakyReLU(x, act_type="elu", slope=0.5), lambda x: np.where(x > 0, x, np.expm1(x) / 2)),
+}
+
+
+@pytest.mark.parametrize("name", TRANSCENDENTALS)
+def test_transcendentals_are_within_4_ulp(name):
+    ours, exact = TRANSCENDENTALS[name]
+    every_binade = np.arange(0, 2**32, 30011).astype(np.uint32).view(np.float32)
+    overflow = [88.72283, 88.72284, -87.4, -103.9, -104.1]
+    x = np.concatenate([every_binade, np.linspace(-16, 16, 100_001), SPECIAL, overflow], dtype=np.float32)
+    with natively():
+        result = ours(array(x)).asnumpy()
+    expected = exact(x.astype(np.float64))
+    rounded = expected.astype(np.float32)
+    finite = np.isfinite(rounded)
+    assert_array_equal(result[~finite], rounded[~finite])
+    assert_array_equal(np.signbit(result[rounded == 0]), np.signbit(rounded[rounded == 0]))
+    assert (np.abs(result - expected) / np.spacing(np.abs(rounded)))[finite].max() <= 4
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_binary_functions_on_every_pair_of_edge_values(dtype):
+    a, b = (grid.ravel() for grid in np.meshgrid(edge_values(dtype), edge_values(dtype)))
+    names = "add sub mul div mod maximum minimum equal not_equal greater greater_equal lesser lesser_equal"
+    for name in [*names.split(), "logical_and", "logical_or", "logical_xor"]:
+        assert_matches_reference(f"broadcast_{name}", a, b)
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_unary_functions_on_edge_values(dtype):
+    names = "negative square relu logical_not"
+    if dtype.startswith("float"):
+        names += " abs sign reciprocal sqrt rsqrt floor ceil trunc round rint softsign"
+    for name in names.split():
+        assert_matches_reference(name, edge_values(dtype))
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+@pytest.mark.parametrize("scalar", [0, -1, 2.5, 300, -(2**40), 2**62 + 1, math.inf, math.nan])
+def test_scalars_wrap_and_bounds_saturate(dtype, scalar):
+    x = edge_values(dtype)
+    for name in ["_plus_scalar", "_rminus_scalar", "_div_scalar", "_rdiv_scalar", "_rmod_scalar", "_greater_scalar"]:
+        assert_matches_reference(name, x, scalar=scalar)
+    assert_matches_reference("clip", x, a_min=-3, a_max=scalar)
+    assert_matches_reference("clip", x, a_min=scalar, a_max=1000)
+    if np.dtype(dtype).kind == "f" or np.iinfo(dtype).min <= scalar <= np.iinfo(dtype).max:
+        assert_matches_reference("_full", shape=(5,), value=scalar, dtype=dtype)
+    else:
+        with pytest.raises(ValueError, match="holds only"):
+            nd.full(5, scalar, dtype=dtype)
+
+
+def test_rectifiers_keep_nan():
+    x = array(np.full(37, np.nan, np.float32))
+    assert np.isnan(nd.Activation(x, act_type="relu").asnumpy()).all()
+    for result in nd.relu(x), nd.clip(x, 0, 1), nd.maximum(x, 0), nd.hard_sigmoid(x), nd.LeakyReLU(x):
+        assert np.isnan(result.asnumpy()).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
+def test_in_place_rows_of_every_length_leave_their_neighbours_alone(dtype):
+    for count in [*range(1, 70), 127, 128, 129, 257, 300]:
+        values = sample(count + 2, dtype)
+        whole = array(values)
+        row = whole[1 : count + 1]
+        with natively():
+            row *= 3
+            nd.add_n(array(values[2:]), row, row, out=row)
+        values[1:-1] = values[2:] + values[1:-1] * 6
+        assert_array_equal(whole.asnumpy(), values)
+
+
+@seeded
+@given(mutually_broadcastable_shapes(num_shapes=2, min_dims=1, max_dims=4, max_side=19), st.sampled_from(NUMBERS))
+def test_any_broadcast(threads, shapes, dtype):
+    a, b = (sample(shape, dtype, seed) for seed, shape in enumerate(shapes.input_shapes))
+    assert_matches_reference("broadcast_sub", a, b)
+
+
+@pytest.mark.parametrize("inner", [2, 3, 4, 7, 8, 9, 33, 511, 512, 2049, 5000])
+def test_broadcasts_over_many_blocks(threads, inner):
+    rows = 20_000 // inner
+    for first, second in [((rows, inner), (inner,)), ((rows, 1), (rows, inner)), ((3, 1, inner), (rows, 1))]:
+        assert_matches_reference("broadcast_sub", sample(first), sample(second, seed=1))
+
+
+images = st.tuples(st.integers(1, 3), st.sampled_from([1, 3, 8, 16, 22, 45]), st.integers(1, 9), st.integers(1, 9))
+layouts = st.sampled_from(LAYOUT_NAMES)
+
+
+@seeded
+@given(images, st.lists(st.booleans(), min_size=4, max_size=4), layouts, layouts)
+def test_broadcasts_keep_an_opaque_layout(threads, shape, keeps, layout, other_layout):
+    other = tuple(extent if keep else 1 for extent, keep in zip(shape, keeps, strict=True))
+    result = assert_matches_reference(
+        "broadcast_sub", sample(shape), sample(other, seed=1), layouts=[layout, other_layout]
+    )
+    if layout.startswith("nChw"):
+        assert result.layout == layout
+
+
+@pytest.mark.parametrize("layout", LAYOUT_NAMES)
+def test_activations_and_where_on_any_layout(threads, layout):
+    x, y = sample((2, 22, 5, 3)), sample((2, 22, 5, 3), seed=1)
+    assert_matches_reference("LeakyReLU", x, sample(22), act_type="prelu", layouts=[layout, "dense"])
+    assert_matches_reference("hard_sigmoid", x, alpha=1 / 64, layouts=[layout])
+    assert_matches_reference("where", x > y, x, y, layouts=["dense", layout, "nhwc"])
+    assert_matches_reference("where", np.float32([0, 0.5]), x, y, layouts=["dense", layout, layout])
+    assert_matches_reference("add_n", x, y, x, y, x, layouts=["dense", layout, "nhwc", layout, "nChw16c"])
+
+
+@pytest.mark.parametrize("source", DTYPES, ids=str)
+@pytest.mark.parametrize("target", DTYPES, ids=str)
+def test_casts_equal_numpys(source, target):
+    values = np.concatenate([edge_values(source), sample(100, source)])
+    if source.kind == "f" and target.kind in "iu":
+        values = values[(values > np.iinfo(target).min - 1) & (values < np.iinfo(target).max)]
+    assert_matches_reference("Cast", values, dtype=target)
+
+
+@pytest.mark.parametrize("wide", ["float32", "float64"])
+def test_every_float16_and_every_tie_between_two(wide):
+    halves = np.arange(2**16).astype(np.uint16).view(np.float16)
+    assert_matches_reference("Cast", halves, dtype=wide)
+    steps = np.append(halves[:0x7C00].astype(wide), np.array(65536, wide))
+    ties = (steps[1:] + steps[:-1]) / 2
+    values = np.concatenate([steps, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    values = np.concatenate([values, -values])
+    result = array(values).astype("float16").asnumpy()
+    assert_array_equal(result.view(np.uint16), values.astype(np.float16).view(np.uint16))
+
+
+dtypes = st.sampled_from(DTYPES)
+shapes = st.lists(st.sampled_from([1, 2, 3, 4, 5, 8, 17, 35, 70]), min_size=1, max_size=4).filter(
+    lambda shape: math.prod(shape) < 100_000
+)
+
+
+@seeded
+@given(shapes, dtypes, st.data())
+def test_any_transpose(threads, shape, dtype, data):
+    axes = data.draw(st.permutations(range(len(shape))))
+    assert_matches_reference("transpose", sample(shape, dtype), axes=tuple(axes))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+def test_transposes_around_the_size_of_a_tile(dtype):
+    for rows in [2, 3, 4, 7, 8, 9, 16, 17, 32, 33, 300]:
+        for columns in [2, 3, 5, 8, 16, 31, 130, 1024]:
+            assert_matches_reference("transpose", sample((rows, columns), dtype))
+
+
+@seeded
+@given(shapes, dtypes, st.data())
+def test_any_strided_read_and_write(threads, shape, dtype, data):
+    values = sample(shape, dtype)
+    key = tuple(data.draw(st.slices(n).filter(lambda part, n=n: len(range(n)[part]) > 0)) for n in shape)
+    ours = array(values)
+    part = sample(values[key].shape, dtype, seed=1)
+    with natively():
+        assert_array_equal(ours[key].asnumpy(), values[key])
+        for new in part, part[..., :1], 1:
+            ours[key] = new if np.isscalar(new) else array(new)
+            values[key] = new
+            assert_array_equal(ours.asnumpy(), values)
+
+
+@seeded
+@given(images, layouts, layouts, dtypes, dtypes)
+def test_reorders_cast_in_the_same_pass(threads, shape, source_layout, target_layout, source, target):
+    values = (sample(shape) % 100).astype(source)
+    data, out = array(values, source_layout), array(np.ones(shape, target), target_layout)
+    layout = out.layout
+    with natively(), mx.profile() as profile:
+        data.copyto(out)
+    assert [event.reorders <= 1 for event in profile.events] == [True]
+    assert out.layout == layout
+    assert_array_equal(out.asnumpy(), values.astype(target))
+
+
+@pytest.mark.parametrize("layout", LAYOUT_NAMES)
+def test_rearrangements_of_any_layout(threads, layout):
+    x = sample((2, 6, 5, 1))
+    assert_matches_reference("transpose", x, axes=(0, 2, 3, 1), layouts=[layout])
+    assert_matches_reference("reverse", x, axis=(1, 2), layouts=[layout])
+    assert_matches_reference("broadcast_to", x, shape=(2, 6, 5, 11), layouts=[layout])
+    assert_matches_reference("Flatten", x, layouts=[layout])
+    assert assert_matches_reference("identity", x, layouts=[layout]).layout == layout
+    for part, expected in zip(nd.split(array(x, layout), 3), np.split(x, 3, 1), strict=True):
+        assert_array_equal(part.asnumpy(), expected)
+
+
+@seeded
+@given(images, st.integers(0, 3), st.lists(st.tuples(st.sampled_from([1, 3, 8, 16]), layouts), min_size=1, max_size=5))
+def test_any_join(threads, shape, axis, parts):
+    names = [layout for _, layout in parts]
+    values = [sample((*shape[:axis], n, *shape[axis + 1 :]), seed=seed) for seed, (n, _) in enumerate(parts)]
+    assert_matches_reference("Concat", *values, dim=axis, layouts=names)
+    assert_matches_reference("stack", *(sample(shape, seed=i) for i in range(len(parts))), axis=axis, layouts=names)
+
+
+@pytest.mark.parametrize(("layout", "first"), [("nhwc", 3), ("nChw8c", 8)])
+def test_concatenated_channels_keep_their_layout_without_a_reorder(layout, first):
+    a, b = array(sample((2, first, 4, 4)), layout), array(sample((2, 5, 4, 4)), layout)
+    before = mx.stats()["reorders"]
+    assert nd.concat(a, b, dim=1).layout == layout
+    assert mx.stats()["reorders"] == before
+
+
+@pytest.mark.parametrize("channels", [3, 8, 22])
+def test_passes_write_each_element_once_and_zero_the_padding(channels):
+    blocked = Spec((2, channels, 3), np.dtype("float32")).in_layout("nChw16c")
+    values, zeros = [], []
+    for one in sweep.whole_passes("exp", blocked, [views.array_view(0, blocked.in_layout("nChw8c"))]):
+        written = zeros if (one.function, one.inputs[0].source) == ("copy", views.constant(0)) else values
+        written += [one.output.offset + np.dot(index, one.output.strides) for index in np.ndindex(one.shape)]
+    is_value = (
+        np.pad(np.ones(blocked.shape), [(0, 0), (0, -channels % 16), (0, 0)]).reshape(2, -1, 16, 3).swapaxes(2, 3)
+    )
+    assert_array_equal(sorted(values), np.flatnonzero(is_value))
+    assert_array_equal(sorted(zeros), np.flatnonzero(1 - is_value))

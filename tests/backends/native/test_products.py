@@ -1,0 +1,180 @@
+"""The native products: every shape of tile and block, Winograd's error and NaN rule, and bfloat16."""
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import mxlite as mx
+from mxlite import _core, nd
+from tests.backends.kernels.harness import assert_close, reference
+from tests.backends.machine import BEST_ISA, MACHINES, machine
+
+seeded = settings(
+    max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+
+
+@pytest.fixture(params=MACHINES, ids="{0[0]}-{0[1]}".format)
+def any_machine(request):
+    with machine(*request.param):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def native():
+    with mx.backend("loops"):
+        yield
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def run(name, *values, **attributes):
+    """Return the result, the float64 reference's, and the kernel's name."""
+    with mx.profile() as profile:
+        result = getattr(nd, name)(*map(nd.array, values), **attributes)
+        result.wait_to_read()
+    (event,) = profile.events
+    assert event.backend == "loops", event.reason
+    return result.asnumpy(), reference(name, values, **attributes)[0], event.kernel
+
+
+def convolve(data, weight, **attributes):
+    bias = normal(len(weight))
+    return run("Convolution", data, weight, bias, kernel=weight.shape[2:], num_filter=len(weight), **attributes)
+
+
+@st.composite
+def windows(draw):
+    rank = draw(st.integers(1, 3))
+    kernel, stride, dilate = (draw(st.tuples(*[st.integers(1, most)] * rank)) for most in (4, 3, 2))
+    extents = [
+        (taps - 1) * gap + draw(st.integers(1, 40 // rank**2 + 2)) for taps, gap in zip(kernel, dilate, strict=True)
+    ]
+    return extents, kernel, {"stride": stride, "dilate": dilate, "pad": draw(st.tuples(*[st.integers(0, 3)] * rank))}
+
+
+@seeded
+@given(windows(), st.integers(1, 3), st.integers(1, 3), st.integers(1, 70), st.integers(2, 150))
+def test_direct_convolution(any_machine, window, batch, groups, channels, filters):
+    extents, kernel, attributes = window
+    data, weight = normal(batch, groups * channels, *extents), normal(groups * filters, channels, *kernel)
+    with mx.winograd(False):
+        result, expected, name = convolve(data, weight, num_group=groups, **attributes)
+    assert name.startswith("direct")
+    assert_close(result, expected)
+
+
+@seeded
+@given(windows(), st.integers(1, 3), st.integers(2, 150))
+def test_depthwise_convolution(any_machine, window, batch, channels):
+    extents, kernel, attributes = window
+    data, weight = normal(batch, channels, *extents), normal(channels, 1, *kernel)
+    result, expected, name = convolve(data, weight, num_group=channels, **attributes)
+    assert name.startswith("depthwise")
+    assert_close(result, expected)
+
+
+@seeded
+@given(st.integers(1, 3), *[st.integers(48, 150)] * 2, *[st.integers(12, 30)] * 2, st.tuples(*[st.integers(0, 3)] * 2))
+def test_winograd_convolution(any_machine, batch, channels, filters, height, width, pad):
+    result, expected, name = convolve(normal(batch, channels, height, width), normal(filters, channels, 3, 3), pad=pad)
+    assert name.startswith("winograd")
+    assert_close(result, expected, 1e-5)
+
+
+@pytest.mark.parametrize(("channels", "size", "kernel"), [(512, 7, "2x2"), (256, 14, "4x4"), (1024, 16, "4x4")])
+@pytest.mark.parametrize("offset", [0, 3])
+def test_winograd_error_is_far_below_the_limit(channels, size, kernel, offset):
+    data = np.maximum(normal(1, channels, size, size), 0) + offset
+    result, expected, name = convolve(data, normal(96, channels, 3, 3), pad=(1, 1))
+    assert name.startswith(f"winograd_{kernel}")
+    assert_close(result, expected, 2e-5)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 3e38])
+@pytest.mark.parametrize("where", ["data", "weight"])
+def test_winograd_spreads_nothing_further_than_the_direct_method(value, where):
+    arrays = {"data": normal(2, 64, 20, 20), "weight": normal(64, 64, 3, 3) / 30}
+    arrays[where][1, 5, 2, 1] = value
+    result, _, name = convolve(*arrays.values(), pad=(1, 1))
+    with mx.winograd(False):
+        direct, _, _ = convolve(*arrays.values(), pad=(1, 1))
+    assert name.startswith("winograd")
+    np.testing.assert_array_equal(np.isfinite(result), np.isfinite(direct))
+    assert_close(result, direct, 1e-4)
+
+
+def test_explain_says_why_winograd_declined():
+    x, w = nd.ones((1, 64, 2, 2)), nd.ones((64, 64, 3, 3))
+    explanation = mx.explain(nd.Convolution, x, w, kernel=(3, 3), pad=(1, 1), num_filter=64, no_bias=True)
+    assert "of the direct method" in explanation.candidates[0].reason
+
+
+@seeded
+@given(*[st.sampled_from([1, 2, 5, 7, 16, 31, 65, 250, 530, 1100])] * 3, st.booleans(), st.booleans())
+def test_dot(any_machine, m, k, n, transpose_a, transpose_b):
+    a, b = normal(k, m) if transpose_a else normal(m, k), normal(n, k, seed=1) if transpose_b else normal(k, n, seed=1)
+    result, expected, _ = run("dot", a, b, transpose_a=transpose_a, transpose_b=transpose_b)
+    np.testing.assert_allclose(result, expected, atol=1e-5 * k**0.5, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((3, 1, 9, 20), (4, 20, 33)), ((20,), (2, 20, 5)), ((2, 7, 20), (20,)), ((40, 30), (6, 30, 70))]
+)
+def test_matmul_broadcasts(any_machine, shapes):
+    result, expected, _ = run("_matmul", *(normal(*shape) for shape in shapes))
+    assert_close(result, expected)
+
+
+@pytest.mark.parametrize("shape", [(1_000_000, 8), (5000, 2100)])
+def test_a_long_sum_down_the_columns_does_not_drift(shape):
+    sums = nd.dot(nd.ones(shape[0]), nd.full(shape, 0.3))
+    np.testing.assert_allclose(sums.asnumpy(), 0.3 * shape[0], rtol=1e-5)
+
+
+def test_fused_attention_keeps_subnormal_values():
+    queries, values = nd.array(normal(4, 64, 64)), nd.full((4, 64, 64), 1e-39)
+    with mx.profile() as profile:
+        result = nd.batch_dot(nd.softmax(nd.batch_dot(queries, queries, transpose_b=True)), values).asnumpy()
+    assert profile.events[-1].kernel.startswith("attention")
+    np.testing.assert_allclose(result, 1e-39, rtol=1e-3)
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    data, weight = normal(2, 96, 19, 19), normal(80, 96, 3, 3)
+    results = set()
+    for threads in (1, 2, 3, 16):
+        with machine(BEST_ISA, threads):
+            results.add(b"".join(convolve(data, weight, stride=(step, step))[0].tobytes() for step in (1, 2)))
+    assert len(results) == 1
+
+
+def rounded(values):
+    """Round to bfloat16, with ties to even."""
+    bits = values.view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+
+
+@pytest.mark.parametrize("attributes", [{"pad": (1, 1), "stride": (2, 2)}, {"num_group": 2, "dilate": (2, 1)}])
+def test_bfloat16_rounds_the_operands_and_nothing_else(attributes, monkeypatch):
+    isa = BEST_ISA if _core.gemm.has_bfloat16() else "portable"  # That one imitates the instruction.
+    monkeypatch.setattr(_core.gemm, "has_bfloat16", lambda: True)
+    data, weight = normal(2, 76, 9, 8), normal(42, 76 // attributes.get("num_group", 1), 3, 3)
+    _, expected, _ = convolve(rounded(data), rounded(weight), **attributes)
+    with machine(isa, 2), mx.precision("bfloat16"):
+        result, exact, name = convolve(data, weight, **attributes)
+    assert name.startswith("direct_bfloat16")
+    assert_close(result, expected)
+    assert_close(result, exact, 1e-2)
+
+
+def test_bfloat16_stays_in_float32_where_the_cpu_lacks_it():
+    x, w = normal(40, 64), normal(30, 64)
+    with machine("portable", 1), mx.precision("bfloat16"):
+        explanation = mx.explain(nd.FullyConnected, nd.array(x), nd.array(w), num_hidden=30, no_bias=True)
+        result, expected, _ = run("FullyConnected", x, w, num_hidden=30, no_bias=True)
+    assert "stays in float32: this CPU has no bfloat16" in str(explanation)
+    assert_close(result, expected)
