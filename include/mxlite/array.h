@@ -1,4 +1,4 @@
-// Storage, and the arrays that look into it.
+// Backings, which hold values, and the arrays that look into it.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@
 
 namespace mxlite {
 
-// Work that will give a storage its values, and has not run yet.
+// Work that will give a backing its values, and has not run yet.
 class Pending : public RefCounted {
  public:
   virtual ~Pending() = default;
@@ -18,10 +18,10 @@ class Pending : public RefCounted {
 
 // The values that an array shares with its views. The buffer and layout change together and only
 // by replacement, so a kernel that holds the old buffer is not disturbed.
-class Storage final : public RefCounted {
+class Backing final : public RefCounted {
  public:
-  static void* operator new(size_t) { return FreeList<Storage>::Take(); }
-  static void operator delete(void* block) { FreeList<Storage>::Give(block); }
+  static void* operator new(size_t) { return FreeList<Backing>::Take(); }
+  static void operator delete(void* block) { FreeList<Backing>::Give(block); }
 
   // Someone else can write the values without our knowledge, so nothing is derived from them.
   bool is_shared() const { return exports > 0; }
@@ -50,32 +50,32 @@ class Storage final : public RefCounted {
 
 struct Array {
   Array() = default;
-  // With new storage that has no buffer yet.
+  // With a new backing that has no buffer yet.
   explicit Array(const Spec& spec) { Reset(spec); }
 
   void Reset(const Spec& spec) {
-    storage = new Storage;
-    storage->layout = spec.layout;
+    backing = new Backing;
+    backing->layout = spec.layout;
     shape = spec.shape;
     dtype = spec.dtype;
   }
 
-  Spec spec() const { return {shape, dtype, storage->layout, strides}; }
-  std::byte* data() const { return storage->buffer->data() + offset; }
+  Spec spec() const { return {shape, dtype, backing->layout, strides}; }
+  std::byte* data() const { return backing->buffer->data() + offset; }
 
-  Ref<Storage> storage;
+  Ref<Backing> backing;
   int64_t offset = 0;  // In bytes, of the first element.
   Dims shape;
   Dims strides;  // As in Spec.
   DType dtype = DType::kFloat32;
   bool is_read_only_view =
-      false;  // As a diagonal is, and its views. Other arrays may write the storage.
+      false;  // As a diagonal is, and its views. Other arrays may write the backing.
 };
 
 // An array on `buffer`, which holds values as `spec` describes.
 inline Array ArrayOn(Ref<Buffer> buffer, const Spec& spec) {
   Array array(spec);
-  array.storage->buffer = std::move(buffer);
+  array.backing->buffer = std::move(buffer);
   return array;
 }
 

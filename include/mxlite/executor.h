@@ -11,7 +11,7 @@ namespace mxlite {
 using InputArrays = std::span<const Array* const>;
 using OutputArrays = std::span<Array* const>;
 
-// The arrays must have the specs that `route` was made for. An output whose storage has no buffer,
+// The arrays must have the specs that `route` was made for. An output whose backing has no buffer,
 // or another layout than the route gives it, takes over a new buffer.
 // Returns how many weights it had to pack.
 int Execute(const Route& route, InputArrays inputs, const Scalar* arguments, OutputArrays outputs);
@@ -22,8 +22,8 @@ bool IsPacked(const Step& step, InputArrays inputs);
 // What the core needs from the interpreter. kernels/python defines these.
 namespace host {
 
-// Calls `plan.Run` with the GIL released.
-void RunUnlocked(const Plan& plan, Inputs inputs, Outputs outputs, const Context& context);
+// Calls `kernel.Run` with the GIL released.
+void RunUnlocked(const Kernel& kernel, Inputs inputs, Outputs outputs, const Context& context);
 // Dispatches a copy, which converts to the layout and dtype of `destination`.
 void Copy(const Array& source, Array& destination);
 

@@ -1,4 +1,4 @@
-// The packed forms of one storage's values, kept beside it and never in place of it.
+// The packed forms of one backing's values, kept beside it and never in place of it.
 #pragma once
 
 #include <utility>
@@ -39,7 +39,7 @@ class PackedWeights {
   ~PackedWeights();
 
   Entry* Find(const Key& key);
-  // Drops the oldest forms once they outweigh a storage of `source_bytes` many times over.
+  // Drops the oldest forms once they outweigh a backing of `source_bytes` many times over.
   void Insert(Entry entry, int64_t source_bytes);
 
  private:

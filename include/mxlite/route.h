@@ -1,20 +1,21 @@
-// A route: all that one call runs. It is a kernel's plan with the conversions around it.
+// A route: all that one call runs. It is a kernel with the conversions around it.
 #pragma once
 
 #include <vector>
 
+#include "mxlite/kernel.h"
 #include "mxlite/layout.h"
 #include "mxlite/packed_weights.h"
-#include "mxlite/plan.h"
 
 namespace mxlite {
 
 class Route;
 
-// Runs a plan, or fetches packed weights. Arrays are named by their number among the route's slots.
+// Runs a kernel, or fetches packed weights. Arrays are named by their number among the route's
+// slots.
 struct Step {
-  Ref<Plan> plan;
-  // Without a plan: makes the one output from the call's inputs, when no cached copy is current.
+  Ref<Kernel> kernel;
+  // Without a kernel: makes the one output from the call's inputs, when no cached copy is current.
   Ref<Route> packing;
   int64_t packing_kind = 0;  // Equal for packings that give equal bytes.
   std::vector<int> reads;

@@ -27,11 +27,11 @@ struct Packing {
   Packing(const Step& step, InputArrays inputs) : key{step.packing_kind} {
     for (int read : step.reads) {
       const Array& source = *inputs[read];
-      if (source.storage->is_shared()) return;
-      key.push_back(source.storage->version);
+      if (source.backing->is_shared()) return;
+      key.push_back(source.backing->version);
       key.push_back(source.offset);
     }
-    home = inputs[step.reads[0]]->storage.get();
+    home = inputs[step.reads[0]]->backing.get();
   }
 
   PackedWeights::Entry* Find() const {
@@ -46,10 +46,10 @@ struct Packing {
   }
 
   PackedWeights::Key key;
-  Storage* home = nullptr;  // Null if a source is shared.
+  Backing* home = nullptr;  // Null if a source is shared.
 };
 
-void RunPlan(const Route& route, const Step& step, Memories& memories, const Scalar* arguments) {
+void RunKernel(const Route& route, const Step& step, Memories& memories, const Scalar* arguments) {
   SmallVector<const void*, 12> inputs;
   SmallVector<void*, 4> outputs;
   SmallVector<Buffer*, 16> buffers;
@@ -67,13 +67,14 @@ void RunPlan(const Route& route, const Step& step, Memories& memories, const Sca
     outputs.push_back(memories[write].data);
     buffers.push_back(memories[write].buffer.get());
   }
-  const Plan& plan = *step.plan;
-  const Ref<Buffer> scratch = plan.scratch_bytes ? Buffer::Allocate(plan.scratch_bytes) : nullptr;
+  const Kernel& kernel = *step.kernel;
+  const Ref<Buffer> scratch =
+      kernel.scratch_bytes ? Buffer::Allocate(kernel.scratch_bytes) : nullptr;
   const Context context{arguments, scratch ? scratch->data() : nullptr, buffers, results};
-  if (plan.releases_gil) {
-    host::RunUnlocked(plan, inputs, outputs, context);
+  if (kernel.releases_gil) {
+    host::RunUnlocked(kernel, inputs, outputs, context);
   } else {
-    plan.Run(inputs, outputs, context);
+    kernel.Run(inputs, outputs, context);
   }
   if (encodes) [[unlikely]] {
     for (int write : step.writes) {
@@ -104,12 +105,12 @@ void RunPlan(const Route& route, const Step& step, Memories& memories, const Sca
   bool is_current = true;  // Another thread may have replaced a source since this call began.
   for (int read : step.reads) {
     own.push_back(memories[read]);
-    is_current &= memories[read].buffer == inputs[read]->storage->buffer;
+    is_current &= memories[read].buffer == inputs[read]->backing->buffer;
   }
   const Ref<Buffer> buffer = Buffer::AllocateLasting(route.slots[route.input_count].end);
   packed = own.emplace_back(buffer, buffer->data());
   own.resize(route.slots.size());
-  for (const Step& inner : route.steps) RunPlan(route, inner, own, nullptr);
+  for (const Step& inner : route.steps) RunKernel(route, inner, own, nullptr);
   ++stats.repacks;
   if (is_current) packing.Keep(packed.buffer, step.history);
   return true;
@@ -134,15 +135,15 @@ void SplitAliases(const Route& route, int output, Memories& memories) {
 }
 
 // An encoded output normally has no memory yet. But if it is also an input, and nobody else holds
-// its buffer, a plan that runs in place is shown that buffer, and may change the values in it
-// instead of allocating. The plan must keep the GIL, so that no new holder sees them change.
-[[gnu::noinline]] void LendEncoded(const Route& route, int output, const Storage& storage,
+// its buffer, a kernel that runs in place is shown that buffer, and may change the values in it
+// instead of allocating. The kernel must keep the GIL, so that no new holder sees them change.
+[[gnu::noinline]] void LendEncoded(const Route& route, int output, const Backing& backing,
                                    Memories& memories) {
-  const Plan* plan = route.steps.empty() ? nullptr : route.steps.back().plan.get();
-  if (!plan || !plan->runs_in_place || plan->releases_gil) return;
-  if (storage.buffer->references() != 2) return;  // The storage's, and the input's.
+  const Kernel* kernel = route.steps.empty() ? nullptr : route.steps.back().kernel.get();
+  if (!kernel || !kernel->runs_in_place || kernel->releases_gil) return;
+  if (backing.buffer->references() != 2) return;  // The backing's, and the input's.
   for (int input = 0; input < route.input_count; ++input) {
-    if (memories[input].buffer == storage.buffer &&
+    if (memories[input].buffer == backing.buffer &&
         route.slots[input].alias == Route::Alias::kHarmlessIfIdentical) {
       memories[output] = memories[input];
     }
@@ -150,40 +151,40 @@ void SplitAliases(const Route& route, int output, Memories& memories) {
 }
 
 void Commit(Memory& result, const Spec& spec, Array& output) {
-  Storage& storage = *output.storage;
-  if (storage.buffer != result.buffer) {
-    if (storage.buffer && !storage.is_replaceable()) [[unlikely]] {
+  Backing& backing = *output.backing;
+  if (backing.buffer != result.buffer) {
+    if (backing.buffer && !backing.is_replaceable()) [[unlikely]] {
       // Another thread made a view of the destination while the kernel ran.
       return host::Copy(ArrayOn(result.buffer, spec), output);
     }
-    storage.buffer = std::move(result.buffer);
-    storage.layout = spec.layout;
+    backing.buffer = std::move(result.buffer);
+    backing.layout = spec.layout;
   }
-  storage.MarkWritten();
+  backing.MarkWritten();
 }
 
 }  // namespace
 
 int Execute(const Route& route, InputArrays inputs, const Scalar* arguments, OutputArrays outputs) {
   Memories memories;
-  for (const Array* input : inputs) memories.emplace_back(input->storage->buffer, input->data());
+  for (const Array* input : inputs) memories.emplace_back(input->backing->buffer, input->data());
   memories.resize(route.slots.size());
   for (int index = 0; index < route.output_count; ++index) {
     const Array& output = *outputs[index];
     const Route::Slot& slot = route.slots[route.input_count + index];
-    if (!output.storage->buffer || output.storage->layout != slot.spec.layout) continue;
+    if (!output.backing->buffer || output.backing->layout != slot.spec.layout) continue;
     if (slot.is_encoded) [[unlikely]] {
-      LendEncoded(route, route.input_count + index, *output.storage, memories);
+      LendEncoded(route, route.input_count + index, *output.backing, memories);
       continue;
     }
-    memories[route.input_count + index] = {output.storage->buffer, output.data()};
+    memories[route.input_count + index] = {output.backing->buffer, output.data()};
     SplitAliases(route, route.input_count + index, memories);
   }
 
   int repacks = 0;
   for (const Step& step : route.steps) {
-    if (step.plan) {
-      RunPlan(route, step, memories, arguments);
+    if (step.kernel) {
+      RunKernel(route, step, memories, arguments);
     } else {
       repacks += FetchPacked(step, inputs, memories);
     }

@@ -1,4 +1,4 @@
-// Bounds and counts the packed forms of a storage.
+// Bounds and counts the packed forms of a backing.
 #include "mxlite/packed_weights.h"
 
 #include "mxlite/stats.h"
@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kGrowthLimit = 12;
 // Padding to a vector's width makes small weights grow further.
 constexpr int64_t kAllowance = 256 << 10;
-// They are searched one by one, and each slice of a storage has its own.
+// They are searched one by one, and each slice of a backing has its own.
 constexpr size_t kMostEntries = 256;
 
 }  // namespace

@@ -27,7 +27,7 @@ Route::Route(const std::vector<Spec>& specs, int input_count, int output_count,
   bool written = false;
   for (const Step& step : steps) {
     const bool writes_output = std::ranges::any_of(step.writes, is_output);
-    const bool in_place = !written && step.plan && step.plan->runs_in_place;
+    const bool in_place = !written && step.kernel && step.kernel->runs_in_place;
     written |= writes_output;
     if (!written) continue;
     for (int read : step.reads) {

@@ -12,7 +12,7 @@ enum class Isa { kPortable, kAvx2, kAvx512 };
 
 // The best that this CPU has, unless LimitIsa has lowered it.
 Isa ActiveIsa();
-// Affects plans that are built from now on.
+// Affects kernels that are built from now on.
 void LimitIsa(Isa limit);
 const char* NameOf(Isa isa);
 // Whether the active instruction set can multiply bfloat16 on this CPU.

@@ -1,4 +1,4 @@
-// The checks of guards.h, and the plan that acts on them.
+// The checks of guards.h, and the kernel that acts on them.
 #include "onednn/guards.h"
 
 #include <algorithm>
@@ -18,10 +18,11 @@ constexpr double kMostVariance = 1e20;
 // Learned or random values never begin with so many of one sign.
 constexpr int kLongRun = 512;
 
-// Is entered with the GIL, which a reference needs, and releases it for each plan that allows that.
-class Replaceable final : public Plan {
+// Is entered with the GIL, which a reference needs, and releases it for each kernel that allows
+// that.
+class Replaceable final : public Kernel {
  public:
-  Replaceable(Ref<Plan> kernel, Ref<Plan> fallback, std::vector<int> reads, bool is_reference)
+  Replaceable(Ref<Kernel> kernel, Ref<Kernel> fallback, std::vector<int> reads, bool is_reference)
       : kernel_(kernel), fallback_(fallback), reads_(reads), is_reference_(is_reference) {
     scratch_bytes = std::max(kernel->scratch_bytes, fallback->scratch_bytes);
   }
@@ -41,12 +42,12 @@ class Replaceable final : public Plan {
   }
 
  private:
-  static void RunOne(const Plan& plan, Inputs inputs, Outputs outputs, const Context& context) {
-    if (plan.releases_gil) return host::RunUnlocked(plan, inputs, outputs, context);
-    plan.Run(inputs, outputs, context);
+  static void RunOne(const Kernel& kernel, Inputs inputs, Outputs outputs, const Context& context) {
+    if (kernel.releases_gil) return host::RunUnlocked(kernel, inputs, outputs, context);
+    kernel.Run(inputs, outputs, context);
   }
 
-  Ref<Plan> kernel_, fallback_;
+  Ref<Kernel> kernel_, fallback_;
   std::vector<int> reads_;
   bool is_reference_;
 };
@@ -54,9 +55,9 @@ class Replaceable final : public Plan {
 // Calls `check` on the addresses from `operand` on, as soon as they hold values. Never in place, as
 // the fallback reads the inputs again.
 template <class Check>
-class Checked final : public Plan {
+class Checked final : public Kernel {
  public:
-  Checked(Ref<Plan> kernel, int operand, Check check)
+  Checked(Ref<Kernel> kernel, int operand, Check check)
       : kernel_(kernel), operand_(operand), check_(check) {
     scratch_bytes = kernel->scratch_bytes;
     releases_gil = kernel->releases_gil;
@@ -69,13 +70,13 @@ class Checked final : public Plan {
   }
 
  private:
-  Ref<Plan> kernel_;
+  Ref<Kernel> kernel_;
   int operand_;
   Check check_;
 };
 
 template <class Check>
-Ref<Plan> If(Ref<Plan> kernel, int operand, Check check) {
+Ref<Kernel> If(Ref<Kernel> kernel, int operand, Check check) {
   return Make<Checked<Check>>(kernel, operand, check);
 }
 
@@ -123,8 +124,8 @@ bool BeginsWithOneSign(const float* line, int64_t pieces, int64_t stride, int64_
 
 }  // namespace
 
-Ref<Plan> WithFallback(Ref<Plan> kernel, Ref<Plan> fallback, const std::vector<int>& reads,
-                       bool is_reference) {
+Ref<Kernel> WithFallback(Ref<Kernel> kernel, Ref<Kernel> fallback, const std::vector<int>& reads,
+                         bool is_reference) {
   return Make<Replaceable>(kernel, fallback, reads, is_reference);
 }
 
@@ -135,11 +136,11 @@ void RequireWithin(const void* data, int64_t count, float bound) {
   if (AnyInParallel(count, 1, holds_one)) throw Distrusted();
 }
 
-Ref<Plan> IfWithin(Ref<Plan> kernel, int operand, int64_t count, float bound) {
+Ref<Kernel> IfWithin(Ref<Kernel> kernel, int operand, int64_t count, float bound) {
   return If(kernel, operand, [=](const void* const* data) { RequireWithin(*data, count, bound); });
 }
 
-Ref<Plan> IfStatisticsAreCentred(Ref<Plan> kernel, int means, int64_t count, float epsilon) {
+Ref<Kernel> IfStatisticsAreCentred(Ref<Kernel> kernel, int means, int64_t count, float epsilon) {
   return If(kernel, means, [=](const void* const* data) {
     for (int64_t i = 0; i < count; ++i) {
       if (!IsCentred(Floats(data[0])[i], Floats(data[1])[i], epsilon)) throw Distrusted();
@@ -147,8 +148,8 @@ Ref<Plan> IfStatisticsAreCentred(Ref<Plan> kernel, int means, int64_t count, flo
   });
 }
 
-Ref<Plan> IfRowsAreCentred(Ref<Plan> kernel, int operand, int64_t rows, int64_t length,
-                           float epsilon) {
+Ref<Kernel> IfRowsAreCentred(Ref<Kernel> kernel, int operand, int64_t rows, int64_t length,
+                             float epsilon) {
   return If(kernel, operand, [=](const void* const* data) {
     const auto holds_another = [=](int64_t row, int64_t end) {
       while (row < end && IsCentred(Floats(*data) + row * length, length, epsilon)) ++row;
@@ -158,7 +159,7 @@ Ref<Plan> IfRowsAreCentred(Ref<Plan> kernel, int operand, int64_t rows, int64_t 
   });
 }
 
-Ref<Plan> IfSignsAreMixed(Ref<Plan> kernel, int operand, const Dims& shape) {
+Ref<Kernel> IfSignsAreMixed(Ref<Kernel> kernel, int operand, const Dims& shape) {
   const int64_t pieces = shape[0], lines = shape[1], length = shape[2];
   return If(kernel, operand, [=](const void* const* data) {
     for (int64_t line = 0; line < lines; ++line) {

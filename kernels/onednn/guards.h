@@ -4,18 +4,18 @@
 
 #include <vector>
 
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 #include "mxlite/shape.h"
 
 namespace mxlite::onednn {
 
-// What a plan throws to be replaced by its fallback.
+// What a kernel throws to be replaced by its fallback.
 struct Distrusted {};
 
 // Runs `fallback` on the inputs at `reads` if `kernel` throws Distrusted. `kernel` is shown all the
 // inputs, though it may read only the first ones.
-Ref<Plan> WithFallback(Ref<Plan> kernel, Ref<Plan> fallback, const std::vector<int>& reads,
-                       bool is_reference);
+Ref<Kernel> WithFallback(Ref<Kernel> kernel, Ref<Kernel> fallback, const std::vector<int>& reads,
+                         bool is_reference);
 
 // Throws unless each of `count` floats is a number of magnitude `bound` at most.
 void RequireWithin(const void* data, int64_t count, float bound);
@@ -23,18 +23,18 @@ void RequireWithin(const void* data, int64_t count, float bound);
 // The rest add a check to `kernel`. An operand is the position of an input, or counts back from the
 // last output if it is negative.
 
-Ref<Plan> IfWithin(Ref<Plan> kernel, int operand, int64_t count, float bound);
+Ref<Kernel> IfWithin(Ref<Kernel> kernel, int operand, int64_t count, float bound);
 
 // oneDNN keeps a mean and a variance in float32, so the variance must be far from that range's ends
 // and the mean no more than a few deviations. The variances are the operand after `means`.
-Ref<Plan> IfStatisticsAreCentred(Ref<Plan> kernel, int means, int64_t count, float epsilon);
+Ref<Kernel> IfStatisticsAreCentred(Ref<Kernel> kernel, int means, int64_t count, float epsilon);
 // The same, for the statistics of each of the operand's contiguous rows.
-Ref<Plan> IfRowsAreCentred(Ref<Plan> kernel, int operand, int64_t rows, int64_t length,
-                           float epsilon);
+Ref<Kernel> IfRowsAreCentred(Ref<Kernel> kernel, int operand, int64_t rows, int64_t length,
+                             float epsilon);
 
 // oneDNN adds a long sum term by term. The roundings cancel unless the terms are alike, as under a
 // box filter or a constant gradient. The operand has three axes, and the middle one numbers the
 // sums that it is a factor in.
-Ref<Plan> IfSignsAreMixed(Ref<Plan> kernel, int operand, const Dims& shape);
+Ref<Kernel> IfSignsAreMixed(Ref<Kernel> kernel, int operand, const Dims& shape);
 
 }  // namespace mxlite::onednn

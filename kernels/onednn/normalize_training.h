@@ -1,5 +1,5 @@
 // oneDNN's primitives for the training of BatchNorm, LayerNorm and softmax.
-// Each plan takes the inputs of its private operator in order, and gives its outputs.
+// Each kernel takes the inputs of its private operator in order, and gives its outputs.
 #pragma once
 
 #include "onednn/primitives.h"

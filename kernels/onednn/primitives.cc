@@ -298,10 +298,10 @@ Ref<Primitive> Lrn(const Spec& data, int64_t size, float alpha, float beta, floa
 
 Ref<Primitive> Eltwise(const std::string& algorithm, const Spec& data, float alpha, float beta) {
   const memory::desc both = Describe(data);
-  const Ref<Primitive> plan = Create<dnnl::eltwise_forward>(
+  const Ref<Primitive> kernel = Create<dnnl::eltwise_forward>(
       {DNNL_ARG_SRC}, kInference, Algorithm(algorithm), both, both, alpha, beta);
-  plan->runs_in_place = true;
-  return plan;
+  kernel->runs_in_place = true;
+  return kernel;
 }
 
 Ref<Primitive> Softmax(const std::string& algorithm, const Spec& data, int axis) {

@@ -1,15 +1,15 @@
-// oneDNN's primitives as plans. Including this does not include oneDNN.
+// oneDNN's primitives as kernels. Including this does not include oneDNN.
 //
 // A Spec here is the caller's view of an array, in oneDNN's order of axes; it need not be the
-// array's own. Inputs are passed to a plan in the order of the factory's parameters.
+// array's own. Inputs are passed to a kernel in the order of the factory's parameters.
 #pragma once
 
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "mxlite/kernel.h"
 #include "mxlite/layout.h"
-#include "mxlite/plan.h"
 
 namespace mxlite::onednn {
 
@@ -21,7 +21,7 @@ class Unsupported : public std::runtime_error {
 
 struct Packing;
 
-class Primitive : public Plan {
+class Primitive : public Kernel {
  public:
   // How to bring `weights` into the layout that this convolution or inner product chose.
   virtual Packing PackWeights(const Spec& weights) const = 0;
@@ -30,7 +30,7 @@ class Primitive : public Plan {
 };
 
 struct Packing {
-  Ref<Plan> plan;
+  Ref<Kernel> kernel;
   int64_t bytes;
   Dims format;  // Equal for equal packed layouts.
 };

@@ -33,7 +33,7 @@ int64_t Reserve(int64_t& total, int64_t bytes) {
 }
 
 // Gathers each of the primitives' tensors from the sources, and reorders it.
-class Packer final : public Plan {
+class Packer final : public Kernel {
  public:
   explicit Packer(const Dims& source_sizes) : source_sizes_(source_sizes) { releases_gil = true; }
 
@@ -42,7 +42,7 @@ class Packer final : public Plan {
               const memory::desc& packed) {
     const memory::desc gathered(packed.get_dims(), memory::data_type::f32, plain);
     const int64_t count = gathered.get_size() / kFloatBytes;
-    const Ref<Plan> reorder = Create<dnnl::reorder>({DNNL_ARG_SRC}, gathered, Engine(), packed);
+    const Ref<Kernel> reorder = Create<dnnl::reorder>({DNNL_ARG_SRC}, gathered, Engine(), packed);
     const int64_t staging = WholeLines(reorder->scratch_bytes);
     scratch_bytes = std::max(scratch_bytes, staging + count * kFloatBytes);
     tensors_.push_back(
@@ -71,7 +71,7 @@ class Packer final : public Plan {
     Dims offsets;
     Dims addends;
     int64_t count;
-    Ref<Plan> reorder;
+    Ref<Kernel> reorder;
     int64_t staging;
     int64_t destination;
   };
@@ -139,7 +139,7 @@ dnnl::rnn_primitive_desc_base DescribeLayer(const RecurrentNetwork& network,
                                                    out, state, /*alpha=*/0.0f, Attributes());
 }
 
-class Stack final : public Plan {
+class Stack final : public Kernel {
  public:
   Stack(const RecurrentNetwork& network, Packer& packer)
       : data_count_(network.steps * network.batch * network.features),
@@ -247,7 +247,7 @@ class Stack final : public Plan {
 
 void RequireTame(const void* data, int64_t count) { RequireWithin(data, count, kMaxTame); }
 
-RecurrentPlans Recurrent(const RecurrentNetwork& network) try {
+RecurrentKernels Recurrent(const RecurrentNetwork& network) try {
   const Ref<Packer> packer = Make<Packer>(network.source_sizes);
   const Ref<Stack> stack = Make<Stack>(network, *packer);
   return {stack, stack->implementation(), {packer, packer->bytes, stack->format}};

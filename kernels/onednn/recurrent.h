@@ -1,4 +1,4 @@
-// A stack of recurrent layers as one plan, and the gradient of one scan.
+// A stack of recurrent layers as one kernel, and the gradient of one scan.
 // Including this does not include oneDNN.
 #pragma once
 
@@ -35,18 +35,18 @@ struct RecurrentNetwork {
   int64_t first_state;  // Its position among the inputs of the call.
 };
 
-struct RecurrentPlans {
+struct RecurrentKernels {
   // Reads the packed parameters, and then the call's inputs, all dense float32.
-  Ref<Plan> run;
+  Ref<Kernel> run;
   std::string implementation;
   Packing packing;  // Reads the sources.
 };
 
 // Throws Distrusted if a float is NaN, infinite, or large enough to lead to those. oneDNN's
-// activations lose NaN. The plans of this file check all their values so, and need a fallback.
+// activations lose NaN. The kernels of this file check all their values so, and need a fallback.
 void RequireTame(const void* data, int64_t count);
 
-RecurrentPlans Recurrent(const RecurrentNetwork& network);
+RecurrentKernels Recurrent(const RecurrentNetwork& network);
 
 struct RecurrentScan {
   std::string mode;
@@ -54,8 +54,8 @@ struct RecurrentScan {
   bool is_reversed;
 };
 
-// Returns a plan for _backward_rnn_scan, and its implementation's name.
-std::pair<Ref<Plan>, std::string> RecurrentGradient(const RecurrentScan& scan,
-                                                    const Dims& input_sizes);
+// Returns a kernel for _backward_rnn_scan, and its implementation's name.
+std::pair<Ref<Kernel>, std::string> RecurrentGradient(const RecurrentScan& scan,
+                                                      const Dims& input_sizes);
 
 }  // namespace mxlite::onednn

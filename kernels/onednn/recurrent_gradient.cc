@@ -71,9 +71,9 @@ Descriptors DescribeScan(const RecurrentScan& scan) {
       std::tuple(activation, direction), tensors, /*alpha=*/0.0f);
 }
 
-class ScanGradientPlan final : public Plan {
+class ScanGradientKernel final : public Kernel {
  public:
-  ScanGradientPlan(const RecurrentScan& scan, const Dims& input_sizes)
+  ScanGradientKernel(const RecurrentScan& scan, const Dims& input_sizes)
       : scan_(scan), input_sizes_(input_sizes), is_gru_(scan.mode == "gru") {
     const auto [forward, backward] = DescribeScan(scan);
     const auto with_cell = [&](std::vector<int> ids, std::initializer_list<int> more) {
@@ -152,8 +152,8 @@ class ScanGradientPlan final : public Plan {
              : id == DNNL_ARG_DIFF_SRC_ITER_C ? out(kCellGrad)
                                               : region(id);
     };
-    const auto reorder = [&](const Plan& plan, const void* from, void* to) {
-      plan.Run({&from, 1}, {&to, 1}, context);
+    const auto reorder = [&](const Kernel& kernel, const void* from, void* to) {
+      kernel.Run({&from, 1}, {&to, 1}, context);
     };
 
     JoinBiases(in(kBiases), in(kBiases + 1), region(DNNL_ARG_BIAS));
@@ -191,7 +191,7 @@ class ScanGradientPlan final : public Plan {
   struct Pass {
     std::vector<int> reads, writes;
     Ref<Primitive> primitive;
-    Ref<Plan> packers[2];
+    Ref<Kernel> packers[2];
   };
 
   // A part of the scratch, after that which the primitives use themselves.
@@ -210,8 +210,8 @@ class ScanGradientPlan final : public Plan {
     scratch_bytes = std::max(scratch_bytes, pass.primitive->scratch_bytes);
   }
 
-  Ref<Plan> Reorder(const memory::desc& from, const memory::desc& to) {
-    const Ref<Plan> reorder = Create<dnnl::reorder>({DNNL_ARG_SRC}, from, Engine(), to);
+  Ref<Kernel> Reorder(const memory::desc& from, const memory::desc& to) {
+    const Ref<Kernel> reorder = Create<dnnl::reorder>({DNNL_ARG_SRC}, from, Engine(), to);
     scratch_bytes = std::max(scratch_bytes, reorder->scratch_bytes);
     return reorder;
   }
@@ -239,16 +239,16 @@ class ScanGradientPlan final : public Plan {
   Dims input_sizes_;
   bool is_gru_;
   Pass forward_, backward_;
-  Ref<Plan> unpackers_[2];
+  Ref<Kernel> unpackers_[2];
   std::map<int, Region> regions_;  // By DNNL_ARG_*.
 };
 
 }  // namespace
 
-std::pair<Ref<Plan>, std::string> RecurrentGradient(const RecurrentScan& scan,
-                                                    const Dims& input_sizes) try {
-  const Ref<ScanGradientPlan> plan = Make<ScanGradientPlan>(scan, input_sizes);
-  return {plan, plan->implementation()};
+std::pair<Ref<Kernel>, std::string> RecurrentGradient(const RecurrentScan& scan,
+                                                      const Dims& input_sizes) try {
+  const Ref<ScanGradientKernel> kernel = Make<ScanGradientKernel>(scan, input_sizes);
+  return {kernel, kernel->implementation()};
 } catch (const dnnl::error& error) {
   throw Unsupported(std::string("oneDNN ") + error.what());
 }

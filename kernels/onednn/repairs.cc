@@ -32,9 +32,9 @@ constexpr Weakness kWeaknesses[] = {
 
 // Runs `kernel`, then `repair(input, output)`. Never in place, as that reads the input.
 template <class Repair>
-class Repaired final : public Plan {
+class Repaired final : public Kernel {
  public:
-  Repaired(Ref<Plan> kernel, Repair repair) : kernel_(kernel), repair_(repair) {
+  Repaired(Ref<Kernel> kernel, Repair repair) : kernel_(kernel), repair_(repair) {
     scratch_bytes = kernel->scratch_bytes;
     releases_gil = kernel->releases_gil;
   }
@@ -45,18 +45,18 @@ class Repaired final : public Plan {
   }
 
  private:
-  Ref<Plan> kernel_;
+  Ref<Kernel> kernel_;
   Repair repair_;
 };
 
 template <class Repair>
-Ref<Plan> Then(Ref<Plan> kernel, Repair repair) {
+Ref<Kernel> Then(Ref<Kernel> kernel, Repair repair) {
   return Make<Repaired<Repair>>(kernel, repair);
 }
 
 }  // namespace
 
-Ref<Plan> FlushSubnormals(Ref<Plan> kernel, int64_t count) {
+Ref<Kernel> FlushSubnormals(Ref<Kernel> kernel, int64_t count) {
   return Then(kernel, [=](const float*, float* out) {
     InParallel(count, 1, [=](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) out[i] = std::abs(out[i]) < Float::min() ? 0 : out[i];
@@ -64,7 +64,7 @@ Ref<Plan> FlushSubnormals(Ref<Plan> kernel, int64_t count) {
   });
 }
 
-Ref<Plan> RestoreLimits(Ref<Plan> kernel, int64_t count, Limits limits) {
+Ref<Kernel> RestoreLimits(Ref<Kernel> kernel, int64_t count, Limits limits) {
   return Then(kernel, [=](const float* in, float* out) {
     InParallel(count, 1, [=](int64_t begin, int64_t end) {
       const auto is_extreme = [](float x) { return !(std::abs(x) < Float::max() / 2); };
@@ -80,8 +80,8 @@ Ref<Plan> RestoreLimits(Ref<Plan> kernel, int64_t count, Limits limits) {
   });
 }
 
-Ref<Plan> RestoreSmallResults(Ref<Plan> kernel, int64_t count, const std::string& algorithm,
-                              float alpha) {
+Ref<Kernel> RestoreSmallResults(Ref<Kernel> kernel, int64_t count, const std::string& algorithm,
+                                float alpha) {
   const auto found = std::ranges::find(kWeaknesses, algorithm, &Weakness::algorithm);
   if (found == std::end(kWeaknesses)) return kernel;
   return Then(kernel, [=, weakness = *found](const float* in, float* out) {

@@ -4,13 +4,13 @@
 
 #include <string>
 
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 
 namespace mxlite::onednn {
 
 // Zeroes the subnormals among the `count` outputs. Each multiplication by one would take a
 // microcode assist on many CPUs, and changing the floating-point mode would affect the caller.
-Ref<Plan> FlushSubnormals(Ref<Plan> kernel, int64_t count);
+Ref<Kernel> FlushSubnormals(Ref<Kernel> kernel, int64_t count);
 
 // A function's values where its argument is not finite.
 struct Limits {
@@ -20,11 +20,11 @@ struct Limits {
 };
 
 // For a function of each of `count` elements. oneDNN clamps arguments, which loses NaN.
-Ref<Plan> RestoreLimits(Ref<Plan> kernel, int64_t count, Limits limits);
+Ref<Kernel> RestoreLimits(Ref<Kernel> kernel, int64_t count, Limits limits);
 
 // For the same. Where the result is small, some of oneDNN's formulas cancel or underflow, so those
 // elements are computed again. Returns `kernel` itself if `algorithm` is not one of them.
-Ref<Plan> RestoreSmallResults(Ref<Plan> kernel, int64_t count, const std::string& algorithm,
-                              float alpha);
+Ref<Kernel> RestoreSmallResults(Ref<Kernel> kernel, int64_t count, const std::string& algorithm,
+                                float alpha);
 
 }  // namespace mxlite::onednn

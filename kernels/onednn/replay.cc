@@ -25,7 +25,7 @@ constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
 constexpr int64_t kLongStreamBytes = 512 << 10;
 constexpr int64_t kLongContractionBytes = 64 << 10;
 
-int64_t descriptor_queries = 0;  // Plans are built under the GIL.
+int64_t descriptor_queries = 0;  // Kernels are built under the GIL.
 
 memory::data_type DataType(DType dtype) {
   switch (dtype) {
@@ -123,10 +123,10 @@ class Bindings {
   SmallVector<dnnl_exec_arg_t, 8> arguments_;
 };
 
-class ReplayPlan final : public Primitive {
+class ReplayKernel final : public Primitive {
  public:
-  ReplayPlan(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs,
-             const std::vector<int>& outputs)
+  ReplayKernel(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs,
+               const std::vector<int>& outputs)
       : primitive_(descriptor.get()), scratch_(Query(descriptor, DNNL_ARG_SCRATCHPAD)) {
     int64_t traffic = 0;
     for (int id : outputs) traffic += outputs_.emplace_back(Query(descriptor, id)).bytes;
@@ -161,7 +161,7 @@ class ReplayPlan final : public Primitive {
     const auto packed = std::ranges::find(inputs_, DNNL_ARG_WEIGHTS, &Argument::id);
     if (packed == inputs_.end()) throw std::logic_error(implementation + " has no weights");
     const memory::desc& descriptor = packed->descriptor;
-    const Ref<Plan> reorder =
+    const Ref<Kernel> reorder =
         Create<dnnl::reorder>({DNNL_ARG_SRC}, Describe(weights), Engine(), descriptor);
     return {FlushSubnormals(reorder, packed->bytes / SizeOf(DType::kFloat32)), packed->bytes,
             BlockedFormat(descriptor)};
@@ -192,7 +192,7 @@ class ReplayPlan final : public Primitive {
 const dnnl::engine& Engine() {
   // Never destroyed, as daemon threads may still be running kernels at exit.
   static const dnnl::engine* const engine = [] {
-    // The plan cache owns every primitive. oneDNN's would keep the evicted ones alive.
+    // The route cache owns every primitive. oneDNN's would keep the evicted ones alive.
     dnnl::set_primitive_cache_capacity(0);
     return new dnnl::engine(dnnl::engine::kind::cpu, 0);
   }();
@@ -242,7 +242,7 @@ Dims BlockedFormat(const memory::desc& descriptor) {
 Ref<Primitive> Replay(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs,
                       const std::vector<int>& outputs) try {
   ++descriptor_queries;
-  return Make<ReplayPlan>(descriptor, inputs, outputs);
+  return Make<ReplayKernel>(descriptor, inputs, outputs);
 } catch (const dnnl::error& error) {
   throw Unsupported(std::string("oneDNN ") + error.what());
 }

@@ -1,4 +1,4 @@
-// The one plan that runs every oneDNN primitive, and the descriptors that it is made from.
+// The one kernel that runs every oneDNN primitive, and the descriptors that it is made from.
 #pragma once
 
 #include <oneapi/dnnl/dnnl.hpp>
@@ -26,7 +26,7 @@ dnnl::memory::desc DescribeAnyLayout(const Dims& shape);
 // Numbers that are equal for equal blocked layouts.
 Dims BlockedFormat(const dnnl::memory::desc& descriptor);
 
-// `inputs` and `outputs` hold a DNNL_ARG_* for each of the plan's.
+// `inputs` and `outputs` hold a DNNL_ARG_* for each of the kernel's.
 Ref<Primitive> Replay(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs,
                       const std::vector<int>& outputs = {DNNL_ARG_DST});
 
@@ -38,7 +38,7 @@ typename Kind::primitive_desc Descriptor(const Parameters&... parameters) try {
   throw Unsupported(std::string("oneDNN ") + error.what());
 }
 
-// A plan for the primitive `Kind`.
+// A kernel for the primitive `Kind`.
 template <class Kind, class... Parameters>
 Ref<Primitive> Create(const std::vector<int>& inputs, const Parameters&... parameters) {
   return Replay(Descriptor<Kind>(parameters...), inputs);

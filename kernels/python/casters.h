@@ -4,8 +4,8 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "mxlite/kernel.h"
 #include "mxlite/layout.h"
-#include "mxlite/plan.h"
 
 PYBIND11_DECLARE_HOLDER_TYPE(T, mxlite::Ref<T>, true)
 

@@ -73,10 +73,10 @@ py::object FromSpec(const Spec& spec) {
 
 }  // namespace mxlite::python
 
-void mxlite::host::RunUnlocked(const Plan& plan, Inputs inputs, Outputs outputs,
+void mxlite::host::RunUnlocked(const Kernel& kernel, Inputs inputs, Outputs outputs,
                                const Context& context) {
   const python::HoldingOffExit busy;
-  python::WithoutGil([&] { plan.Run(inputs, outputs, context); });
+  python::WithoutGil([&] { kernel.Run(inputs, outputs, context); });
   // So NumPy's matmul loop says that it had no memory to copy an operand.
   if (PyErr_Occurred()) throw pybind11::error_already_set();
 }

@@ -3,7 +3,7 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
-from mxlite._core import Function, NativePlan
+from mxlite._core import Function, Kernel
 
 class Access(enum.Enum):
     READ = 0
@@ -26,7 +26,7 @@ def new_ufunc(
     is_dot: bool,
 ) -> Any: ...
 def bind_operators(ufuncs: dict[str, Any], with_foreign: Callable[..., Any]) -> None: ...
-def inner_loop(nest: tuple[Any, ...]) -> NativePlan | None: ...
+def inner_loop(nest: tuple[Any, ...]) -> Kernel | None: ...
 def new_delegate(
     target: Callable[..., Any],
     computes: bool,

@@ -1,9 +1,9 @@
-# Types of the native recurrent plans; kernels/native/recurrent/plans.h describes them.
+# Types of the native recurrent plans; kernels/native/recurrent/kernels.h describes them.
 import enum
 from collections.abc import Sequence
 
-from mxlite._core import NativePlan
-from mxlite._core.gemm import LayerPlans
+from mxlite._core import Kernel
+from mxlite._core.gemm import LayerKernels
 
 class CellKind(enum.Enum):
     rnn_relu = 0
@@ -21,5 +21,5 @@ class NetworkCell:
 
 def network(
     cells: Sequence[NetworkCell], directions: int, returns_states: bool, saves: bool, threads: int, /
-) -> LayerPlans: ...
-def scan_gradient(shape: ScanShape, threads: int, /) -> NativePlan: ...
+) -> LayerKernels: ...
+def scan_gradient(shape: ScanShape, threads: int, /) -> Kernel: ...

@@ -48,7 +48,7 @@ def _scale(decision: Decision, expected: Values, inputs: Sequence[Values]) -> fl
     return max(largest(expected), largest(inputs[0]) * terms**0.5 / 100 if terms > 1 else 0)
 
 
-def check_plan(decision: Decision, specs: Sequence[Spec], count: int) -> _core.NativePlan:
+def check_kernel(decision: Decision, specs: Sequence[Spec], count: int) -> _core.Kernel:
     """Return the step that compares a kernel's `count` outputs with the reference's.
 
     `specs` has both, in that order, and then the inputs: all of them for an `error_scale`, or else the first.
@@ -64,4 +64,4 @@ def check_plan(decision: Decision, specs: Sequence[Spec], count: int) -> _core.N
                     f"{decision.plan.kernel} gave {actual[index]} at {index}, but the reference gives {expected[index]}"
                 )
 
-    return _core.python_plan(compare, specs, [], 0)
+    return _core.python_kernel(compare, specs, [], 0)

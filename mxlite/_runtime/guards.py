@@ -13,10 +13,10 @@ from mxlite.errors import FallbackError, FallbackWarning, OutOfMemoryError, Stor
 _warned: set[str] = set()
 
 
-def fallback_plan(decision: Decision) -> _core.NativePlan:
+def fallback_kernel(decision: Decision) -> _core.Kernel:
     """Return the step that warns or raises ahead of a fallback."""
     call = decision.op.name, decision.call.inputs, decision.reason, decision.call.settings
-    return _core.python_plan(lambda *_: object_to_fallback(*call), [], [], 0)
+    return _core.python_kernel(lambda *_: object_to_fallback(*call), [], [], 0)
 
 
 def object_to_fallback(name: str, inputs: Sequence[Spec], reason: str, settings: config.Settings) -> None:
@@ -28,7 +28,7 @@ def object_to_fallback(name: str, inputs: Sequence[Spec], reason: str, settings:
     _warn_once(name, message, FallbackWarning)
 
 
-def densifying_plans(decision: Decision) -> list[_core.NativePlan]:
+def densifying_kernels(decision: Decision) -> list[_core.Kernel]:
     """Refuse to make sparse arrays dense if they would not fit, and return the step, if any, that warns or raises."""
     op, specs = decision.op, decision.densified
     if (nbytes := sum(spec.size * spec.dtype.itemsize for spec in specs)) > _core.physical_memory:
@@ -45,7 +45,7 @@ def densifying_plans(decision: Decision) -> list[_core.NativePlan]:
             raise FallbackError(message)
         _warn_once(subject, message, StorageFallbackWarning)
 
-    return [_core.python_plan(object_to_it, [], [], 0)] if raises or config.warns_of_dense_copies else []
+    return [_core.python_kernel(object_to_it, [], [], 0)] if raises or config.warns_of_dense_copies else []
 
 
 def _warn_once(key: str, message: str, category: type[Warning]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from mxlite._core import NativePlan, python_plan
+from mxlite._core import Kernel, python_kernel
 from mxlite._runtime.chain import Rule
 from mxlite._runtime.config import Settings
 from mxlite._runtime.spec import Spec
@@ -54,7 +54,7 @@ class Input(NamedTuple):
 class Packed(NamedTuple):
     """Bytes that `native` derives from weights, and that are kept until one of `sources` changes."""
 
-    native: NativePlan
+    native: Kernel
     sources: Sequence[Input]
     nbytes: int
     # Plans whose keys and source specs are equal share one copy, so it holds all else that affects the bytes.
@@ -66,7 +66,7 @@ class Packed(NamedTuple):
 class Plan(NamedTuple):
     """A kernel that is ready to run, and the forms in which it reads and writes."""
 
-    native: NativePlan
+    native: Kernel
     kernel: str  # The implementation's name, for people.
     inputs: Sequence[Input | Packed] | None = None  # What `native` is passed; by default `Call.inputs`.
     outputs: Sequence[Spec] | None = None  # By default `Call.outputs`.
@@ -79,4 +79,4 @@ class Plan(NamedTuple):
 
 def expansion_plan(expand: Callable[..., Any], kernel: str) -> Plan:
     """Return a plan that is served by other calls. `expand(op, *inputs)` takes NDArrays, and returns new ones."""
-    return Plan(python_plan(expand, [], [], 0), kernel, expansion=expand)
+    return Plan(python_kernel(expand, [], [], 0), kernel, expansion=expand)

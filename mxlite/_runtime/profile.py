@@ -207,4 +207,4 @@ def publish(event: Event, is_logged: bool, own_profiles: Sequence[Profile]) -> N
 def stats() -> dict[str, int]:
     """Return the process's counters since import, and the present sizes of its caches."""
     _core.compute_pending("the counters were read", False)
-    return {**_core.counters(), "plans": _core.plan_count()}
+    return {**_core.counters(), "plans": _core.route_count()}

@@ -58,13 +58,13 @@ def with_arguments(op: Operator, names: Sequence[str], values: Sequence[float]) 
     return current
 
 
-def reference_plan(
+def reference_kernel(
     op: Operator,
     call: Call,
     method: str = "reference",
     read: Callable[[Values, Spec], Any] = read_logical,
     write: Callable[[Any, Spec, Any], None] = write_logical,
-) -> _core.NativePlan:
+) -> _core.Kernel:
     """Return a plan that reads `call.inputs` and writes `call.outputs`, whatever their storage."""
     names = argument_names(op)
 
@@ -93,4 +93,4 @@ def reference_plan(
         for output, spec, result in zip(outputs, call.outputs, results, strict=True):
             write(output, spec, result)
 
-    return _core.python_plan(run, call.inputs, call.outputs, len(names))
+    return _core.python_kernel(run, call.inputs, call.outputs, len(names))

@@ -9,14 +9,14 @@ import numpy as np
 from mxlite import _core
 from mxlite._runtime import guards
 from mxlite._runtime.chain import Node
-from mxlite._runtime.checking import check_plan
+from mxlite._runtime.checking import check_kernel
 from mxlite._runtime.config import Settings
 from mxlite._runtime.decision import Decision, decide
 from mxlite._runtime.expansion import expander
 from mxlite._runtime.operator import Operator, find_operator
 from mxlite._runtime.plan import Call, Input, Packed
-from mxlite._runtime.reference import reference_plan
-from mxlite._runtime.sparse import sparse_reference_plan
+from mxlite._runtime.reference import reference_kernel
+from mxlite._runtime.sparse import sparse_reference_kernel
 from mxlite._runtime.spec import Spec
 
 
@@ -103,16 +103,16 @@ class Composer:
         """Add the decision's kernel, after what its inputs need. `writes` are in the kernel's own forms."""
         plan = decision.plan
         if decision.is_fallback and self.settings.fallback != "allow":
-            self.steps.append(_core.Step(guards.fallback_plan(decision), [], []))
+            self.steps.append(_core.Step(guards.fallback_kernel(decision), [], []))
         if decision.densified:
-            self.steps += [_core.Step(guard, [], []) for guard in guards.densifying_plans(decision)]
+            self.steps += [_core.Step(guard, [], []) for guard in guards.densifying_kernels(decision)]
         expected = []
         is_checked = self.settings.check and hasattr(decision.op, "reference") and not decision.op.is_random
         if is_checked and decision.row.backend != "numpy":
             dense = [self.slots[write].dense() for write in writes]
             call = self.call(reads, dense, False)._replace(absent=decision.call.absent)
             expected = list(map(self.temporary, dense))
-            reference = sparse_reference_plan if decision.row.is_sparse else reference_plan
+            reference = sparse_reference_kernel if decision.row.is_sparse else reference_kernel
             self.steps.append(_core.Step(reference(decision.op, call), reads, expected))
 
         wanted = itertools.starmap(Input, enumerate(decision.call.inputs)) if plan.inputs is None else plan.inputs
@@ -128,7 +128,7 @@ class Composer:
 
         if expected:
             compared = [*writes, *expected, *(reads if hasattr(decision.op, "error_scale") else reads[:1])]
-            check = check_plan(decision, [self.slots[slot] for slot in compared], len(writes))
+            check = check_kernel(decision, [self.slots[slot] for slot in compared], len(writes))
             self.steps.append(_core.Step(check, compared, []))
 
     def deliver(

@@ -17,7 +17,7 @@ from mxlite._core import NDArray
 from mxlite._runtime.encoding import Allocate, Encoding, Values, add_encoding
 from mxlite._runtime.operator import Operator
 from mxlite._runtime.plan import Call
-from mxlite._runtime.reference import read_logical, reference_plan, write_logical
+from mxlite._runtime.reference import read_logical, reference_kernel, write_logical
 from mxlite._runtime.spec import DType, Shape, Spec, Storage
 from mxlite.errors import InvalidValueError, OutOfMemoryError
 
@@ -151,7 +151,7 @@ def from_parts(parts: Parts) -> NDArray:
     return _core.encode(spec, functools.partial(_write, parts, spec.dtype))
 
 
-def sparse_reference_plan(op: Operator, call: Call) -> _core.NativePlan:
+def sparse_reference_kernel(op: Operator, call: Call) -> _core.Kernel:
     def read(physical: Values, spec: Spec) -> Parts | Values:
         is_dense = spec.stype == "default"
         return read_logical(physical, spec) if is_dense else _read(spec.stype, physical, spec.shape, spec.dtype)
@@ -162,7 +162,7 @@ def sparse_reference_plan(op: Operator, call: Call) -> _core.NativePlan:
         else:
             write_logical(physical, spec, result.dense() if isinstance(result, Parts) else result)
 
-    return reference_plan(op, call, "sparse_reference", read, write)
+    return reference_kernel(op, call, "sparse_reference", read, write)
 
 
 def _add(stype: str, storage: Storage, array_type: type, ranks: range) -> None:

@@ -75,7 +75,7 @@ def _changed() -> None:
     """Drop every cached route, as any may hold a conversion by the row. Calls that wait keep the routes they have."""
     global _changes
     _changes += 1
-    _core.clear_plans()
+    _core.clear_routes()
 
 
 def on_one_table(resolve: Callable[..., _core.Route]) -> Callable[..., _core.Route]:

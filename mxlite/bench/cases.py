@@ -38,8 +38,8 @@ class Statement(NamedTuple):
 
     def timer(self, cold: bool = False) -> timeit.Timer:
         """Return a timer whose loop holds the bare statement, with its names as local variables."""
-        setup = f"{', '.join(self.names)}, = _values{'; _clear_plans()' * cold}"
-        scope = {"_values": tuple(self.names.values()), "_clear_plans": _core.clear_plans}
+        setup = f"{', '.join(self.names)}, = _values{'; _clear_routes()' * cold}"
+        scope = {"_values": tuple(self.names.values()), "_clear_routes": _core.clear_routes}
         return timeit.Timer(self.source, setup, _clock, scope)
 
 

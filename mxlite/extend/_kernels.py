@@ -38,7 +38,7 @@ class _Kernel(ForeignKernel):
         return Plan(native, name, list(map(Input._make, enumerate(inputs))), outputs, reorders, is_foreign=True)
 
     @abc.abstractmethod
-    def _native(self, op: Operator, subject: str, inputs: list[Spec], outputs: list[Spec]) -> _core.NativePlan: ...
+    def _native(self, op: Operator, subject: str, inputs: list[Spec], outputs: list[Spec]) -> _core.Kernel: ...
 
 
 def _forms(subject: str, wanted: Sequence[Spec] | None, given: Sequence[Spec], is_conversion: bool) -> list[Spec]:
@@ -71,7 +71,7 @@ class PythonKernel(_Kernel):
         if not callable(self.function):
             raise InvalidTypeError(f"PythonKernel: function is {shown(self.function)}, expected a callable")
 
-    def _native(self, op: Operator, subject: str, inputs: list[Spec], outputs: list[Spec]) -> _core.NativePlan:
+    def _native(self, op: Operator, subject: str, inputs: list[Spec], outputs: list[Spec]) -> _core.Kernel:
         function, names, subject = self.function, argument_names(op), f"{op.name}: {subject}"
         shapes = [spec.layout.physical_shape if spec.layout else spec.shape for spec in outputs]
 
@@ -95,7 +95,7 @@ class PythonKernel(_Kernel):
             for destination, values in copies:
                 np.copyto(destination, values)
 
-        return _core.python_plan(run, inputs, outputs, len(names))
+        return _core.python_kernel(run, inputs, outputs, len(names))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,14 +117,14 @@ class CKernel(_Kernel):
     in_place: bool = False  # Whether an output may be the very memory of an input. Otherwise that input is copied.
     releases_gil: bool = False  # Worth it from about 20 microseconds. Several threads may then be in it at once.
 
-    def _native(self, op: Operator, subject: str, inputs: list[Spec], outputs: list[Spec]) -> _core.NativePlan:
+    def _native(self, op: Operator, subject: str, inputs: list[Spec], outputs: list[Spec]) -> _core.Kernel:
         encoded = [place for place, spec in enumerate(outputs) if spec.is_encoded]
         if len(self.encoded_bytes) != len(encoded):
             raise InvalidValueError(f"encoded_bytes is {self.encoded_bytes}, expected {len(encoded)} sizes")
         for size in (self.scratch_bytes, *self.encoded_bytes):
             if not isinstance(size, int | np.integer) or not 0 <= size <= _core.physical_memory:
                 raise InvalidValueError(f"a size is {size!r}, expected a number of bytes that this machine has")
-        return _core.c_plan(
+        return _core.c_kernel(
             _address(self.function),
             self.function,
             subject,

@@ -26,4 +26,4 @@ def machine(isa, threads):
 def _configure(isa, threads):
     _core.loops.limit_isa(isa)
     mx.set_num_threads(threads)
-    _core.clear_plans()
+    _core.clear_routes()

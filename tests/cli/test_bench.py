@@ -64,7 +64,7 @@ def test_a_wrong_result_is_not_timed(cli, monkeypatch):
 
 
 @pytest.mark.parametrize(("cold", "misses"), [(False, 0), (True, 1)])
-def test_only_a_cold_timer_misses_the_plan_cache(cold, misses):
+def test_only_a_cold_timer_misses_the_route_cache(cold, misses):
     timer = Statement("z = x + x", {"x": mx.nd.ones(4)}).timer(cold)
     timer.timeit(1)
     before = mx.stats()["plan_misses"]

@@ -121,7 +121,7 @@ def starve(workload, spare_sizes):
 
     with mx.backend("loops"):
         expected = workload()().asnumpy()
-    _core.clear_plans()
+    _core.clear_routes()
     run, modes = workload(), settings()
     gc.collect()
     return [_in_child(trial, spare_bytes) for spare_bytes in spare_sizes]
@@ -150,7 +150,7 @@ def interrupt(workload, times, is_planned):
     """Break it off at so many points, spread over its Python calls."""
     run, modes = workload(), settings()
     expected = run().asnumpy()
-    forget = (lambda: None) if is_planned else _core.clear_plans
+    forget = (lambda: None) if is_planned else _core.clear_routes
     forget()
     total = _run_until(run, None)
     for due in sorted({total * turn // times for turn in range(times)}):

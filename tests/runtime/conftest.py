@@ -12,7 +12,7 @@ def fresh_dispatcher(monkeypatch):
     monkeypatch.setattr(table, "_rows", list(table._rows))
     before = config.settings().backend
     mx.set_backend("auto")
-    _core.clear_plans()
+    _core.clear_routes()
     yield
     mx.set_backend(before)
     table._changed()  # The rows are about to be put back.

@@ -20,9 +20,9 @@ constexpr int64_t kFewestColumns = 1024;
 
 // `loop(lines, inputs)` normalises one thread's share.
 template <class Loop>
-class LinesPlan final : public Plan {
+class LinesKernel final : public Kernel {
  public:
-  LinesPlan(AroundAxis shape, int threads, Loop loop) : shape_(shape), loop_(loop) {
+  LinesKernel(AroundAxis shape, int threads, Loop loop) : shape_(shape), loop_(loop) {
     // Lines that lie side by side are shared out in whole vectors.
     unit_ = shape.inner >= kFloatsInCacheLine ? kFloatsInCacheLine : 1;
     units_ = DivideUp(shape.outer * shape.inner, unit_);
@@ -54,11 +54,11 @@ class LinesPlan final : public Plan {
 };
 
 template <class Loop>
-Ref<Plan> MakeLinesPlan(AroundAxis shape, int threads, Loop loop) {
-  return Make<LinesPlan<Loop>>(shape, threads, loop);
+Ref<Kernel> MakeLinesKernel(AroundAxis shape, int threads, Loop loop) {
+  return Make<LinesKernel<Loop>>(shape, threads, loop);
 }
 
-class BatchNormPacker final : public Plan {
+class BatchNormPacker final : public Kernel {
  public:
   BatchNormPacker(const ChannelRuns& runs, double eps, bool fix_gamma)
       : runs_(runs), eps_(eps), fix_gamma_(fix_gamma) {}
@@ -88,9 +88,9 @@ class BatchNormPacker final : public Plan {
   bool fix_gamma_;
 };
 
-class BatchNormPlan final : public Plan {
+class BatchNormKernel final : public Kernel {
  public:
-  BatchNormPlan(const ChannelRuns& runs, int threads)
+  BatchNormKernel(const ChannelRuns& runs, int threads)
       : runs_(runs), periods_((runs.length + runs.period - 1) / runs.period), threads_(threads) {
     runs_in_place = true;
     releases_gil = runs.outer * runs.groups * runs.length >= 4 * kLongRun;
@@ -124,33 +124,33 @@ class BatchNormPlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> MakeSoftmaxPlan(AroundAxis shape, float scale, bool logarithm, int threads) {
+Ref<Kernel> MakeSoftmaxKernel(AroundAxis shape, float scale, bool logarithm, int threads) {
   const NormalizeLoops& loops = ActiveTable<NormalizeLoops>();
   const auto loop = logarithm ? loops.log_softmax : loops.softmax;
-  return MakeLinesPlan(shape, threads, [=](const Lines& lines, Inputs) { loop(lines, scale); });
+  return MakeLinesKernel(shape, threads, [=](const Lines& lines, Inputs) { loop(lines, scale); });
 }
 
-Ref<Plan> MakeSoftmaxBackwardPlan(AroundAxis shape, float scale, bool logarithm, int threads) {
+Ref<Kernel> MakeSoftmaxBackwardKernel(AroundAxis shape, float scale, bool logarithm, int threads) {
   const NormalizeTrainingLoops& loops = ActiveTable<NormalizeTrainingLoops>();
   const auto loop = logarithm ? loops.log_softmax_backward : loops.softmax_backward;
-  return MakeLinesPlan(shape, threads, [=](const Lines& lines, Inputs inputs) {
+  return MakeLinesKernel(shape, threads, [=](const Lines& lines, Inputs inputs) {
     loop(lines, static_cast<const float*>(inputs[1]), scale);
   });
 }
 
-Ref<Plan> MakeLayerNormPlan(AroundAxis shape, float eps, int threads) {
+Ref<Kernel> MakeLayerNormKernel(AroundAxis shape, float eps, int threads) {
   const auto loop = ActiveTable<NormalizeLoops>().layer_norm;
-  return MakeLinesPlan(shape, threads, [=](const Lines& lines, Inputs inputs) {
+  return MakeLinesKernel(shape, threads, [=](const Lines& lines, Inputs inputs) {
     loop(lines, static_cast<const float*>(inputs[1]), static_cast<const float*>(inputs[2]), eps);
   });
 }
 
-Ref<Plan> MakeBatchNormPacker(const ChannelRuns& runs, double eps, bool fix_gamma) {
+Ref<Kernel> MakeBatchNormPacker(const ChannelRuns& runs, double eps, bool fix_gamma) {
   return Make<BatchNormPacker>(runs, eps, fix_gamma);
 }
 
-Ref<Plan> MakeBatchNormPlan(const ChannelRuns& runs, int threads) {
-  return Make<BatchNormPlan>(runs, threads);
+Ref<Kernel> MakeBatchNormKernel(const ChannelRuns& runs, int threads) {
+  return Make<BatchNormKernel>(runs, threads);
 }
 
 }  // namespace mxlite::native

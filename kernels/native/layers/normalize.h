@@ -1,7 +1,7 @@
-// Plans for softmax, LayerNorm and BatchNorm, all in float32.
+// Kernels for softmax, LayerNorm and BatchNorm, all in float32.
 #pragma once
 
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 
 namespace mxlite::native {
 
@@ -11,13 +11,13 @@ struct AroundAxis {
 };
 
 // Of the data times `scale`, which is finite and not zero.
-Ref<Plan> MakeSoftmaxPlan(AroundAxis shape, float scale, bool logarithm, int threads);
+Ref<Kernel> MakeSoftmaxKernel(AroundAxis shape, float scale, bool logarithm, int threads);
 
 // Reads the gradient of such a softmax, and its result.
-Ref<Plan> MakeSoftmaxBackwardPlan(AroundAxis shape, float scale, bool logarithm, int threads);
+Ref<Kernel> MakeSoftmaxBackwardKernel(AroundAxis shape, float scale, bool logarithm, int threads);
 
 // Reads data, gamma and beta.
-Ref<Plan> MakeLayerNormPlan(AroundAxis shape, float eps, int threads);
+Ref<Kernel> MakeLayerNormKernel(AroundAxis shape, float eps, int threads);
 
 // BatchNorm sees its data as `outer` times `groups` runs of `length` elements. Each group has a set
 // of coefficients for `period` elements, which repeats along the run.
@@ -29,9 +29,9 @@ struct ChannelRuns {
 };
 
 // Turns gamma, beta, mean and variance into `groups * 3 * period` floats.
-Ref<Plan> MakeBatchNormPacker(const ChannelRuns& runs, double eps, bool fix_gamma);
+Ref<Kernel> MakeBatchNormPacker(const ChannelRuns& runs, double eps, bool fix_gamma);
 
 // Reads data and those floats.
-Ref<Plan> MakeBatchNormPlan(const ChannelRuns& runs, int threads);
+Ref<Kernel> MakeBatchNormKernel(const ChannelRuns& runs, int threads);
 
 }  // namespace mxlite::native

@@ -12,7 +12,7 @@
 namespace mxlite::native {
 namespace {
 
-// In elements, each of these plans takes about 20 microseconds or more from here on.
+// In elements, each of these kernels takes about 20 microseconds or more from here on.
 constexpr int64_t kLongRun = 1 << 16;
 
 const float* Floats(const void* array) { return static_cast<const float*>(array); }
@@ -20,11 +20,11 @@ float* Floats(void* array) { return static_cast<float*>(array); }
 
 int64_t Volume(AroundAxis shape) { return shape.outer * shape.extent * shape.inner; }
 
-// The plans that sum down columns. Their scratch memory has a ColumnSums for each thread, and then
-// a ColumnMap.
-class ColumnsPlan : public Plan {
+// The kernels that sum down columns. Their scratch memory has a ColumnSums for each thread, and
+// then a ColumnMap.
+class ColumnsKernel : public Kernel {
  protected:
-  ColumnsPlan(int64_t size, int64_t columns, int threads)
+  ColumnsKernel(int64_t size, int64_t columns, int threads)
       : threads_(threads), room_(RoundUp(columns, kColumnPadding)) {
     scratch_bytes = room_ * (3 * threads * sizeof(double) + 4 * sizeof(float));
     releases_gil = size >= kLongRun;
@@ -75,10 +75,10 @@ class ColumnsPlan : public Plan {
 
 // Either direction of BatchNorm is two passes: one sums each channel, and one maps each element.
 // A channel is one column if its runs are long, and otherwise `inner` columns of a wide matrix.
-class BatchNormPasses : public ColumnsPlan {
+class BatchNormPasses : public ColumnsKernel {
  protected:
   BatchNormPasses(AroundAxis shape, double eps, bool fix_gamma, int threads)
-      : ColumnsPlan(Volume(shape), shape.extent * SpreadOf(shape), threads),
+      : ColumnsKernel(Volume(shape), shape.extent * SpreadOf(shape), threads),
         shape_(shape),
         share_(1.0 / (shape.outer * shape.inner)),
         eps_(eps),
@@ -135,9 +135,9 @@ class BatchNormPasses : public ColumnsPlan {
 
 // Moments are taken about a pivot near the mean, so that a large mean does not cancel in the
 // variance. The pivot comes from a few samples, and the pass is repeated if they misled.
-class BatchNormTrainingPlan final : public BatchNormPasses {
+class BatchNormTrainingKernel final : public BatchNormPasses {
  public:
-  BatchNormTrainingPlan(AroundAxis shape, double eps, bool fix_gamma, int threads)
+  BatchNormTrainingKernel(AroundAxis shape, double eps, bool fix_gamma, int threads)
       : BatchNormPasses(shape, eps, fix_gamma, threads) {
     for (int64_t i = 0; i < kSamples; ++i) {
       // Steps of the golden ratio do not keep to one corner of the images.
@@ -197,10 +197,10 @@ class BatchNormTrainingPlan final : public BatchNormPasses {
   int64_t samples_[kSamples];  // Where they lie in the first channel.
 };
 
-class BatchNormBackwardPlan final : public BatchNormPasses {
+class BatchNormBackwardKernel final : public BatchNormPasses {
  public:
-  BatchNormBackwardPlan(AroundAxis shape, double eps, bool fix_gamma, bool use_global_stats,
-                        int threads)
+  BatchNormBackwardKernel(AroundAxis shape, double eps, bool fix_gamma, bool use_global_stats,
+                          int threads)
       : BatchNormPasses(shape, eps, fix_gamma, threads), use_global_stats_(use_global_stats) {}
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
@@ -264,10 +264,10 @@ class BatchNormBackwardPlan final : public BatchNormPasses {
   bool use_global_stats_;
 };
 
-class LayerNormBackwardPlan final : public ColumnsPlan {
+class LayerNormBackwardKernel final : public ColumnsKernel {
  public:
-  LayerNormBackwardPlan(int64_t rows, int64_t width, double eps, int threads)
-      : ColumnsPlan(rows * width, width, threads), rows_(rows), width_(width), eps_(eps) {}
+  LayerNormBackwardKernel(int64_t rows, int64_t width, double eps, int threads)
+      : ColumnsKernel(rows * width, width, threads), rows_(rows), width_(width), eps_(eps) {}
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
     ClearSums(context);
@@ -290,9 +290,9 @@ class LayerNormBackwardPlan final : public ColumnsPlan {
   double eps_;
 };
 
-class SoftmaxOutputBackwardPlan final : public Plan {
+class SoftmaxOutputBackwardKernel final : public Kernel {
  public:
-  SoftmaxOutputBackwardPlan(AroundAxis shape, const CrossEntropy& loss, int threads)
+  SoftmaxOutputBackwardKernel(AroundAxis shape, const CrossEntropy& loss, int threads)
       : shape_(shape), loss_(loss), threads_(threads) {
     releases_gil = Volume(shape) >= 2 * kLongRun;
   }
@@ -332,9 +332,9 @@ class SoftmaxOutputBackwardPlan final : public Plan {
   int threads_;
 };
 
-class DropoutPlan final : public Plan {
+class DropoutKernel final : public Kernel {
  public:
-  DropoutPlan(AroundAxis shape, uint32_t threshold, float scale, int threads)
+  DropoutKernel(AroundAxis shape, uint32_t threshold, float scale, int threads)
       : shape_(shape), threshold_(threshold), scale_(scale), threads_(threads) {
     runs_in_place = true;
     releases_gil = Volume(shape) >= kLongRun;
@@ -365,25 +365,26 @@ class DropoutPlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> MakeBatchNormTrainingPlan(AroundAxis shape, double eps, bool fix_gamma, int threads) {
-  return Make<BatchNormTrainingPlan>(shape, eps, fix_gamma, threads);
+Ref<Kernel> MakeBatchNormTrainingKernel(AroundAxis shape, double eps, bool fix_gamma, int threads) {
+  return Make<BatchNormTrainingKernel>(shape, eps, fix_gamma, threads);
 }
 
-Ref<Plan> MakeBatchNormBackwardPlan(AroundAxis shape, double eps, bool fix_gamma,
-                                    bool use_global_stats, int threads) {
-  return Make<BatchNormBackwardPlan>(shape, eps, fix_gamma, use_global_stats, threads);
+Ref<Kernel> MakeBatchNormBackwardKernel(AroundAxis shape, double eps, bool fix_gamma,
+                                        bool use_global_stats, int threads) {
+  return Make<BatchNormBackwardKernel>(shape, eps, fix_gamma, use_global_stats, threads);
 }
 
-Ref<Plan> MakeLayerNormBackwardPlan(int64_t rows, int64_t width, double eps, int threads) {
-  return Make<LayerNormBackwardPlan>(rows, width, eps, threads);
+Ref<Kernel> MakeLayerNormBackwardKernel(int64_t rows, int64_t width, double eps, int threads) {
+  return Make<LayerNormBackwardKernel>(rows, width, eps, threads);
 }
 
-Ref<Plan> MakeSoftmaxOutputBackwardPlan(AroundAxis shape, const CrossEntropy& loss, int threads) {
-  return Make<SoftmaxOutputBackwardPlan>(shape, loss, threads);
+Ref<Kernel> MakeSoftmaxOutputBackwardKernel(AroundAxis shape, const CrossEntropy& loss,
+                                            int threads) {
+  return Make<SoftmaxOutputBackwardKernel>(shape, loss, threads);
 }
 
-Ref<Plan> MakeDropoutPlan(AroundAxis shape, uint32_t threshold, float scale, int threads) {
-  return Make<DropoutPlan>(shape, threshold, scale, threads);
+Ref<Kernel> MakeDropoutKernel(AroundAxis shape, uint32_t threshold, float scale, int threads) {
+  return Make<DropoutKernel>(shape, threshold, scale, threads);
 }
 
 }  // namespace mxlite::native

@@ -1,4 +1,4 @@
-// Float32 plans for the private operators of training. Each takes its operator's inputs in order.
+// Float32 kernels for the private operators of training. Each takes its operator's inputs in order.
 #pragma once
 
 #include "native/layers/normalize.h"
@@ -6,11 +6,11 @@
 namespace mxlite::native {
 
 // `shape` lies around the channels.
-Ref<Plan> MakeBatchNormTrainingPlan(AroundAxis shape, double eps, bool fix_gamma, int threads);
-Ref<Plan> MakeBatchNormBackwardPlan(AroundAxis shape, double eps, bool fix_gamma,
-                                    bool use_global_stats, int threads);
+Ref<Kernel> MakeBatchNormTrainingKernel(AroundAxis shape, double eps, bool fix_gamma, int threads);
+Ref<Kernel> MakeBatchNormBackwardKernel(AroundAxis shape, double eps, bool fix_gamma,
+                                        bool use_global_stats, int threads);
 
-Ref<Plan> MakeLayerNormBackwardPlan(int64_t rows, int64_t width, double eps, int threads);
+Ref<Kernel> MakeLayerNormBackwardKernel(int64_t rows, int64_t width, double eps, int threads);
 
 // How SoftmaxOutput turns a probability into a gradient: (probability - target) * factor.
 struct CrossEntropy {
@@ -22,10 +22,11 @@ struct CrossEntropy {
 };
 
 // `shape` lies around the classes.
-Ref<Plan> MakeSoftmaxOutputBackwardPlan(AroundAxis shape, const CrossEntropy& loss, int threads);
+Ref<Kernel> MakeSoftmaxOutputBackwardKernel(AroundAxis shape, const CrossEntropy& loss,
+                                            int threads);
 
 // The buffer is `shape`, and the array in C order has its last two axes exchanged, as with
 // channels last. Unless `extent` is 1, their product is under 2^32. The seed is the one argument.
-Ref<Plan> MakeDropoutPlan(AroundAxis shape, uint32_t threshold, float scale, int threads);
+Ref<Kernel> MakeDropoutKernel(AroundAxis shape, uint32_t threshold, float scale, int threads);
 
 }  // namespace mxlite::native

@@ -10,9 +10,9 @@ namespace {
 // Windows that hold this many values in all take 10 to 25 microseconds (one thread, Zen 3).
 constexpr int64_t kLongRun = 1 << 18;
 
-class PoolPlan final : public Plan {
+class PoolKernel final : public Kernel {
  public:
-  PoolPlan(const Pooling& pooling, int threads)
+  PoolKernel(const Pooling& pooling, int threads)
       : pooling_(pooling),
         rows_(pooling.outer * pooling.depth.outputs * pooling.height.outputs),
         threads_(ThreadsFor(rows_, 1, threads)),
@@ -40,9 +40,9 @@ class PoolPlan final : public Plan {
 };
 
 // Windows overlap, so threads take whole images, or parts of their channels if images are few.
-class PoolGradientPlan final : public Plan {
+class PoolGradientKernel final : public Kernel {
  public:
-  PoolGradientPlan(const Pooling& pooling, int threads) : pooling_(pooling) {
+  PoolGradientKernel(const Pooling& pooling, int threads) : pooling_(pooling) {
     for (const PoolAxis& axis : {pooling.depth, pooling.height, pooling.width}) {
       image_size_ *= axis.extent;
       output_size_ *= axis.outputs;
@@ -74,12 +74,12 @@ class PoolGradientPlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> MakePoolGradientPlan(const Pooling& pooling, int threads) {
-  return Make<PoolGradientPlan>(pooling, threads);
+Ref<Kernel> MakePoolGradientKernel(const Pooling& pooling, int threads) {
+  return Make<PoolGradientKernel>(pooling, threads);
 }
 
-Ref<Plan> MakePoolPlan(const Pooling& pooling, int threads) {
-  return Make<PoolPlan>(pooling, threads);
+Ref<Kernel> MakePoolKernel(const Pooling& pooling, int threads) {
+  return Make<PoolKernel>(pooling, threads);
 }
 
 }  // namespace mxlite::native

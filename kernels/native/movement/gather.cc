@@ -45,10 +45,10 @@ auto CopyLoopFor(int64_t bytes) {
   return CopySlices<0>;
 }
 
-// A plan whose second input is `count` indices into an axis. Its scratch holds their positions.
-class IndexedPlan : public Plan {
+// A kernel whose second input is `count` indices into an axis. Its scratch holds their positions.
+class IndexedKernel : public Kernel {
  protected:
-  IndexedPlan(int64_t count, int64_t extent, const Indexing& indexing)
+  IndexedKernel(int64_t count, int64_t extent, const Indexing& indexing)
       : threads_(indexing.threads),
         count_(count),
         extent_(extent),
@@ -108,10 +108,10 @@ class IndexedPlan : public Plan {
   DType dtype_;
 };
 
-class GatherPlan final : public IndexedPlan {
+class GatherKernel final : public IndexedKernel {
  public:
-  GatherPlan(const Gather& gather, const Indexing& indexing)
-      : IndexedPlan(gather.count, gather.extent, indexing),
+  GatherKernel(const Gather& gather, const Indexing& indexing)
+      : IndexedKernel(gather.count, gather.extent, indexing),
         gather_(gather),
         copy_(CopyLoopFor(gather.slice_bytes)) {
     releases_gil = gather.outer * gather.count * (1 + gather.slice_bytes / 64) >= kLongRun;
@@ -139,10 +139,10 @@ class GatherPlan final : public IndexedPlan {
 
 // Each thread owns some slices of the tables, and adds to them in the order of the indices. So the
 // sums do not depend on the number of threads. Slices that take many terms are summed in float64.
-class GatherBackwardPlan final : public IndexedPlan {
+class GatherBackwardKernel final : public IndexedKernel {
  public:
-  GatherBackwardPlan(const Gather& gather, const Indexing& indexing)
-      : IndexedPlan(gather.count, gather.extent, indexing), gather_(gather) {
+  GatherBackwardKernel(const Gather& gather, const Indexing& indexing)
+      : IndexedKernel(gather.count, gather.extent, indexing), gather_(gather) {
     const int64_t slices = gather.outer * (gather.count + gather.extent);
     releases_gil = slices * (1 + gather.slice_bytes / 64) >= kLongRun;
   }
@@ -207,10 +207,10 @@ class GatherBackwardPlan final : public IndexedPlan {
   Gather gather_;
 };
 
-class PickPlan final : public IndexedPlan {
+class PickKernel final : public IndexedKernel {
  public:
-  PickPlan(AroundAxis shape, bool is_backward, const Indexing& indexing)
-      : IndexedPlan(shape.outer * shape.inner, shape.extent, indexing),
+  PickKernel(AroundAxis shape, bool is_backward, const Indexing& indexing)
+      : IndexedKernel(shape.outer * shape.inner, shape.extent, indexing),
         shape_(shape),
         is_backward_(is_backward) {
     releases_gil = shape.outer * shape.inner * (1 + is_backward * shape.extent / 16) >= kLongRun;
@@ -240,13 +240,13 @@ class PickPlan final : public IndexedPlan {
 
 }  // namespace
 
-Ref<Plan> MakeGatherPlan(const Gather& gather, bool is_backward, const Indexing& indexing) {
-  if (is_backward) return Make<GatherBackwardPlan>(gather, indexing);
-  return Make<GatherPlan>(gather, indexing);
+Ref<Kernel> MakeGatherKernel(const Gather& gather, bool is_backward, const Indexing& indexing) {
+  if (is_backward) return Make<GatherBackwardKernel>(gather, indexing);
+  return Make<GatherKernel>(gather, indexing);
 }
 
-Ref<Plan> MakePickPlan(AroundAxis shape, bool is_backward, const Indexing& indexing) {
-  return Make<PickPlan>(shape, is_backward, indexing);
+Ref<Kernel> MakePickKernel(AroundAxis shape, bool is_backward, const Indexing& indexing) {
+  return Make<PickKernel>(shape, is_backward, indexing);
 }
 
 }  // namespace mxlite::native

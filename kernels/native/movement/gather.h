@@ -1,9 +1,9 @@
-// The plans for take, Embedding and pick, and for their gradients.
+// The kernels for take, Embedding and pick, and for their gradients.
 #pragma once
 
 #include "mxlite/dtype.h"
 #include "mxlite/error.h"
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 #include "native/layers/normalize.h"
 
 namespace mxlite::native {
@@ -23,7 +23,7 @@ struct Gather {
   int64_t outer, extent, count, slice_bytes;
 };
 
-// How a plan reads its second input, the indices.
+// How a kernel reads its second input, the indices.
 struct Indexing {
   Bounds bounds;
   DType dtype;  // One of float32, float64, int32 and int64.
@@ -31,9 +31,9 @@ struct Indexing {
 };
 
 // Forward it reads the tables. Backward it reads slices of float32, and adds them to zeros.
-Ref<Plan> MakeGatherPlan(const Gather& gather, bool is_backward, const Indexing& indexing);
+Ref<Kernel> MakeGatherKernel(const Gather& gather, bool is_backward, const Indexing& indexing);
 
 // Forward it reads one float32 of each line of `shape`. Backward it puts those among zeros.
-Ref<Plan> MakePickPlan(AroundAxis shape, bool is_backward, const Indexing& indexing);
+Ref<Kernel> MakePickKernel(AroundAxis shape, bool is_backward, const Indexing& indexing);
 
 }  // namespace mxlite::native

@@ -1,4 +1,4 @@
-// Checks an argument on each run, as it is no part of a plan's key.
+// Checks an argument on each run, as it is no part of a route's key.
 #include "native/pointwise/fitting.h"
 
 #include <cstdio>
@@ -8,19 +8,19 @@
 namespace mxlite::native {
 namespace {
 
-class FittingPlan final : public Plan {
+class FittingKernel final : public Kernel {
  public:
-  FittingPlan(Ref<Plan> plan, DType dtype, int64_t lowest, int64_t highest)
-      : plan_(std::move(plan)), dtype_(dtype), lowest_(lowest), highest_(highest) {
-    scratch_bytes = plan_->scratch_bytes;
-    releases_gil = plan_->releases_gil;
+  FittingKernel(Ref<Kernel> kernel, DType dtype, int64_t lowest, int64_t highest)
+      : kernel_(std::move(kernel)), dtype_(dtype), lowest_(lowest), highest_(highest) {
+    scratch_bytes = kernel_->scratch_bytes;
+    releases_gil = kernel_->releases_gil;
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
     const Scalar& value = context.arguments[0];
     const bool is_exact = value.is_integer || (value.real >= -0x1p63 && value.real < 0x1p63);
     if (!is_exact || value.integer < lowest_ || value.integer > highest_) Refuse(value.real);
-    plan_->Run(inputs, outputs, context);
+    kernel_->Run(inputs, outputs, context);
   }
 
  private:
@@ -32,15 +32,15 @@ class FittingPlan final : public Plan {
                                        " to " + std::to_string(highest_));
   }
 
-  Ref<Plan> plan_;
+  Ref<Kernel> kernel_;
   DType dtype_;
   int64_t lowest_, highest_;
 };
 
 }  // namespace
 
-Ref<Plan> IfArgumentFits(Ref<Plan> plan, DType dtype, int64_t lowest, int64_t highest) {
-  return Make<FittingPlan>(std::move(plan), dtype, lowest, highest);
+Ref<Kernel> IfArgumentFits(Ref<Kernel> kernel, DType dtype, int64_t lowest, int64_t highest) {
+  return Make<FittingKernel>(std::move(kernel), dtype, lowest, highest);
 }
 
 }  // namespace mxlite::native

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "mxlite/dtype.h"
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 
 namespace mxlite::native {
 
-// Runs `plan` if its first argument, truncated, is from `lowest` to `highest`, which `dtype` holds.
-Ref<Plan> IfArgumentFits(Ref<Plan> plan, DType dtype, int64_t lowest, int64_t highest);
+// Runs `kernel` if its first argument, truncated, is from `lowest` to `highest`, which `dtype`
+// holds.
+Ref<Kernel> IfArgumentFits(Ref<Kernel> kernel, DType dtype, int64_t lowest, int64_t highest);
 
 }  // namespace mxlite::native

@@ -89,7 +89,7 @@ Access AccessTo(const SweepOperand& operand, const Pass& pass, const Dims& block
 }
 
 // One contiguous row: most calls, and nearly all tiny ones.
-class FlatSweep final : public Plan {
+class FlatSweep final : public Kernel {
  public:
   static bool Fits(const Pass& pass) {
     const auto is_direct = [&](const SweepOperand& operand) {
@@ -377,7 +377,7 @@ class BlockedPass {
   uint32_t uniform_ = 0;
 };
 
-class BlockedSweep final : public Plan {
+class BlockedSweep final : public Kernel {
  public:
   BlockedSweep(const std::vector<Pass>& passes, int threads)
       : passes_(passes.begin(), passes.end()), threads_(threads) {}
@@ -419,7 +419,7 @@ void Check(const Pass& pass) {
 
 }  // namespace
 
-Ref<Plan> MakeSweep(const std::vector<Pass>& passes, int threads) {
+Ref<Kernel> MakeSweep(const std::vector<Pass>& passes, int threads) {
   std::ranges::for_each(passes, Check);
   if (passes.size() == 1 && FlatSweep::Fits(passes[0])) return Make<FlatSweep>(passes[0], threads);
   return Make<BlockedSweep>(passes, threads);

@@ -1,9 +1,9 @@
-// The plan behind every elementwise function, cast, copy and fill.
+// The kernel behind every elementwise function, cast, copy and fill.
 #pragma once
 
 #include <vector>
 
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 #include "mxlite/shape.h"
 #include "native/rows.h"
 
@@ -18,7 +18,7 @@ struct Source {
   // A bound is an argument that saturates in a narrow integer type, where others wrap.
   enum class Kind { kArray, kArgument, kBound, kConstant };
   Kind kind = Kind::kArray;
-  int position = 0;  // Among the plan's inputs, outputs or run-time arguments.
+  int position = 0;  // Among the kernel's inputs, outputs or run-time arguments.
   double constant = 0;
 };
 
@@ -40,6 +40,6 @@ struct Pass {
 };
 
 // The passes write disjoint parts of the outputs. Throws if it has no loop for one.
-Ref<Plan> MakeSweep(const std::vector<Pass>& passes, int threads);
+Ref<Kernel> MakeSweep(const std::vector<Pass>& passes, int threads);
 
 }  // namespace mxlite::native

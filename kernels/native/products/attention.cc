@@ -1,7 +1,7 @@
 // Attention in one pass: a few rows of scores are made, normalised and used while still in cache.
 #include "mxlite/parallel.h"
 #include "native/layers/normalize_loops.h"
-#include "native/products/plans.h"
+#include "native/products/kernels.h"
 
 namespace mxlite::native {
 namespace {
@@ -13,9 +13,9 @@ constexpr int64_t kTasksPerThread = 4;
 // In multiply-adds: about 10 microseconds.
 constexpr int64_t kThreadGrain = 200'000;
 
-class AttentionPlan final : public Plan {
+class AttentionKernel final : public Kernel {
  public:
-  AttentionPlan(const AttentionShape& shape, const EpilogueRecipe& scores, int threads)
+  AttentionKernel(const AttentionShape& shape, const EpilogueProgram& scores, int threads)
       : shape_(shape),
         scores_(scores),
         keys_(shape.keys.matrix),
@@ -108,7 +108,7 @@ class AttentionPlan final : public Plan {
   const TileLoops& tiles_ = ActiveTable<TileLoops>();
   const NormalizeLoops& normalize_ = ActiveTable<NormalizeLoops>();
   AttentionShape shape_;
-  EpilogueRecipe scores_;
+  EpilogueProgram scores_;
   Packer packer_;
   Matrix keys_, values_;
   int64_t heads_, queries_, length_, step_rows_, parts_;
@@ -119,8 +119,8 @@ class AttentionPlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> Attention(const AttentionShape& shape, const EpilogueRecipe& scores, int threads) {
-  return Make<AttentionPlan>(shape, scores, threads);
+Ref<Kernel> Attention(const AttentionShape& shape, const EpilogueProgram& scores, int threads) {
+  return Make<AttentionKernel>(shape, scores, threads);
 }
 
 }  // namespace mxlite::native

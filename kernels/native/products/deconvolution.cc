@@ -13,9 +13,10 @@ constexpr int64_t kTasksPerThread = 2;
 // In multiply-adds: about 10 microseconds.
 constexpr int64_t kThreadGrain = 400'000;
 
-class DeconvolutionPlan final : public Plan {
+class DeconvolutionKernel final : public Kernel {
  public:
-  DeconvolutionPlan(const ConvolutionShape& shape, bool has_bias, int64_t group_words, int threads)
+  DeconvolutionKernel(const ConvolutionShape& shape, bool has_bias, int64_t group_words,
+                      int threads)
       : shape_(shape),
         has_bias_(has_bias),
         channels_(shape.channels / shape.groups),
@@ -142,9 +143,9 @@ class DeconvolutionPlan final : public Plan {
 
 }  // namespace
 
-LayerPlans DirectDeconvolution(const ConvolutionShape& shape, bool has_bias, int threads) {
+LayerKernels DirectDeconvolution(const ConvolutionShape& shape, bool has_bias, int threads) {
   const auto packing = Make<DirectPacking>(shape, false, threads);
-  return {Make<DeconvolutionPlan>(shape, has_bias, packing->group_words(), threads), packing,
+  return {Make<DeconvolutionKernel>(shape, has_bias, packing->group_words(), threads), packing,
           shape.groups * packing->group_words() * static_cast<int64_t>(sizeof(float))};
 }
 

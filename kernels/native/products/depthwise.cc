@@ -31,10 +31,10 @@ class DepthwisePacking final : public FilterPacking {
   }
 };
 
-class DepthwisePlan final : public Plan {
+class DepthwiseKernel final : public Kernel {
  public:
-  DepthwisePlan(const ConvolutionShape& shape, const EpilogueRecipe& epilogue, int64_t tap_stride,
-                int threads)
+  DepthwiseKernel(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
+                  int64_t tap_stride, int threads)
       : shape_(shape), epilogue_(epilogue), tap_stride_(tap_stride) {
     const int64_t work = shape.pixels() * shape.channels * shape.taps();
     threads_ = ThreadsFor(work, kThreadGrain, threads);
@@ -88,17 +88,17 @@ class DepthwisePlan final : public Plan {
 
   const DepthwiseLoops& loops_ = ActiveTable<DepthwiseLoops>();
   ConvolutionShape shape_;
-  EpilogueRecipe epilogue_;
+  EpilogueProgram epilogue_;
   int64_t tap_stride_, lines_, lines_size_;
   int threads_;
 };
 
 }  // namespace
 
-LayerPlans DepthwiseConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
-                                int threads) {
+LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
+                                  int threads) {
   const auto packing = Make<DepthwisePacking>(shape, threads);
-  return {Make<DepthwisePlan>(shape, epilogue, packing->tap_stride(), threads), packing,
+  return {Make<DepthwiseKernel>(shape, epilogue, packing->tap_stride(), threads), packing,
           shape.taps() * packing->tap_stride() * static_cast<int64_t>(sizeof(float))};
 }
 

@@ -5,10 +5,10 @@
 namespace mxlite::native {
 namespace {
 
-class DirectPlan final : public Plan {
+class DirectKernel final : public Kernel {
  public:
-  DirectPlan(const ConvolutionShape& shape, const EpilogueRecipe& epilogue, bool bfloat16,
-             int threads)
+  DirectKernel(const ConvolutionShape& shape, const EpilogueProgram& epilogue, bool bfloat16,
+               int threads)
       : staging_(shape, bfloat16),
         product_(staging_.Windows(), threads),
         epilogue_(epilogue),
@@ -35,16 +35,16 @@ class DirectPlan final : public Plan {
  private:
   Staging staging_;
   Product product_;
-  EpilogueRecipe epilogue_;
+  EpilogueProgram epilogue_;
   int64_t filters_, staged_;
 };
 
 }  // namespace
 
-LayerPlans DirectConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
-                             bool bfloat16, int threads) {
+LayerKernels DirectConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
+                               bool bfloat16, int threads) {
   const auto packing = Make<DirectPacking>(shape, bfloat16, threads);
-  return {Make<DirectPlan>(shape, epilogue, bfloat16, threads), packing,
+  return {Make<DirectKernel>(shape, epilogue, bfloat16, threads), packing,
           shape.groups * packing->group_words() * static_cast<int64_t>(sizeof(float))};
 }
 

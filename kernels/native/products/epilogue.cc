@@ -1,4 +1,4 @@
-// Evaluates an epilogue's recipe.
+// Evaluates an epilogue's program.
 #include "native/products/epilogue.h"
 
 #include <algorithm>
@@ -42,12 +42,12 @@ void Apply(const Stage& stage, float* __restrict values, int64_t count, const So
 
 }  // namespace
 
-int64_t EpilogueRecipe::ScratchFloats(int64_t channels) {
+int64_t EpilogueProgram::ScratchFloats(int64_t channels) {
   return std::size(kInitialValues) * VectorFloats(channels);
 }
 
-Epilogue EpilogueRecipe::Prepare(int64_t channels, Inputs inputs, const Scalar* arguments,
-                                 float* scratch) const {
+Epilogue EpilogueProgram::Prepare(int64_t channels, Inputs inputs, const Scalar* arguments,
+                                  float* scratch) const {
   const int64_t size = VectorFloats(channels);
   // A network's parameters have long left the caches, so all of them are asked for at once.
   for (const Stage& stage : stages) {

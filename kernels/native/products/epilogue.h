@@ -3,12 +3,12 @@
 
 #include <vector>
 
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 #include "native/products/tiles.h"
 
 namespace mxlite::native {
 
-// An input of the plan, a run-time argument, or a constant.
+// An input of the kernel, a run-time argument, or a constant.
 struct Operand {
   int input = -1;
   bool per_channel = false;  // Otherwise the input has one element.
@@ -28,7 +28,7 @@ struct Stage {
 };
 
 // The vectors are cheap enough to make on every run, so they cannot go stale.
-struct EpilogueRecipe {
+struct EpilogueProgram {
   bool IsEmpty() const { return stages.empty() && residual < 0 && activation == Activation::kNone; }
   static int64_t ScratchFloats(int64_t channels);
   Epilogue Prepare(int64_t channels, Inputs inputs, const Scalar* arguments, float* scratch) const;

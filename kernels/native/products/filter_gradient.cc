@@ -15,7 +15,7 @@ constexpr int64_t kTasksPerThread = 2, kStageChunks = 64;
 constexpr int64_t kThreadGrain = 400'000;
 
 // Shares out the blocks. If they are too few, the depth is split too, and the parts are added.
-class FilterGradient : public Plan {
+class FilterGradient : public Kernel {
  protected:
   struct Task {
     const float *gradient, *image;  // Each at the block's first channel.
@@ -282,7 +282,7 @@ class WinogradGradient final : public FilterGradient {
     }
   }
 
-  Ref<Plan> direct_;
+  Ref<Kernel> direct_;
   GradientGuard guard_;
   const WinogradTransforms& transforms_;
   Tiling tiling_;
@@ -296,11 +296,11 @@ class WinogradGradient final : public FilterGradient {
 
 }  // namespace
 
-Ref<Plan> DirectFilterGradient(const ConvolutionShape& shape, int threads) {
+Ref<Kernel> DirectFilterGradient(const ConvolutionShape& shape, int threads) {
   return Make<DirectGradient>(shape, threads);
 }
 
-Ref<Plan> WinogradFilterGradient(const ConvolutionShape& shape, int tile, int threads) {
+Ref<Kernel> WinogradFilterGradient(const ConvolutionShape& shape, int tile, int threads) {
   return Make<WinogradGradient>(shape, tile, threads);
 }
 

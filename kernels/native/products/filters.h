@@ -1,13 +1,13 @@
-// The plans that pack a convolution's weights.
+// The kernels that pack a convolution's weights.
 #pragma once
 
-#include "native/products/plans.h"
+#include "native/products/kernels.h"
 
 namespace mxlite::native {
 
 // Reads the dense weights a panel of filters at a time, in parallel, and leaves it to a subclass to
 // write that panel's share of the packed form.
-class FilterPacking : public Plan {
+class FilterPacking : public Kernel {
  public:
   void Run(Inputs inputs, Outputs outputs, const Context& context) const final;
 

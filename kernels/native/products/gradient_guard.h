@@ -2,7 +2,7 @@
 // filter, and a tap's window is all of one channel that the tap meets, over the whole batch.
 #pragma once
 
-#include "native/products/plans.h"
+#include "native/products/kernels.h"
 #include "native/products/winograd_guard.h"
 
 namespace mxlite::native {

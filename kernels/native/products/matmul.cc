@@ -1,6 +1,6 @@
 // Products of two arrays, and of a matrix and a vector.
 #include "mxlite/parallel.h"
-#include "native/products/plans.h"
+#include "native/products/kernels.h"
 #include "native/products/product.h"
 #include "native/products/vector_loops.h"
 
@@ -10,7 +10,7 @@ namespace {
 // In elements: about 20 microseconds.
 constexpr int64_t kPackingGrain = 32 << 10;
 
-class MatrixPacking final : public Plan {
+class MatrixPacking final : public Kernel {
  public:
   MatrixPacking(const Matrix& matrix, int threads)
       : matrix_(matrix), threads_(ThreadsFor(packer_.Size(matrix), kPackingGrain, threads)) {
@@ -36,10 +36,10 @@ class MatrixPacking final : public Plan {
   int threads_;
 };
 
-class MatrixProductPlan final : public Plan {
+class MatrixProductKernel final : public Kernel {
  public:
-  MatrixProductPlan(ProductShape shape, bool may_be_packed, const EpilogueRecipe& epilogue,
-                    int threads)
+  MatrixProductKernel(ProductShape shape, bool may_be_packed, const EpilogueProgram& epilogue,
+                      int threads)
       : product_(shape, threads), epilogue_(epilogue), columns_(shape.columns) {
     shape.unpacked.reset();
     if (may_be_packed) of_packed_.emplace(shape, threads);
@@ -66,7 +66,7 @@ class MatrixProductPlan final : public Plan {
  private:
   Product product_;
   std::optional<Product> of_packed_;
-  EpilogueRecipe epilogue_;
+  EpilogueProgram epilogue_;
   int64_t columns_, vectors_;
 };
 
@@ -75,9 +75,9 @@ constexpr int64_t kThreadGrain = 64 << 10;
 // Outputs that stay in the first-level cache while lines of the matrix are added to them.
 constexpr int64_t kMaxSpan = 4 << 10;
 
-class MatrixVectorPlan final : public Plan {
+class MatrixVectorKernel final : public Kernel {
  public:
-  MatrixVectorPlan(const Stack& matrices, const Pieces& vectors, int threads)
+  MatrixVectorKernel(const Stack& matrices, const Pieces& vectors, int threads)
       : matrices_(matrices), vectors_(vectors), batch_(Count(matrices.batch)) {
     const Matrix& matrix = matrices.matrix;
     const int64_t work = batch_ * matrix.rows * matrix.columns;
@@ -113,8 +113,8 @@ class MatrixVectorPlan final : public Plan {
 
 }  // namespace
 
-LayerPlans MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
-                         bool may_be_packed, const EpilogueRecipe& epilogue, int threads) {
+LayerKernels MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
+                           bool may_be_packed, const EpilogueProgram& epilogue, int threads) {
   const ProductShape shape{.rows = {{left.matrix.rows, left.matrix.row_stride}},
                            .segments = {{0, left.matrix.columns}},
                            .columns = right.matrix.columns,
@@ -123,13 +123,13 @@ LayerPlans MatrixProduct(const Stack& left, const Stack& right, const Stack& out
                            .right_batch = right.batch,
                            .out_batch = out.batch,
                            .unpacked = right.matrix};
-  return {Make<MatrixProductPlan>(shape, may_be_packed, epilogue, threads),
+  return {Make<MatrixProductKernel>(shape, may_be_packed, epilogue, threads),
           Make<MatrixPacking>(right.matrix, threads),
           Packer().Size(right.matrix) * static_cast<int64_t>(sizeof(float))};
 }
 
-Ref<Plan> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads) {
-  return Make<MatrixVectorPlan>(matrices, vectors, threads);
+Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads) {
+  return Make<MatrixVectorKernel>(matrices, vectors, threads);
 }
 
 }  // namespace mxlite::native

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mxlite/parallel.h"
-#include "native/products/plans.h"
+#include "native/products/kernels.h"
 #include "native/products/product.h"
 
 namespace mxlite::native {

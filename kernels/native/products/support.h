@@ -1,4 +1,4 @@
-// Small things that the plans of this folder share.
+// Small things that the kernels of this folder share.
 #pragma once
 
 #include <cstdint>
@@ -42,7 +42,7 @@ inline int64_t OffsetOf(const Pieces& pieces, int64_t index) {
   return offset;
 }
 
-// Lays out a plan's scratch memory, in floats, with each part starting on a cache line.
+// Lays out a kernel's scratch memory, in floats, with each part starting on a cache line.
 class ScratchLayout {
  public:
   int64_t Reserve(int64_t floats) { return std::exchange(size_, size_ + RoundUp(floats, 16)); }

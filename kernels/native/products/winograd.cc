@@ -70,10 +70,10 @@ struct alignas(64) Tiles {
   Set uneven;  // These have no rows in the planes.
 };
 
-class WinogradPlan final : public Plan {
+class WinogradKernel final : public Kernel {
  public:
-  WinogradPlan(const ConvolutionShape& shape, const EpilogueRecipe& epilogue, int tile,
-               int64_t weight_stride, int threads)
+  WinogradKernel(const ConvolutionShape& shape, const EpilogueProgram& epilogue, int tile,
+                 int64_t weight_stride, int threads)
       : shape_(shape),
         epilogue_(epilogue),
         transforms_(TransformsFor(tile)),
@@ -321,7 +321,7 @@ class WinogradPlan final : public Plan {
   const GuardLoops& guard_ = ActiveTable<GuardLoops>();
   Packer packer_;
   ConvolutionShape shape_;
-  EpilogueRecipe epilogue_;
+  EpilogueProgram epilogue_;
   const WinogradTransforms& transforms_;
   Tiling tiling_;
   int side_, threads_;
@@ -333,11 +333,11 @@ class WinogradPlan final : public Plan {
 
 }  // namespace
 
-LayerPlans WinogradConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
-                               int tile, int threads) {
+LayerKernels WinogradConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
+                                 int tile, int threads) {
   const auto packing = Make<WinogradPacking>(shape, tile, threads);
   const int64_t stride = packing->plane_stride();
-  return {Make<WinogradPlan>(shape, epilogue, tile, stride, threads), packing,
+  return {Make<WinogradKernel>(shape, epilogue, tile, stride, threads), packing,
           packing->floats() * static_cast<int64_t>(sizeof(float))};
 }
 

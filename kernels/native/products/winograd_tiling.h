@@ -1,7 +1,7 @@
 // What Winograd's convolution shares with the gradient of its filters.
 #pragma once
 
-#include "native/products/plans.h"
+#include "native/products/kernels.h"
 #include "native/products/winograd_guard.h"
 #include "native/products/winograd_loops.h"
 

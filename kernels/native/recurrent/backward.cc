@@ -27,9 +27,9 @@ enum Output {
   kCellGrad
 };
 
-class ScanGradientPlan final : public Plan {
+class ScanGradientKernel final : public Kernel {
  public:
-  ScanGradientPlan(const ScanShape& shape, int threads)
+  ScanGradientKernel(const ScanShape& shape, int threads)
       : shape_(shape),
         recurrence_(PackedProduct(shape.batch, shape.width(), shape.size, threads)),
         data_(PackedProduct(shape.rows(), shape.width(), shape.features, threads)),
@@ -131,8 +131,8 @@ class ScanGradientPlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> ScanGradient(const ScanShape& shape, int threads) {
-  return Make<ScanGradientPlan>(shape, threads);
+Ref<Kernel> ScanGradient(const ScanShape& shape, int threads) {
+  return Make<ScanGradientKernel>(shape, threads);
 }
 
 }  // namespace mxlite::native

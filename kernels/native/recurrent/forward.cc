@@ -6,13 +6,13 @@ namespace mxlite::native {
 namespace {
 
 // Lays out the packed weights, and writes them.
-class PackPlan final : public Plan {
+class PackKernel final : public Kernel {
  public:
   struct Offsets {
     int64_t input, recurrent, input_bias, recurrent_bias;
   };
 
-  PackPlan(const Network& network, int threads) : cells_(network.cells), threads_(threads) {
+  PackKernel(const Network& network, int threads) : cells_(network.cells), threads_(threads) {
     for (const NetworkCell& cell : cells_) {
       const ScanShape& shape = cell.shape;
       const int64_t columns = packer_.Padded(shape.width());
@@ -50,9 +50,9 @@ class PackPlan final : public Plan {
   int threads_;
 };
 
-class NetworkPlan final : public Plan {
+class NetworkKernel final : public Kernel {
  public:
-  NetworkPlan(const Network& network, Ref<PackPlan> pack, int threads)
+  NetworkKernel(const Network& network, Ref<PackKernel> pack, int threads)
       : network_(network),
         shape_(network.cells[0].shape),
         pack_(pack),
@@ -132,7 +132,7 @@ class NetworkPlan final : public Plan {
 
   void Scan(int64_t index, const Arrays& arrays) const {
     const ScanShape& shape = network_.cells[index].shape;
-    const PackPlan::Offsets& weights = pack_->offsets[index];
+    const PackKernel::Offsets& weights = pack_->offsets[index];
     const int64_t size = shape.size, width = shape.width();
     float *gates = arrays.history[0], *states = arrays.history[1], *cells = arrays.history[2];
     Multiply(projections_[index], arrays.data, arrays.packed + weights.input, gates);
@@ -163,7 +163,7 @@ class NetworkPlan final : public Plan {
   const GateLoops& loops_ = ActiveTable<GateLoops>();
   Network network_;
   ScanShape shape_;  // That of every cell, but for its features and its direction.
-  Ref<PackPlan> pack_;
+  Ref<PackKernel> pack_;
   int state_count_;
   std::vector<Product> projections_;  // Of each cell's input.
   Product recurrence_;
@@ -175,9 +175,9 @@ class NetworkPlan final : public Plan {
 
 }  // namespace
 
-LayerPlans RecurrentNetwork(const Network& network, int threads) {
-  const Ref<PackPlan> pack = Make<PackPlan>(network, threads);
-  return {Make<NetworkPlan>(network, pack, threads), pack, pack->layout.bytes()};
+LayerKernels RecurrentNetwork(const Network& network, int threads) {
+  const Ref<PackKernel> pack = Make<PackKernel>(network, threads);
+  return {Make<NetworkKernel>(network, pack, threads), pack, pack->layout.bytes()};
 }
 
 }  // namespace mxlite::native

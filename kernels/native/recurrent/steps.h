@@ -1,9 +1,9 @@
-// What the forward and backward plans share: the order of steps, and their products.
+// What the forward and backward kernels share: the order of steps, and their products.
 #pragma once
 
 #include "mxlite/parallel.h"
 #include "native/products/product.h"
-#include "native/recurrent/plans.h"
+#include "native/recurrent/kernels.h"
 
 namespace mxlite::native {
 

@@ -40,9 +40,9 @@ void ForEachPiece(const ReduceStage& stage, const Body& body) {
   });
 }
 
-class FoldPlan final : public Plan {
+class FoldKernel final : public Kernel {
  public:
-  FoldPlan(Fold fold, DType dtype, const std::vector<ReduceStage>& stages, int64_t divisor)
+  FoldKernel(Fold fold, DType dtype, const std::vector<ReduceStage>& stages, int64_t divisor)
       : dtype_(dtype), takes_root_(fold == Fold::kSumOfSquares), divisor_(divisor) {
     if (fold == Fold::kSum || fold == Fold::kNanSum) {
       const Fold shrunk = fold == Fold::kSum ? Fold::kShrunkSum : Fold::kShrunkNanSum;
@@ -148,9 +148,9 @@ class FoldPlan final : public Plan {
   int64_t total_size_;
 };
 
-class SearchPlan final : public Plan {
+class SearchKernel final : public Kernel {
  public:
-  SearchPlan(SearchLoops loops, DType dtype, const ReduceStage& stage)
+  SearchKernel(SearchLoops loops, DType dtype, const ReduceStage& stage)
       : loops_(loops), item_size_(SizeOf(dtype)), stage_(stage) {
     if (stage.parts > 1) scratch_bytes = 2 * WholeLines(ResultsOf(stage) * item_size_);
     releases_gil = IsLong(stage);
@@ -180,21 +180,21 @@ class SearchPlan final : public Plan {
 
 bool CanFold(Fold fold, DType dtype) { return ActiveTable<ReduceLoops>().fold(fold, dtype); }
 
-Ref<Plan> MakeFoldPlan(Fold fold, DType dtype, const std::vector<ReduceStage>& stages,
-                       int64_t divisor) {
+Ref<Kernel> MakeFoldKernel(Fold fold, DType dtype, const std::vector<ReduceStage>& stages,
+                           int64_t divisor) {
   const bool is_floating = dtype == DType::kFloat32 || dtype == DType::kFloat64;
   if (!CanFold(fold, dtype) || stages.empty() || (divisor != 1 && !is_floating)) {
     throw Error(ErrorKind::kValue, std::string("no such reduction of ") + NameOf(dtype));
   }
-  return Make<FoldPlan>(fold, dtype, stages, divisor);
+  return Make<FoldKernel>(fold, dtype, stages, divisor);
 }
 
-Ref<Plan> MakeSearchPlan(Fold fold, DType dtype, const ReduceStage& stage) {
+Ref<Kernel> MakeSearchKernel(Fold fold, DType dtype, const ReduceStage& stage) {
   const SearchLoops loops = ActiveTable<ReduceLoops>().search(fold, dtype);
   if (!loops.search) {
     throw Error(ErrorKind::kValue, std::string("no such search of ") + NameOf(dtype));
   }
-  return Make<SearchPlan>(loops, dtype, stage);
+  return Make<SearchKernel>(loops, dtype, stage);
 }
 
 }  // namespace mxlite::native

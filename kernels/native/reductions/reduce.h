@@ -1,9 +1,9 @@
-// Plans that reduce an array, in stages that Python chooses.
+// Kernels that reduce an array, in stages that Python chooses.
 #pragma once
 
 #include <vector>
 
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 #include "native/reductions/reduce_loops.h"
 
 namespace mxlite::native {
@@ -20,10 +20,10 @@ bool CanFold(Fold fold, DType dtype);
 
 // Each stage reads the results of the one before. The last results are divided by `divisor`, or,
 // for a sum of squares, replaced by their roots.
-Ref<Plan> MakeFoldPlan(Fold fold, DType dtype, const std::vector<ReduceStage>& stages,
-                       int64_t divisor);
+Ref<Kernel> MakeFoldKernel(Fold fold, DType dtype, const std::vector<ReduceStage>& stages,
+                           int64_t divisor);
 
 // Finds the row of each column's maximum or minimum, over all of the stage's parts.
-Ref<Plan> MakeSearchPlan(Fold fold, DType dtype, const ReduceStage& stage);
+Ref<Kernel> MakeSearchKernel(Fold fold, DType dtype, const ReduceStage& stage);
 
 }  // namespace mxlite::native

@@ -9,16 +9,16 @@ int ThreadsToScan(const SparseShape& shape, int threads) {
 }
 
 // An encoded buffer is not changed while it has two holders, so a copy shares it.
-class SharingPlan final : public Plan {
+class SharingKernel final : public Kernel {
  public:
   void Run(Inputs, Outputs, const Context& context) const override {
     *context.results[0] = context.buffers[0];
   }
 };
 
-class DensifyingPlan final : public Plan {
+class DensifyingKernel final : public Kernel {
  public:
-  DensifyingPlan(const SparseShape& shape, int threads) : shape_(shape), threads_(threads) {}
+  DensifyingKernel(const SparseShape& shape, int threads) : shape_(shape), threads_(threads) {}
 
   void Run(Inputs inputs, Outputs outputs, const Context&) const override {
     Densify(shape_, {inputs[0], shape_.offsets()}, outputs[0], threads_);
@@ -32,9 +32,9 @@ class DensifyingPlan final : public Plan {
 // Counts what each row stores, and then stores it. The dense array may be shared with NumPy and
 // change in between, so the second pass goes by the counts and stays canonical whatever it reads.
 template <class T>
-class CompressingPlan final : public Plan {
+class CompressingKernel final : public Kernel {
  public:
-  CompressingPlan(const SparseShape& target, int threads)
+  CompressingKernel(const SparseShape& target, int threads)
       : shape_(target), threads_(ThreadsToScan(target, threads)) {
     scratch_bytes = (target.rows + 1) * sizeof(int64_t);
   }
@@ -122,12 +122,12 @@ void Densify(const SparseShape& shape, const SparseInput& array, void* to, int t
   });
 }
 
-Ref<Plan> MakeSparseConversion(const SparseShape& source, Stype stype, int threads) {
-  if (stype == source.stype) return Make<SharingPlan>();
-  if (stype == Stype::kDefault) return Make<DensifyingPlan>(source, threads);
+Ref<Kernel> MakeSparseConversion(const SparseShape& source, Stype stype, int threads) {
+  if (stype == source.stype) return Make<SharingKernel>();
+  if (stype == Stype::kDefault) return Make<DensifyingKernel>(source, threads);
   const SparseShape target{stype, source.dtype, source.rows, source.columns};
-  if (source.dtype == DType::kFloat32) return Make<CompressingPlan<float>>(target, threads);
-  return Make<CompressingPlan<double>>(target, threads);
+  if (source.dtype == DType::kFloat32) return Make<CompressingKernel<float>>(target, threads);
+  return Make<CompressingKernel<double>>(target, threads);
 }
 
 }  // namespace mxlite::native

@@ -23,9 +23,9 @@ bool HasNonzero(const void* values, int64_t count) {
 // The result has the indices of the first input. The function's further operands are the run-time
 // arguments, or a dense array, which is read where the first input has an entry. If they take zero
 // to something else, as in `x / 0`, the result stores every element.
-class MapPlan final : public Plan {
+class MapKernel final : public Kernel {
  public:
-  MapPlan(const SparseShape& shape, RowLoop loop, int arguments, const Dims& strides, int threads)
+  MapKernel(const SparseShape& shape, RowLoop loop, int arguments, const Dims& strides, int threads)
       : shape_(shape), loop_(loop), arguments_(arguments), strides_(strides), threads_(threads) {}
 
   void Run(Inputs inputs, Outputs, const Context& context) const override {
@@ -230,9 +230,9 @@ class Merger {
   Temporary<int64_t> cuts_;
 };
 
-class MergePlan final : public Plan {
+class MergeKernel final : public Kernel {
  public:
-  MergePlan(const SparseShape& shape, RowLoop loop, int threads)
+  MergeKernel(const SparseShape& shape, RowLoop loop, int threads)
       : shape_(shape), loop_(loop), threads_(threads) {}
 
   void Run(Inputs inputs, Outputs, const Context& context) const override {
@@ -259,13 +259,13 @@ RowLoop FindLoop(const std::string& function, DType dtype) {
 
 }  // namespace
 
-Ref<Plan> MakeSparseMap(const std::string& function, const SparseShape& shape, int arguments,
-                        const Dims& strides, int threads) {
-  return Make<MapPlan>(shape, FindLoop(function, shape.dtype), arguments, strides, threads);
+Ref<Kernel> MakeSparseMap(const std::string& function, const SparseShape& shape, int arguments,
+                          const Dims& strides, int threads) {
+  return Make<MapKernel>(shape, FindLoop(function, shape.dtype), arguments, strides, threads);
 }
 
-Ref<Plan> MakeSparseMerge(const std::string& function, const SparseShape& shape, int threads) {
-  return Make<MergePlan>(shape, FindLoop(function, shape.dtype), threads);
+Ref<Kernel> MakeSparseMerge(const std::string& function, const SparseShape& shape, int threads) {
+  return Make<MergeKernel>(shape, FindLoop(function, shape.dtype), threads);
 }
 
 }  // namespace mxlite::native

@@ -14,10 +14,10 @@ void Clip(const void* indices, int64_t count, int64_t rows, int64_t* to) {
   }
 }
 
-// A plan whose second input is `count` indices of rows. Its scratch begins with their positions.
-class IndexedPlan : public Plan {
+// A kernel whose second input is `count` indices of rows. Its scratch begins with their positions.
+class IndexedKernel : public Kernel {
  protected:
-  IndexedPlan(const SparseShape& table, int64_t count, DType index)
+  IndexedKernel(const SparseShape& table, int64_t count, DType index)
       : table_(table),
         count_(count),
         clip_(index == DType::kFloat32   ? Clip<float>
@@ -40,10 +40,10 @@ class IndexedPlan : public Plan {
   decltype(&Clip<float>) clip_;
 };
 
-class LookupPlan final : public IndexedPlan {
+class LookupKernel final : public IndexedKernel {
  public:
-  LookupPlan(const SparseShape& table, int64_t count, DType index, int threads)
-      : IndexedPlan(table, count, index),
+  LookupKernel(const SparseShape& table, int64_t count, DType index, int threads)
+      : IndexedKernel(table, count, index),
         threads_(ThreadsFor(count * (64 + table.row_bytes()), kBytesPerThread, threads)) {}
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
@@ -66,10 +66,10 @@ class LookupPlan final : public IndexedPlan {
 };
 
 // A lookup is a product with a csr matrix that has a single 1 in each row. This is its transpose.
-class GradientPlan final : public IndexedPlan {
+class GradientKernel final : public IndexedKernel {
  public:
-  GradientPlan(const SparseShape& table, int64_t count, DType index, int threads)
-      : IndexedPlan(table, count, index), multiplier_(table.dtype, threads) {
+  GradientKernel(const SparseShape& table, int64_t count, DType index, int threads)
+      : IndexedKernel(table, count, index), multiplier_(table.dtype, threads) {
     scratch_bytes += (count + 1) * sizeof(int64_t) + count * table.item_bytes();
   }
 
@@ -92,13 +92,13 @@ class GradientPlan final : public IndexedPlan {
 
 }  // namespace
 
-Ref<Plan> MakeSparseLookup(const SparseShape& table, int64_t count, DType index, int threads) {
-  return Make<LookupPlan>(table, count, index, threads);
+Ref<Kernel> MakeSparseLookup(const SparseShape& table, int64_t count, DType index, int threads) {
+  return Make<LookupKernel>(table, count, index, threads);
 }
 
-Ref<Plan> MakeSparseLookupGradient(const SparseShape& table, int64_t count, DType index,
-                                   int threads) {
-  return Make<GradientPlan>(table, count, index, threads);
+Ref<Kernel> MakeSparseLookupGradient(const SparseShape& table, int64_t count, DType index,
+                                     int threads) {
+  return Make<GradientKernel>(table, count, index, threads);
 }
 
 }  // namespace mxlite::native

@@ -1,7 +1,7 @@
 // The encodings of sparse arrays, for kernels. mxlite/_runtime/sparse.py describes them.
 #pragma once
 
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 
 namespace mxlite {
 

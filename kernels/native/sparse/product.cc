@@ -38,9 +38,9 @@ class Restricted {
   Temporary<std::byte> values_;
 };
 
-class ProductPlan final : public Plan {
+class ProductKernel final : public Kernel {
  public:
-  ProductPlan(const SparseProduct& form, int threads)
+  ProductKernel(const SparseProduct& form, int threads)
       : form_(form),
         multiplier_(form.matrix.dtype, threads),
         copy_plane_(ActiveTable<CopyLoops>().find_plane(form.matrix.item_bytes())),
@@ -123,8 +123,8 @@ class ProductPlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> MakeSparseProduct(const SparseProduct& product, int threads) {
-  return Make<ProductPlan>(product, threads);
+Ref<Kernel> MakeSparseProduct(const SparseProduct& product, int threads) {
+  return Make<ProductKernel>(product, threads);
 }
 
 }  // namespace mxlite::native

@@ -21,9 +21,9 @@ void MakeTerms(const void* values, int64_t first, int64_t count, int power, Real
 
 // It adds in `Real`.
 template <class Real>
-class SumPlan final : public Plan {
+class SumKernel final : public Kernel {
  public:
-  SumPlan(const SparseSum& sum, int threads)
+  SumKernel(const SparseSum& sum, int threads)
       : sum_(sum),
         shape_(sum.data),
         width_(shape_.entry_bytes() / shape_.item_bytes()),
@@ -117,11 +117,11 @@ class SumPlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> MakeSparseSum(const SparseSum& sum, int threads) {
+Ref<Kernel> MakeSparseSum(const SparseSum& sum, int threads) {
   // A norm or a mean may fit in float64 where its sum does not.
   const bool needs_range = sum.data.dtype == DType::kFloat64 && (sum.takes_root || sum.divisor > 1);
-  if (needs_range) return Make<SumPlan<long double>>(sum, threads);
-  return Make<SumPlan<double>>(sum, threads);
+  if (needs_range) return Make<SumKernel<long double>>(sum, threads);
+  return Make<SumKernel<double>>(sum, threads);
 }
 
 }  // namespace mxlite::native

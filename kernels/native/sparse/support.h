@@ -1,11 +1,11 @@
-// Small things that the plans of this folder share.
+// Small things that the kernels of this folder share.
 #pragma once
 
 #include <cstring>
 
 #include "mxlite/parallel.h"
+#include "native/sparse/kernels.h"
 #include "native/sparse/parts.h"
-#include "native/sparse/plans.h"
 
 namespace mxlite::native {
 
@@ -16,7 +16,7 @@ inline constexpr int64_t kBytesPerThread = 128 << 10;
 inline const std::byte* Bytes(const void* data) { return static_cast<const std::byte*>(data); }
 inline std::byte* Bytes(void* data) { return static_cast<std::byte*>(data); }
 
-// Uninitialised memory of a size that depends on values, so that a plan cannot ask for it ahead.
+// Uninitialised memory of a size that depends on values, so that a kernel cannot ask for it ahead.
 template <class T>
 class Temporary {
  public:
@@ -29,7 +29,7 @@ class Temporary {
   Ref<Buffer> buffer_;
 };
 
-// A sparse result that a plan makes for its own use.
+// A sparse result that a kernel makes for its own use.
 class Intermediate {
  public:
   Context context() const { return {nullptr, nullptr, {}, results_}; }

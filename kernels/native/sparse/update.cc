@@ -13,10 +13,10 @@ constexpr int64_t kPieceBytes = 4096;
 // The rows of a large table are each a miss in every cache, so several are fetched at once.
 constexpr int64_t kRowsAhead = 8, kMostPrefetchedBytes = 512;
 
-class SparseUpdatePlan final : public Plan {
+class SparseUpdateKernel final : public Kernel {
  public:
-  SparseUpdatePlan(UpdateLoop loop, const SparseShape& shape, const std::vector<Stype>& stypes,
-                   bool is_lazy, int threads)
+  SparseUpdateKernel(UpdateLoop loop, const SparseShape& shape, const std::vector<Stype>& stypes,
+                     bool is_lazy, int threads)
       : loop_(loop),
         shape_(shape),
         stypes_(stypes),
@@ -143,11 +143,11 @@ class SparseUpdatePlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> MakeSparseUpdate(const std::string& name, const SparseShape& grad,
-                           const std::vector<Stype>& stypes, bool is_lazy, int threads) {
+Ref<Kernel> MakeSparseUpdate(const std::string& name, const SparseShape& grad,
+                             const std::vector<Stype>& stypes, bool is_lazy, int threads) {
   const UpdateLoop loop = ActiveTable<UpdateLoops>().find(name.c_str(), grad.dtype);
   if (!loop || stypes.size() > kMostArrays) return nullptr;
-  return Make<SparseUpdatePlan>(loop, grad, stypes, is_lazy, threads);
+  return Make<SparseUpdateKernel>(loop, grad, stypes, is_lazy, threads);
 }
 
 }  // namespace mxlite::native

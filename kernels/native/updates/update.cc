@@ -8,9 +8,9 @@
 namespace mxlite::native {
 namespace {
 
-class UpdatePlan final : public Plan {
+class UpdateKernel final : public Kernel {
  public:
-  UpdatePlan(UpdateLoop loop, int64_t size, int threads)
+  UpdateKernel(UpdateLoop loop, int64_t size, int threads)
       : loop_(loop), size_(size), threads_(threads) {
     runs_in_place = true;
   }
@@ -30,10 +30,10 @@ class UpdatePlan final : public Plan {
 
 }  // namespace
 
-Ref<Plan> MakeUpdatePlan(const char* name, DType dtype, int64_t size, int threads) {
+Ref<Kernel> MakeUpdateKernel(const char* name, DType dtype, int64_t size, int threads) {
   const UpdateLoop loop = ActiveTable<UpdateLoops>().find(name, dtype);
   if (!loop) return nullptr;
-  return Make<UpdatePlan>(loop, size, threads);
+  return Make<UpdateKernel>(loop, size, threads);
 }
 
 }  // namespace mxlite::native

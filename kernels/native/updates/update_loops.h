@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "mxlite/dtype.h"
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 #include "native/isa.h"
 
 namespace mxlite::native {

@@ -6,7 +6,7 @@
 // For *.simd.cc files only.
 #pragma once
 
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 #include "native/vector.h"
 
 namespace mxlite::native {

@@ -111,13 +111,13 @@ class Loans {
     type_ = ResultType(type_, argument.ptr());
     const Array& array = ArrayOf(argument.ptr());
     if (access == Access::kWrite) CheckWritable(array);  // A ufunc's `at` ignores the view's flag.
-    while (array.storage->pending || array.storage->layout) {
-      BeforeRead(*array.storage, "NumPy read it");
+    while (array.backing->pending || array.backing->layout) {
+      BeforeRead(*array.backing, "NumPy read it");
       MakeDense(array);
     }
-    // A write may swap the storage's buffer, so the view holds that itself, in an empty array.
+    // A write may swap the backing's buffer, so the view holds that itself, in an empty array.
     const auto holder = [&] {
-      return Wrap(ArrayOn(array.storage->buffer, {Dims(1, 0), DType::kUInt8, nullptr, {}}));
+      return Wrap(ArrayOn(array.backing->buffer, {Dims(1, 0), DType::kUInt8, nullptr, {}}));
     };
     const bool is_flagged = access != Access::kReadUnflagged;
     py::object view = access == Access::kWrite
@@ -167,7 +167,7 @@ class Loans {
   bool IsIntegerOnItsOwn(const Array& array) const {
     return array.shape.empty() && array.dtype >= DType::kInt8 && array.dtype <= DType::kUInt64 &&
            std::ranges::none_of(loans_, [&](const Loan& loan) {
-             return ArrayOf(loan.array.ptr()).storage == array.storage;
+             return ArrayOf(loan.array.ptr()).backing == array.backing;
            });
   }
 
@@ -193,11 +193,11 @@ class Loans {
       for (const Loan& loan : loans_) {
         if (!Covers(AsArray(loan.view), PyArray_BYTES(values))) continue;
         Array view = ArrayOf(loan.array.ptr());
-        if (view.storage->pending || view.storage->layout ||
+        if (view.backing->pending || view.backing->layout ||
             view.data() != PyArray_DATA(AsArray(loan.view))) {
           return FromCopy(values, spec.dtype);  // Another thread has written it meanwhile.
         }
-        view.storage->pinned = true;
+        view.backing->pinned = true;
         view.offset += PyArray_BYTES(values) - PyArray_BYTES(AsArray(loan.view));
         view.shape = spec.shape, view.strides = spec.strides, view.dtype = spec.dtype;
         view.is_read_only_view |=
@@ -210,9 +210,9 @@ class Loans {
     }
     Array array = Borrow(result, spec);
     array.strides = spec.strides;
-    array.storage->exports = !is_alone;
-    array.storage->pinned = !spec.strides.empty();
-    array.storage->read_only = !PyArray_ISWRITEABLE(values);
+    array.backing->exports = !is_alone;
+    array.backing->pinned = !spec.strides.empty();
+    array.backing->read_only = !PyArray_ISWRITEABLE(values);
     return AsNp(array);
   }
 

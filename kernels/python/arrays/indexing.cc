@@ -102,7 +102,7 @@ bool Select(const Array& array, PyObject* key, Array& view, Dialect dialect = Di
   if (view.shape.empty() && dialect == Dialect::kNd) keep(1, 1);  // nd has no 0-d results.
   if (view.shape.size() > kMaxRank) CheckShape(view.shape, 1);
   if (IsContiguous(view.shape, view.strides)) view.strides.clear();
-  view.storage = array.storage;
+  view.backing = array.backing;
   view.offset = array.offset + offset * SizeOf(array.dtype);
   view.dtype = array.dtype;
   view.is_read_only_view = array.is_read_only_view;
@@ -138,7 +138,7 @@ PyObject* GetItem(PyObject* self, PyObject* key) {
 
 // Stretching makes a view, and an array whose layout has a Python type of its own has none.
 bool CanStretch(const Array& value, const Dims& shape) {
-  return value.shape == shape || !value.storage->layout || !value.storage->layout->host_type();
+  return value.shape == shape || !value.backing->layout || !value.backing->layout->host_type();
 }
 
 // Stretches `value` to `shape` by NumPy's rule for assignment.
@@ -185,7 +185,7 @@ bool AssignsOnTape(PyObject* self, PyObject* key, PyObject* value) {
 void Assign(Array& view, const Array& value) {
   const Array source = Broadcast(value, view.shape);
   // `x[1:] += y` ends by assigning the view to itself.
-  const bool is_same = source.storage == view.storage && source.offset == view.offset &&
+  const bool is_same = source.backing == view.backing && source.offset == view.offset &&
                        source.strides == view.strides && source.dtype == view.dtype;
   if (!is_same) host::Copy(source, view);
 }
@@ -227,7 +227,7 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
       return RecordedView(self, key, Row(array, key, Py_TYPE(self)));
     }
     if (PyLong_CheckExact(key) && array.shape.size() == 1 && Py_IS_TYPE(self, np_type) &&
-        !is_recorded && !array.storage->pending && !array.storage->layout) {
+        !is_recorded && !array.backing->pending && !array.backing->layout) {
       const int64_t stride = (array.strides.empty() ? 1 : array.strides[0]) * SizeOf(array.dtype);
       return NewScalar(array.dtype, array.data() + Position(array, 0, key) * stride, DeviceOf(self))
           .release()
@@ -241,8 +241,8 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
     if (!view.shape.empty() || HasEllipsis(key)) {
       Pin(array);
     } else {
-      if (array.storage->layout) Pin(array);
-      BeforeRead(*array.storage, "it was read");
+      if (array.backing->layout) Pin(array);
+      BeforeRead(*array.backing, "it was read");
       if (Py_IS_TYPE(self, np_type)) {
         return NewScalar(array.dtype, view.data(), DeviceOf(self)).release().ptr();
       }
@@ -282,9 +282,9 @@ int NpSetItem(PyObject* self, PyObject* key, PyObject* value) {
     const Array number = NewDense({}, array.dtype);
     PackScalar(AsNumPyScalar(value).ptr(), array.dtype, number.data());
     if (view.shape.empty()) {
-      BeforeWrite(*view.storage, "an element was about to be overwritten");
+      BeforeWrite(*view.backing, "an element was about to be overwritten");
       std::memcpy(view.data(), number.data(), SizeOf(array.dtype));
-      view.storage->MarkWritten();
+      view.backing->MarkWritten();
     } else {
       Assign(view, number);
     }

@@ -76,7 +76,7 @@ py::int_ Rank(const Array& array) { return array.shape.size(); }
 py::int_ Size(const Array& array) { return Product(array.shape); }
 py::object ElementType(const Array& array) { return ScalarType(array.dtype); }
 py::bool_ IsOpaque(const Array& array) {
-  return array.storage->layout && !array.storage->layout->host_type();
+  return array.backing->layout && !array.backing->layout->host_type();
 }
 py::bool_ Writable(const Array& array) { return IsWritable(array); }
 py::object Descriptor(const Array& array) { return FromDType(array.dtype); }
@@ -91,11 +91,11 @@ py::object DenseSpecOf(const Array& array) {
   return FromSpec({array.shape, array.dtype, nullptr, {}});
 }
 py::none WaitToRead(const Array& array) {
-  BeforeRead(*array.storage, "it was waited for");
+  BeforeRead(*array.backing, "it was waited for");
   return {};
 }
 py::str LayoutName(const Array& array) {
-  return array.storage->layout ? array.storage->layout->name() : "dense";
+  return array.backing->layout ? array.backing->layout->name() : "dense";
 }
 
 py::object Detach(const Array& array) {
@@ -198,7 +198,7 @@ int SetShape(PyObject* self, PyObject* shape, void*) {
     const py::object view = Checked(NpReshape(self, &shape, 1, nullptr));
     Array& array = ArrayOf(self);
     if (!IsNDArray(view.ptr()) ||
-        (ArrayOf(view.ptr()).storage != array.storage && Product(array.shape) > 0)) {
+        (ArrayOf(view.ptr()).backing != array.backing && Product(array.shape) > 0)) {
       PyErr_SetString(PyExc_AttributeError, "this shape would take a copy; use reshape");
       return -1;
     }
@@ -248,9 +248,9 @@ py::object Element(const Array& array) {
     throw Error(ErrorKind::kType, "only an array of one element is a number, but this has shape " +
                                       ToString(array.shape));
   }
-  BeforeRead(*array.storage, "it was read");
+  BeforeRead(*array.backing, "it was read");
   const void* data = array.data();
-  if (!array.storage->layout) {
+  if (!array.backing->layout) {
     if (array.dtype == DType::kFloat32) return py::float_(*static_cast<const float*>(data));
     if (array.dtype == DType::kFloat64) return py::float_(*static_cast<const double*>(data));
     if (array.dtype == DType::kInt64) return py::int_(*static_cast<const int64_t*>(data));
@@ -372,7 +372,7 @@ py::object NewNDArray(const Layout* layout) {
 }
 
 py::object Wrap(const Array& array) {
-  py::object object = NewNDArray(array.storage->layout.get());
+  py::object object = NewNDArray(array.backing->layout.get());
   ArrayOf(object.ptr()) = array;
   return object;
 }
@@ -384,20 +384,20 @@ Array DenseCopy(const Array& array) {
 }
 
 void MakeDense(const Array& array) {
-  Storage& storage = *array.storage;
-  if (storage.layout && storage.layout->host_type()) {
-    throw Error(ErrorKind::kValue, "a " + storage.layout->name() +
+  Backing& backing = *array.backing;
+  if (backing.layout && backing.layout->host_type()) {
+    throw Error(ErrorKind::kValue, "a " + backing.layout->name() +
                                        " array has no views; convert it with tostype('default')");
   }
-  // The copy lets other threads run, and one of them may write or convert the storage meanwhile.
-  while (storage.layout) {
-    const uint64_t version = storage.version;
+  // The copy lets other threads run, and one of them may write or convert the backing meanwhile.
+  while (backing.layout) {
+    const uint64_t version = backing.version;
     const Array dense = DenseCopy(array);
     // Pending readers have routes for the old layout.
-    BeforeWrite(storage, "one of its inputs was made dense");
-    if (!storage.layout || storage.version != version) continue;
-    storage.buffer = dense.storage->buffer;
-    storage.layout = nullptr;
+    BeforeWrite(backing, "one of its inputs was made dense");
+    if (!backing.layout || backing.version != version) continue;
+    backing.buffer = dense.backing->buffer;
+    backing.layout = nullptr;
   }
 }
 
@@ -409,7 +409,7 @@ bool IsWritable(const Array& array) {
     places += std::abs(array.strides[axis]) * (array.shape[axis] - 1);
     elements *= array.shape[axis];
   }
-  return !array.storage->read_only && !array.is_read_only_view &&
+  return !array.backing->read_only && !array.is_read_only_view &&
          (elements <= places || elements == 0);
 }
 
@@ -417,7 +417,7 @@ void CheckWritable(const Array& array) {
   if (!IsWritable(array)) [[unlikely]] {
     throw Error(
         ErrorKind::kValue,
-        array.storage->read_only
+        array.backing->read_only
             ? "the destination shares a read-only NumPy array"
             : "the destination is a broadcast, a diagonal or a window, and so is read-only");
   }

@@ -45,7 +45,7 @@ inline PyObject* ObjectOf(const Array& array) {
   return reinterpret_cast<PyObject*>(const_cast<char*>(address));
 }
 
-// Its array has no storage yet.
+// Its array has no backing yet.
 py::object NewNDArray(PyTypeObject* plain_type = ndarray_type);
 // Likewise, of the class that arrays in `layout` have.
 py::object NewNDArray(const Layout* layout);

@@ -1,4 +1,4 @@
-// The two kinds of callable that mxlite.np is made of, and the plan behind most ufuncs.
+// The two kinds of callable that mxlite.np is made of, and the kernel behind most ufuncs.
 #pragma once
 
 #include "python/interpreter.h"

@@ -1,4 +1,4 @@
-// Copies and views to and from NumPy, and plans that call Python on such views.
+// Copies and views to and from NumPy, and kernels that call Python on such views.
 #include "python/arrays/numpy.h"
 
 #include "mxlite/parallel.h"
@@ -64,7 +64,7 @@ py::object Share(py::handle object) {
   const Spec spec{ShapeOf(values), dtype, nullptr, {}};
   CheckSpec(spec);
   const Array array = Borrow(object, spec);
-  array.storage->read_only = !PyArray_ISWRITEABLE(values);
+  array.backing->read_only = !PyArray_ISWRITEABLE(values);
   return Wrap(array);
 }
 
@@ -107,15 +107,15 @@ py::object EncodedBytes(py::handle object) {
     throw Error(ErrorKind::kType, "expected an encoded NDArray");
   }
   const Array& array = ArrayOf(object.ptr());
-  return Lend(array.spec(), array.data(), false, array.storage->buffer.get());
+  return Lend(array.spec(), array.data(), false, array.backing->buffer.get());
 }
 
 // Calls `function(arguments, inputs, outputs)`, each a tuple. Input views are read-only. An encoded
 // input is its bytes, and an encoded output a Room.
-class PythonPlan final : public Plan {
+class PythonKernel final : public Kernel {
  public:
-  PythonPlan(py::object function, std::vector<Spec> inputs, std::vector<Spec> outputs,
-             size_t argument_count)
+  PythonKernel(py::object function, std::vector<Spec> inputs, std::vector<Spec> outputs,
+               size_t argument_count)
       : function_(std::move(function)),
         inputs_(std::move(inputs)),
         outputs_(std::move(outputs)),
@@ -196,37 +196,37 @@ Array Borrow(py::handle values, const Spec& spec) {
   const auto release = [](void* owner) { Py_DECREF(static_cast<PyObject*>(owner)); };
   Array array =
       ArrayOn(Buffer::Borrow(PyArray_DATA(AsArray(values)), values.inc_ref().ptr(), release), spec);
-  array.storage->exports = 1;
+  array.backing->exports = 1;
   return array;
 }
 
 py::object CopyToNumPy(const Array& array) {
-  BeforeRead(*array.storage, "it was read");
+  BeforeRead(*array.backing, "it was read");
   const Spec spec{array.shape, array.dtype, nullptr, {}};
   py::object copy = NewArray(spec, nullptr, 0);
-  if (array.storage->layout || !array.strides.empty()) {
+  if (array.backing->layout || !array.strides.empty()) {
     Array destination = Borrow(copy, spec);
     host::Copy(array, destination);
     return copy;
   }
-  const Ref<Buffer> held = array.storage->buffer;
+  const Ref<Buffer> held = array.backing->buffer;
   CopyBytes(PyArray_DATA(AsArray(copy)), array.data(), spec.bytes());
   return copy;
 }
 
 py::object ExportToNumPy(const Array& array) {
   do {
-    DetachSaved(*array.storage);
-    BeforeWrite(*array.storage, "NumPy was given a view");
+    DetachSaved(*array.backing);
+    BeforeWrite(*array.backing, "NumPy was given a view");
     MakeDense(array);
-  } while (array.storage->pending || array.storage->pending_readers);
+  } while (array.backing->pending || array.backing->pending_readers);
   const auto end_export = [](void* held) {
-    const std::unique_ptr<Ref<Storage>> storage(static_cast<Ref<Storage>*>(held));
-    --(*storage)->exports;
-    (*storage)->MarkWritten();
+    const std::unique_ptr<Ref<Backing>> backing(static_cast<Ref<Backing>*>(held));
+    --(*backing)->exports;
+    (*backing)->MarkWritten();
   };
-  py::capsule owner(new Ref<Storage>(array.storage), +end_export);
-  ++array.storage->exports;
+  py::capsule owner(new Ref<Backing>(array.backing), +end_export);
+  ++array.backing->exports;
   return NewView(array.spec(), array.data(), IsWritable(array), std::move(owner));
 }
 
@@ -237,9 +237,9 @@ void BindNumPy(py::module_ module) {
   module.def("encoded_bytes", EncodedBytes);
   module.def("share", Share);
   module.def("copy_of", CopyOf);
-  module.def("python_plan", [](py::object function, std::vector<Spec> inputs,
-                               std::vector<Spec> outputs, size_t argument_count) {
-    return Ref<Plan>(Make<PythonPlan>(function, inputs, outputs, argument_count));
+  module.def("python_kernel", [](py::object function, std::vector<Spec> inputs,
+                                 std::vector<Spec> outputs, size_t argument_count) {
+    return Ref<Kernel>(Make<PythonKernel>(function, inputs, outputs, argument_count));
   });
 }
 

@@ -20,7 +20,7 @@ py::object NewView(const Spec& spec, const void* data, bool writable, py::object
 Array Borrow(py::handle values, const Spec& spec);
 
 py::object CopyToNumPy(const Array& array);
-// A view. The storage counts as shared for as long as it, or any view of it, lives.
+// A view. The backing counts as shared for as long as it, or any view of it, lives.
 py::object ExportToNumPy(const Array& array);
 
 void BindNumPy(py::module_ module);

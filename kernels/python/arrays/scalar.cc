@@ -196,8 +196,8 @@ py::object AsScalar(py::object object) {
   if (Py_IS_TYPE(given, np_type)) {
     const Array& array = ArrayOf(given);
     if (!array.shape.empty()) return object;
-    BeforeRead(*array.storage, "it was read");
-    if (array.storage->layout) MakeDense(array);
+    BeforeRead(*array.backing, "it was read");
+    if (array.backing->layout) MakeDense(array);
     return NewScalar(array.dtype, array.data(), DeviceOf(given),
                      reinterpret_cast<NDArrayObject*>(given)->origin);
   }

@@ -21,17 +21,17 @@ inline int64_t ToInteger(PyObject* item) {
   return clipped;
 }
 
-// From here on the storage has arrays of other shapes, so no layout can describe it.
+// From here on the backing has arrays of other shapes, so no layout can describe it.
 inline void Pin(const Array& array) {
-  if (array.storage->layout) MakeDense(array);
-  array.storage->pinned = true;
+  if (array.backing->layout) MakeDense(array);
+  array.backing->pinned = true;
 }
 
-// Gives `result` the storage of `array`, from `offset` bytes on.
+// Gives `result` the backing of `array`, from `offset` bytes on.
 inline PyObject* FinishView(py::object result, const Array& array, int64_t offset) {
   Pin(array);
   Array& view = ArrayOf(result.ptr());
-  view.storage = array.storage;
+  view.backing = array.backing;
   view.offset = array.offset + offset;
   view.dtype = array.dtype;
   view.is_read_only_view = array.is_read_only_view;

@@ -1,4 +1,4 @@
-// The plan factories that each backend adds to its submodule of mxlite._core.
+// The kernel factories that each backend adds to its submodule of mxlite._core.
 #pragma once
 
 #include "python/casters.h"

@@ -1,5 +1,5 @@
-// Binds the plans of kernels/native/products. Each description arrives as a tuple of its fields.
-#include "native/products/plans.h"
+// Binds the kernels of kernels/native/products. Each description arrives as a tuple of its fields.
+#include "native/products/kernels.h"
 #include "python/bindings/backends.h"
 
 namespace mxlite::python {
@@ -20,23 +20,23 @@ Operand ToOperand(py::handle tuple) {
   return operand;
 }
 
-EpilogueRecipe ToEpilogue(py::handle tuple) {
-  EpilogueRecipe recipe;
+EpilogueProgram ToEpilogue(py::handle tuple) {
+  EpilogueProgram program;
   py::object stages, low, high;
   int activation;
-  Unpack(tuple, stages, recipe.residual, activation, low, high);
+  Unpack(tuple, stages, program.residual, activation, low, high);
   for (py::handle stage : stages) {
     int target, change;
     py::object operand;
     float epsilon;
     Unpack(stage, target, change, operand, epsilon);
-    recipe.stages.push_back(
+    program.stages.push_back(
         {Stage::Target{target}, Stage::Change{change}, ToOperand(operand), epsilon});
   }
-  recipe.activation = Activation{activation};
-  recipe.low = ToOperand(low);
-  recipe.high = ToOperand(high);
-  return recipe;
+  program.activation = Activation{activation};
+  program.low = ToOperand(low);
+  program.high = ToOperand(high);
+  return program;
 }
 
 ConvolutionShape ToConvolution(py::handle tuple) {
@@ -54,8 +54,8 @@ Stack ToStack(py::handle tuple) {
   return stack;
 }
 
-py::tuple FromLayer(const LayerPlans& plans) {
-  return py::make_tuple(plans.run, plans.pack, plans.packed_bytes);
+py::tuple FromLayer(const LayerKernels& kernels) {
+  return py::make_tuple(kernels.run, kernels.pack, kernels.packed_bytes);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// mxlite._core.loops: the factory of elementwise and copying plans, and the choice of instruction
+// mxlite._core.loops: the factory of elementwise and copying kernels, and the choice of instruction
 // set.
 #include "mxlite/error.h"
 #include "native/pointwise/fitting.h"
@@ -42,21 +42,21 @@ native::Pass ToPass(py::handle description) {
   return pass;
 }
 
-Ref<Plan> Sweep(py::iterable descriptions, int threads, bool runs_in_place, bool releases_gil) {
+Ref<Kernel> Sweep(py::iterable descriptions, int threads, bool runs_in_place, bool releases_gil) {
   std::vector<native::Pass> passes;
   for (py::handle description : descriptions) passes.push_back(ToPass(description));
-  Ref<Plan> plan = native::MakeSweep(passes, threads);
-  plan->runs_in_place = runs_in_place;
-  plan->releases_gil = releases_gil;
-  return plan;
+  Ref<Kernel> kernel = native::MakeSweep(passes, threads);
+  kernel->runs_in_place = runs_in_place;
+  kernel->releases_gil = releases_gil;
+  return kernel;
 }
 
 py::object Update(const std::string& name, DType dtype, int64_t size, int threads,
                   bool releases_gil) {
-  const Ref<Plan> plan = native::MakeUpdatePlan(name.c_str(), dtype, size, threads);
-  if (!plan) return py::none();
-  plan->releases_gil = releases_gil;
-  return py::cast(plan);
+  const Ref<Kernel> kernel = native::MakeUpdateKernel(name.c_str(), dtype, size, threads);
+  if (!kernel) return py::none();
+  kernel->releases_gil = releases_gil;
+  return py::cast(kernel);
 }
 
 void LimitIsa(const std::string& name) {

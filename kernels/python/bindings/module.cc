@@ -7,7 +7,7 @@
 #include "python/arrays/parameter_file.h"
 #include "python/bindings/backends.h"
 #include "python/bindings/sparse_module.h"
-#include "python/dispatch/c_plan.h"
+#include "python/dispatch/c_kernel.h"
 #include "python/dispatch/dispatcher.h"
 #include "python/dispatch/modes.h"
 #include "python/dispatch/tape.h"
@@ -89,10 +89,10 @@ void Bind(py::module_ module) {
   });
   GuardExit();
   BindLayout(module);
-  py::class_<Plan, Ref<Plan>>(module, "NativePlan")
-      .def_readonly("scratch_bytes", &Plan::scratch_bytes)
-      .def_readonly("runs_in_place", &Plan::runs_in_place)
-      .def_readonly("releases_gil", &Plan::releases_gil);
+  py::class_<Kernel, Ref<Kernel>>(module, "Kernel")
+      .def_readonly("scratch_bytes", &Kernel::scratch_bytes)
+      .def_readonly("runs_in_place", &Kernel::runs_in_place)
+      .def_readonly("releases_gil", &Kernel::releases_gil);
   module.def("check_spec", CheckSpec);
   module.attr("physical_memory") = PhysicalMemory();
   module.def("counters", Counters);
@@ -103,7 +103,7 @@ void Bind(py::module_ module) {
   BindNDArray(module);
   BindParameterFile(module);
   BindRoutes(module);
-  BindCPlan(module);
+  BindCKernel(module);
   BindModes(module);
   BindForkGate(module);
   BindDeferral(module);

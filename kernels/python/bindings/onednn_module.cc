@@ -22,11 +22,11 @@ void BindOnednn(py::module_ module) {
   });
 
   py::class_<Window>(module, "Window").def(py::init<Dims, Dims, Dims, Dims>());
-  py::class_<Primitive, Plan, Ref<Primitive>>(module, "Primitive")
+  py::class_<Primitive, Kernel, Ref<Primitive>>(module, "Primitive")
       .def_readonly("implementation", &Primitive::implementation)
       .def("pack_weights", [](const Primitive& primitive, const Spec& weights) {
         const Packing packing = primitive.PackWeights(weights);
-        return py::make_tuple(packing.plan, packing.bytes, packing.format);
+        return py::make_tuple(packing.kernel, packing.bytes, packing.format);
       });
 
   module.def("convolution", Convolution);
@@ -57,11 +57,11 @@ void BindOnednn(py::module_ module) {
              [](const std::string& mode, const Dims& data, int64_t directions, int64_t state_size,
                 int64_t output_size, const std::vector<RecurrentLayer>& layers, bool returns_states,
                 bool is_reversed, const Dims& source_sizes, int64_t first_state) {
-               const RecurrentPlans plans =
+               const RecurrentKernels kernels =
                    Recurrent({mode, data[0], data[1], data[2], directions, state_size, output_size,
                               layers, returns_states, is_reversed, source_sizes, first_state});
-               return py::make_tuple(plans.run, plans.implementation, plans.packing.plan,
-                                     plans.packing.bytes, plans.packing.format);
+               return py::make_tuple(kernels.run, kernels.implementation, kernels.packing.kernel,
+                                     kernels.packing.bytes, kernels.packing.format);
              });
   py::class_<RecurrentScan>(module, "RecurrentScan")
       .def(py::init<std::string, int64_t, int64_t, int64_t, int64_t, int64_t, bool>());

@@ -1,5 +1,5 @@
-// Binds the plans of kernels/native/recurrent. mxlite/_core/recurrent.pyi has the signatures.
-#include "native/recurrent/plans.h"
+// Binds the kernels of kernels/native/recurrent. mxlite/_core/recurrent.pyi has the signatures.
+#include "native/recurrent/kernels.h"
 #include "python/bindings/backends.h"
 
 namespace mxlite::python {
@@ -18,8 +18,9 @@ void BindRecurrent(py::module_ module) {
       .def(py::init<ScanShape, decltype(NetworkCell::weights)>());
   module.def("network", [](const std::vector<NetworkCell>& cells, int64_t directions,
                            bool returns_states, bool saves, int threads) {
-    const LayerPlans plans = RecurrentNetwork({cells, directions, returns_states, saves}, threads);
-    return py::make_tuple(plans.run, plans.pack, plans.packed_bytes);
+    const LayerKernels kernels =
+        RecurrentNetwork({cells, directions, returns_states, saves}, threads);
+    return py::make_tuple(kernels.run, kernels.pack, kernels.packed_bytes);
   });
   module.def("scan_gradient", ScanGradient);
 }

@@ -1,4 +1,4 @@
-// The factories of mxlite._core.reductions: the native plans that combine many elements.
+// The factories of mxlite._core.reductions: the native kernels that combine many elements.
 #include "mxlite/error.h"
 #include "native/layers/normalize.h"
 #include "native/layers/normalize_training.h"
@@ -43,25 +43,25 @@ Struct Unpack(const Dims& fields) {
 
 void BindNormalizeTraining(py::module_ module) {
   module.def("batch_norm_training", [](const Dims& shape, double eps, bool fix_gamma, int threads) {
-    return MakeBatchNormTrainingPlan(Unpack<AroundAxis>(shape), eps, fix_gamma, threads);
+    return MakeBatchNormTrainingKernel(Unpack<AroundAxis>(shape), eps, fix_gamma, threads);
   });
   module.def("batch_norm_backward",
              [](const Dims& shape, double eps, bool fix_gamma, bool use_global_stats, int threads) {
-               return MakeBatchNormBackwardPlan(Unpack<AroundAxis>(shape), eps, fix_gamma,
-                                                use_global_stats, threads);
+               return MakeBatchNormBackwardKernel(Unpack<AroundAxis>(shape), eps, fix_gamma,
+                                                  use_global_stats, threads);
              });
-  module.def("layer_norm_backward", MakeLayerNormBackwardPlan);
+  module.def("layer_norm_backward", MakeLayerNormBackwardKernel);
   module.def("softmax_backward", [](const Dims& shape, float scale, bool logarithm, int threads) {
-    return MakeSoftmaxBackwardPlan(Unpack<AroundAxis>(shape), scale, logarithm, threads);
+    return MakeSoftmaxBackwardKernel(Unpack<AroundAxis>(shape), scale, logarithm, threads);
   });
   py::class_<CrossEntropy>(module, "CrossEntropy")
       .def(py::init<float, float, double, double, bool, bool>());
   module.def("softmax_output_backward",
              [](const Dims& shape, const CrossEntropy& loss, int threads) {
-               return MakeSoftmaxOutputBackwardPlan(Unpack<AroundAxis>(shape), loss, threads);
+               return MakeSoftmaxOutputBackwardKernel(Unpack<AroundAxis>(shape), loss, threads);
              });
   module.def("dropout", [](const Dims& shape, uint32_t threshold, float scale, int threads) {
-    return MakeDropoutPlan(Unpack<AroundAxis>(shape), threshold, scale, threads);
+    return MakeDropoutKernel(Unpack<AroundAxis>(shape), threshold, scale, threads);
   });
 }
 
@@ -80,40 +80,40 @@ void BindReductions(py::module_ module) {
   module.def("fold", [](py::handle fold, DType dtype, py::handle tuples, int64_t divisor) {
     std::vector<ReduceStage> stages;
     for (py::handle tuple : tuples) stages.push_back(Unpack<ReduceStage>(ToDims(tuple)));
-    return MakeFoldPlan(ToFold(fold), dtype, stages, divisor);
+    return MakeFoldKernel(ToFold(fold), dtype, stages, divisor);
   });
   module.def("search", [](py::handle fold, DType dtype, const Dims& stage) {
-    return MakeSearchPlan(ToFold(fold), dtype, Unpack<ReduceStage>(stage));
+    return MakeSearchKernel(ToFold(fold), dtype, Unpack<ReduceStage>(stage));
   });
   module.def("softmax", [](const Dims& shape, float scale, bool logarithm, int threads) {
-    return MakeSoftmaxPlan(Unpack<AroundAxis>(shape), scale, logarithm, threads);
+    return MakeSoftmaxKernel(Unpack<AroundAxis>(shape), scale, logarithm, threads);
   });
   module.def("layer_norm", [](const Dims& shape, float eps, int threads) {
-    return MakeLayerNormPlan(Unpack<AroundAxis>(shape), eps, threads);
+    return MakeLayerNormKernel(Unpack<AroundAxis>(shape), eps, threads);
   });
   module.def("batch_norm_packer", [](const Dims& runs, double eps, bool fix_gamma) {
     return MakeBatchNormPacker(Unpack<ChannelRuns>(runs), eps, fix_gamma);
   });
   module.def("batch_norm", [](const Dims& runs, int threads) {
-    return MakeBatchNormPlan(Unpack<ChannelRuns>(runs), threads);
+    return MakeBatchNormKernel(Unpack<ChannelRuns>(runs), threads);
   });
   module.def("pooling",
              [](py::handle pool, int64_t outer, int64_t channels, py::handle axes, int threads) {
-               return MakePoolPlan(ToPooling(pool, outer, channels, axes), threads);
+               return MakePoolKernel(ToPooling(pool, outer, channels, axes), threads);
              });
   module.def("pooling_gradient",
              [](py::handle pool, int64_t outer, int64_t channels, py::handle axes, int threads) {
-               return MakePoolGradientPlan(ToPooling(pool, outer, channels, axes), threads);
+               return MakePoolGradientKernel(ToPooling(pool, outer, channels, axes), threads);
              });
   module.def("gather", [](const Dims& gather, bool is_backward, py::handle bounds,
                           DType index_dtype, int threads) {
-    return MakeGatherPlan(Unpack<Gather>(gather), is_backward,
-                          {ToBounds(bounds), index_dtype, threads});
+    return MakeGatherKernel(Unpack<Gather>(gather), is_backward,
+                            {ToBounds(bounds), index_dtype, threads});
   });
   module.def("pick", [](const Dims& shape, bool is_backward, py::handle bounds, DType index_dtype,
                         int threads) {
-    return MakePickPlan(Unpack<AroundAxis>(shape), is_backward,
-                        {ToBounds(bounds), index_dtype, threads});
+    return MakePickKernel(Unpack<AroundAxis>(shape), is_backward,
+                          {ToBounds(bounds), index_dtype, threads});
   });
 }
 

@@ -1,7 +1,7 @@
-// Binds the plans of kernels/native/sparse. mxlite/_core/sparse.pyi has the signatures.
+// Binds the kernels of kernels/native/sparse. mxlite/_core/sparse.pyi has the signatures.
 #include "python/bindings/sparse_module.h"
 
-#include "native/sparse/plans.h"
+#include "native/sparse/kernels.h"
 
 namespace mxlite::python {
 namespace {
@@ -21,7 +21,7 @@ SparseShape MatrixOf(const Spec& spec) {
 }  // namespace
 
 void BindSparse(py::module_ module) {
-  module.def("release_gil", [](Plan& plan) { plan.releases_gil = true; });
+  module.def("release_gil", [](Kernel& kernel) { kernel.releases_gil = true; });
   module.def("product", [](Spec matrix, Spec other, Spec result, int64_t width, bool matrix_flips,
                            bool other_flips, bool result_flips, int threads) {
     return MakeSparseProduct({MatrixOf(matrix), matrix_flips, width, StypeOf(other), other_flips,

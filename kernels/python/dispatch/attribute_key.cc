@@ -41,7 +41,7 @@ bool ReadScalar(PyObject* value, Scalar& scalar) {
   return true;
 }
 
-bool AddText(PyObject* value, PlanKey& key) {
+bool AddText(PyObject* value, RouteKey& key) {
   Py_ssize_t size;
   const char* text = PyUnicode_AsUTF8AndSize(value, &size);
   if (!text) {
@@ -60,7 +60,7 @@ bool AddText(PyObject* value, PlanKey& key) {
 }
 
 // False for a value of any other kind, or a sequence that holds one. It stops at that item.
-bool AddValue(PyObject* value, PlanKey& key, bool is_item = false) {
+bool AddValue(PyObject* value, RouteKey& key, bool is_item = false) {
   if (PyLong_CheckExact(value)) {
     int64_t integer;
     if (!ReadInteger(value, integer)) return false;
@@ -103,7 +103,7 @@ void RefuseIfRecorded(PyObject* value) {
 }
 
 [[gnu::noinline]] void AddUnusualValue(const Invocation& invocation, PyObject* value,
-                                       PlanKey& key) {
+                                       RouteKey& key) {
   RefuseIfRecorded(value);
   key.Add(kPlain);
   const py::object plain = hooks.plain(py::handle(value));
@@ -125,7 +125,7 @@ void RefuseIfRecorded(PyObject* value) {
 
 }  // namespace
 
-void AddAttributes(const Invocation& invocation, PlanKey& key, Arguments& arguments) {
+void AddAttributes(const Invocation& invocation, RouteKey& key, Arguments& arguments) {
   const Signature& signature = invocation.signature;
   const uint64_t attributes = invocation.given >> signature.input_count << signature.input_count;
   for (uint64_t rest = attributes | signature.arguments; rest; rest &= rest - 1) {

@@ -8,7 +8,7 @@ namespace mxlite::python {
 using Arguments = SmallVector<Scalar, 4>;
 
 // Values go in by type and bits, so that 1, 1.0 and True differ, and so do 0.0 and -0.0.
-void AddAttributes(const Invocation& invocation, PlanKey& key, Arguments& arguments);
+void AddAttributes(const Invocation& invocation, RouteKey& key, Arguments& arguments);
 
 // The attributes that the call gave, by name.
 py::dict GivenAttributes(const Invocation& invocation);

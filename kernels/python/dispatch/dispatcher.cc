@@ -18,7 +18,7 @@ struct Circumstances {
   int threads = ThreadCount();
 };
 
-void MakeKey(const Invocation& invocation, Circumstances circumstances, PlanKey& key,
+void MakeKey(const Invocation& invocation, Circumstances circumstances, RouteKey& key,
              Arguments& arguments) {
   key.Add(reinterpret_cast<uint64_t>(&invocation.signature));
   key.Add(invocation.given | uint64_t{static_cast<uint8_t>(invocation.request)} << 56);
@@ -29,7 +29,7 @@ void MakeKey(const Invocation& invocation, Circumstances circumstances, PlanKey&
   for (const Array* input : invocation.inputs) key.Add(*input);
   for (const Array* destination : invocation.destinations) {
     key.Add(*destination);
-    key.Add(destination->storage->is_replaceable());
+    key.Add(destination->backing->is_replaceable());
   }
 }
 
@@ -45,7 +45,7 @@ void MakeKey(const Invocation& invocation, Circumstances circumstances, PlanKey&
   }
   std::vector<std::pair<Spec, bool>> destinations;
   for (const Array* destination : invocation.destinations) {
-    destinations.emplace_back(destination->spec(), destination->storage->is_replaceable());
+    destinations.emplace_back(destination->spec(), destination->backing->is_replaceable());
   }
   return hooks
       .resolve(signature.definition, GivenAttributes(invocation), py::handle(invocation.label),
@@ -58,16 +58,16 @@ void MakeKey(const Invocation& invocation, Circumstances circumstances, PlanKey&
 Ref<Route> FindRoute(const Invocation& invocation, Arguments& arguments, bool is_counted) {
   const Circumstances circumstances;
   for (;; is_counted = true) {
-    PlanKey key;
+    RouteKey key;
     arguments.clear();
     MakeKey(invocation, circumstances, key, arguments);
-    if (Ref<Route> route = plan_cache.Find(key)) {
+    if (Ref<Route> route = route_cache.Find(key)) {
       stats.plan_hits += !is_counted;
       return route;
     }
     ++stats.plan_misses;
     // Other threads run meanwhile and may convert an input, so the loop looks again.
-    plan_cache.Insert(key, Resolve(invocation, circumstances));
+    route_cache.Insert(key, Resolve(invocation, circumstances));
   }
 }
 
@@ -223,10 +223,10 @@ py::object Dispatch(const Invocation& invocation) {
 
 py::tuple Describe(const Invocation& invocation) {
   const Circumstances circumstances;
-  PlanKey key;
+  RouteKey key;
   Arguments arguments;
   MakeKey(invocation, circumstances, key, arguments);
-  Ref<Route> route = plan_cache.Find(key);
+  Ref<Route> route = route_cache.Find(key);
   if (!route) route = Resolve(invocation, circumstances);
   const py::object joined = DescribeChain(invocation, Described(*route));
   py::list packed;
@@ -234,7 +234,7 @@ py::tuple Describe(const Invocation& invocation) {
     if (step.packing) packed.append(IsPacked(step, invocation.inputs));
   }
   py::list shared;
-  for (const Array* input : invocation.inputs) shared.append(input->storage->is_shared());
+  for (const Array* input : invocation.inputs) shared.append(input->backing->is_shared());
   return py::make_tuple(Described(*route).description, packed, shared, joined);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mxlite/executor.h"
-#include "mxlite/plan_cache.h"
+#include "mxlite/route_cache.h"
 #include "python/interpreter.h"
 
 namespace mxlite::python {

@@ -8,7 +8,7 @@ namespace mxlite::python {
 namespace {
 
 struct FunctionObject : CallableObject {
-  // Never freed, so that its address can stand for the operator in plan keys.
+  // Never freed, so that its address can stand for the operator in route keys.
   const Signature* signature;
 };
 

@@ -1,4 +1,4 @@
-// The plan that runs an inner loop of one of NumPy's ufuncs.
+// The kernel that runs an inner loop of one of NumPy's ufuncs.
 #include <array>
 #include <complex>
 
@@ -28,9 +28,9 @@ void WriteScalar(const Scalar& scalar, DType dtype, void* element) {
 }
 
 // mxlite/np/_inner_loops.py describes the fields.
-class InnerLoopPlan final : public Plan {
+class InnerLoopKernel final : public Kernel {
  public:
-  explicit InnerLoopPlan(py::handle nest)
+  explicit InnerLoopKernel(py::handle nest)
       : shape_(ToDims(nest.attr("shape"))),
         core_shape_(ToDims(nest.attr("core_shape"))),
         scalar_place_(nest.attr("scalar_place").cast<int>()),
@@ -109,8 +109,8 @@ class InnerLoopPlan final : public Plan {
 
 void BindInnerLoop(py::module_ module) {
   module.def("inner_loop", [](py::handle nest) {
-    const auto plan = Make<InnerLoopPlan>(nest);
-    return plan->has_loop() ? py::cast(Ref<Plan>(plan)) : py::none();
+    const auto kernel = Make<InnerLoopKernel>(nest);
+    return kernel->has_loop() ? py::cast(Ref<Kernel>(kernel)) : py::none();
   });
 }
 

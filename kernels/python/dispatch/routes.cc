@@ -26,8 +26,8 @@ void Report(const DescribedRoute& route, const Timing& timing, py::handle origin
 
 void BindRoutes(py::module_ module) {
   py::class_<Step>(module, "Step")
-      .def(py::init([](Ref<Plan> plan, std::vector<int> reads, std::vector<int> writes) {
-        return Step{plan, nullptr, 0, reads, writes};
+      .def(py::init([](Ref<Kernel> kernel, std::vector<int> reads, std::vector<int> writes) {
+        return Step{kernel, nullptr, 0, reads, writes};
       }))
       .def_static("packing", [](Ref<DescribedRoute> route, int64_t kind, std::vector<int> reads,
                                 int write, bool is_optional) {
@@ -52,8 +52,8 @@ void BindRoutes(py::module_ module) {
       .def_readwrite("absorbed", &DescribedRoute::absorbed)
       .def_readwrite("refusal", &DescribedRoute::refusal);
 
-  module.def("clear_plans", [] { plan_cache.Clear(); });
-  module.def("plan_count", [] { return plan_cache.size(); });
+  module.def("clear_routes", [] { route_cache.Clear(); });
+  module.def("route_count", [] { return route_cache.size(); });
   module.def("count_profiles", [](int change) { open_profiles += change; });
 }
 

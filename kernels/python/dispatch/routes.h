@@ -2,13 +2,13 @@
 #pragma once
 
 #include "mxlite/executor.h"
-#include "mxlite/plan_cache.h"
+#include "mxlite/route_cache.h"
 #include "python/interpreter.h"
 
 namespace mxlite::python {
 
 // Never destroyed: its routes hold Python objects.
-inline PlanCache& plan_cache = *new PlanCache;
+inline RouteCache& route_cache = *new RouteCache;
 inline int open_profiles = 0;
 
 // A route, with Python's account of how it was chosen.

@@ -13,10 +13,10 @@ namespace {
 class Saved {
  public:
   explicit Saved(const Array& array) : array_(array) {
-    BeforeRead(*array_.storage, "it was saved for a gradient");
-    version_ = array_.storage->version;
-    index.emplace(array_.storage.get(), this);
-    if (array_.storage->is_shared()) Detach();
+    BeforeRead(*array_.backing, "it was saved for a gradient");
+    version_ = array_.backing->version;
+    index.emplace(array_.backing.get(), this);
+    if (array_.backing->is_shared()) Detach();
   }
   Saved(const Saved&) = delete;
   ~Saved() { Unlist(); }
@@ -28,27 +28,27 @@ class Saved {
     Unlist();
     if (!is_current()) return;
     array_ = DenseCopy(array_);
-    version_ = array_.storage->version;
+    version_ = array_.backing->version;
   }
 
-  // Detaches all that hold `storage`. Those that hold the same values in a row share one copy.
-  static void DetachAll(const Storage& storage) {
+  // Detaches all that hold `backing`. Those that hold the same values in a row share one copy.
+  static void DetachAll(const Backing& backing) {
     Array original, copy;
     uint64_t copied_version = 0;
-    while (Saved* saved = AnyOf(storage)) {
+    while (Saved* saved = AnyOf(backing)) {
       const Array array = saved->array_;
-      if (copy.storage && saved->is_current() && saved->version_ == copied_version &&
+      if (copy.backing && saved->is_current() && saved->version_ == copied_version &&
           array.offset == original.offset && array.spec() == original.spec()) {
         saved->Unlist();
         saved->array_ = copy;
-        saved->version_ = copy.storage->version;
+        saved->version_ = copy.backing->version;
         continue;
       }
       // The copy lets other threads run, and one of them could drop the tape.
       const py::object held = py::cast(saved, py::return_value_policy::reference);
       const uint64_t version = saved->version_;
       saved->Detach();
-      if (saved->array_.storage == array.storage) continue;  // It had been overwritten.
+      if (saved->array_.backing == array.backing) continue;  // It had been overwritten.
       original = array;
       copy = saved->array_;
       copied_version = version;
@@ -56,18 +56,18 @@ class Saved {
   }
 
  private:
-  static Saved* AnyOf(const Storage& storage) {
-    const auto found = index.lower_bound({&storage, nullptr});
-    return found != index.end() && found->first == &storage ? found->second : nullptr;
+  static Saved* AnyOf(const Backing& backing) {
+    const auto found = index.lower_bound({&backing, nullptr});
+    return found != index.end() && found->first == &backing ? found->second : nullptr;
   }
 
-  bool is_current() const { return array_.storage->version == version_; }
+  bool is_current() const { return array_.backing->version == version_; }
 
-  void Unlist() { index.erase({array_.storage.get(), this}); }
+  void Unlist() { index.erase({array_.backing.get(), this}); }
 
   // Ordered by both, as a loop may save one weight a million times. Never destroyed, as arrays can
   // be used until the interpreter's last moment.
-  static inline auto& index = *new std::set<std::pair<const Storage*, Saved*>>;
+  static inline auto& index = *new std::set<std::pair<const Backing*, Saved*>>;
 
   Array array_;
   uint64_t version_;
@@ -79,8 +79,8 @@ Array& RequireArray(py::handle object) {
 }
 
 bool IsSoleOwner(const Array& array) {
-  return array.storage->references() == 1 && !array.storage->is_shared() &&
-         !array.storage->read_only && !array.is_read_only_view;
+  return array.backing->references() == 1 && !array.backing->is_shared() &&
+         !array.backing->read_only && !array.is_read_only_view;
 }
 
 // Gives `destination` the buffer of `source`, if nobody could tell that from a copy. The caller
@@ -89,7 +89,7 @@ bool Move(py::handle source_object, py::handle destination_object) {
   if (IsScalar(source_object.ptr())) return false;
   const Array &source = RequireArray(source_object),
               &destination = RequireArray(destination_object);
-  Storage &from = *source.storage, &to = *destination.storage;
+  Backing &from = *source.backing, &to = *destination.backing;
   BeforeRead(from, "it was a gradient");
   BeforeWrite(to, "a gradient was about to overwrite an array");
   const bool is_same_kind = IsPlainArray(source_object.ptr())
@@ -113,7 +113,7 @@ bool TouchesTape(const Invocation& invocation) {
                                  std::ranges::any_of(invocation.destinations, has_origin));
 }
 
-void DetachSaved(const Storage& storage) { Saved::DetachAll(storage); }
+void DetachSaved(const Backing& backing) { Saved::DetachAll(backing); }
 
 void BindTape(py::module_ module) {
   py::class_<Saved>(module, "Saved")
@@ -122,7 +122,7 @@ void BindTape(py::module_ module) {
       }))
       .def("load", &Saved::Load);
   module.def("is_sole_owner", [](py::handle array) { return IsSoleOwner(RequireArray(array)); });
-  module.def("is_view", [](py::handle array) { return RequireArray(array).storage->pinned; });
+  module.def("is_view", [](py::handle array) { return RequireArray(array).backing->pinned; });
   module.def("move", Move);
   module.def("set_tape_hooks",
              [](py::object call, py::object write, py::object view, py::object assignment) {

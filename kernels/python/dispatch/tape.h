@@ -35,8 +35,8 @@ inline PyObject* RecordedView(PyObject* base, PyObject* key, PyObject* view) {
   return held.release().ptr();
 }
 
-// Gives the tape its own copy of what it has saved of `storage`, which is about to be shared.
-void DetachSaved(const Storage& storage);
+// Gives the tape its own copy of what it has saved of `backing`, which is about to be shared.
+void DetachSaved(const Backing& backing);
 
 void BindTape(py::module_ module);
 

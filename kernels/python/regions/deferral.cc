@@ -11,7 +11,7 @@ using Role = DescribedRoute::Role;
 
 // Results that no chain has absorbed, oldest first. They are computed even if the user drops them,
 // so that timings stay true. Of a thread's chains, all but the newest have ended.
-std::vector<Ref<Storage>>& queue = *new std::vector<Ref<Storage>>;
+std::vector<Ref<Backing>>& queue = *new std::vector<Ref<Backing>>;
 // Each kernel drives the interpreter out of the caches, so ended chains run several in a row.
 constexpr int kChainsInARow = 8;
 constexpr size_t kMaxQueued = 64;
@@ -20,8 +20,8 @@ constexpr size_t kMaxQueued = 64;
 constexpr uint64_t kChainKey = 0, kComputed = 0, kRepeated = ~uint64_t{0};
 constexpr size_t kMaxChainInputs = 8;
 
-void Dequeue(const Storage& storage) {
-  std::erase_if(queue, [&](const Ref<Storage>& result) { return result.get() == &storage; });
+void Dequeue(const Backing& backing) {
+  std::erase_if(queue, [&](const Ref<Backing>& result) { return result.get() == &backing; });
 }
 
 // Runs the queued chains that are `due`, oldest first, and returns the first failure.
@@ -29,11 +29,11 @@ template <class Due>
 std::exception_ptr RunQueued(const Due& due, const char* cause) {
   std::exception_ptr failure;
   while (true) {
-    const auto next = std::ranges::find_if(queue, [&](const Ref<Storage>& result) {
+    const auto next = std::ranges::find_if(queue, [&](const Ref<Backing>& result) {
       return !result->pending || due(*Recipe::Of(*result));
     });
     if (next == queue.end()) return failure;
-    const Ref<Storage> result = *next;
+    const Ref<Backing> result = *next;
     queue.erase(next);
     if (!result->pending) continue;
     if (const auto failed = Recipe::Of(*result)->Compute(cause); !failure) failure = failed;
@@ -47,7 +47,7 @@ bool IsOursAndEnded(const Recipe& recipe) {
 // A pending result, seen whole though perhaps in another shape. Absorbing a chain twice would
 // compute it twice, where a view costs nothing.
 bool IsAbsorbable(const Array& array) {
-  const Recipe* recipe = Recipe::Of(*array.storage);
+  const Recipe* recipe = Recipe::Of(*array.backing);
   return recipe && recipe->is_waiting() && !recipe->has_ended &&
          (recipe->is_view() || !recipe->is_absorbed) && array.strides.empty() &&
          Product(array.shape) == Product(recipe->spec().shape);
@@ -55,22 +55,22 @@ bool IsAbsorbable(const Array& array) {
 
 // Whether another input is a pending function of this one alone, as in `y * sigmoid(y)`.
 bool IsRepeated(const Array& array, const Invocation& invocation) {
-  const Recipe* recipe = Recipe::Of(*array.storage);
+  const Recipe* recipe = Recipe::Of(*array.backing);
   return recipe && recipe->is_absorbed &&
          std::ranges::any_of(invocation.inputs, [&](const Array* other) {
            if (!IsAbsorbable(*other)) return false;
-           const std::vector<Array>& inputs = Recipe::Of(*other->storage)->inputs();
-           return inputs.size() == 1 && inputs[0].storage == array.storage &&
+           const std::vector<Array>& inputs = Recipe::Of(*other->backing)->inputs();
+           return inputs.size() == 1 && inputs[0].backing == array.backing &&
                   inputs[0].spec() == array.spec() && other->shape == array.shape;
          });
 }
 
 int64_t Uses(const Invocation& invocation, const Array& array) {
-  return std::ranges::count(invocation.inputs, array.storage, &Array::storage);
+  return std::ranges::count(invocation.inputs, array.backing, &Array::backing);
 }
 
 bool CanWait(const Invocation& invocation, const DescribedRoute& route) {
-  const auto is_shared = [](const Array* input) { return input->storage->is_shared(); };
+  const auto is_shared = [](const Array* input) { return input->backing->is_shared(); };
   if (route.role == Role::kImmediate || invocation.inputs.size() > kMaxChainInputs ||
       std::ranges::any_of(invocation.inputs, is_shared)) {
     return false;
@@ -79,7 +79,7 @@ bool CanWait(const Invocation& invocation, const DescribedRoute& route) {
   // `y += x` can extend the chain that is to make `y`, if nobody waits for the old value.
   const Array& destination = *invocation.destinations[0];
   return route.role == Role::kFollower && IsAbsorbable(destination) &&
-         destination.storage->pending_readers == 0 && destination.spec() == route.output(0) &&
+         destination.backing->pending_readers == 0 && destination.spec() == route.output(0) &&
          Uses(invocation, destination) == 1;
 }
 
@@ -90,7 +90,7 @@ struct Chain {
 
 Chain FindChain(const Invocation& invocation, DescribedRoute& route) {
   Chain chain;
-  PlanKey key;
+  RouteKey key;
   key.Add(kChainKey);
   key.Add(route.id);
   SmallVector<const DescribedRoute*, kMaxChainInputs> parts;
@@ -99,21 +99,21 @@ Chain FindChain(const Invocation& invocation, DescribedRoute& route) {
     chain.repeated |= uint64_t{is_repeated} << parts.size();
     // In place, only the destination's own chain can go on.
     const bool is_eligible =
-        invocation.destinations.empty() || input->storage == invocation.destinations[0]->storage;
+        invocation.destinations.empty() || input->backing == invocation.destinations[0]->backing;
     const bool is_part = is_eligible && !is_repeated && IsAbsorbable(*input) &&
-                         (Recipe::Of(*input->storage)->is_view() || Uses(invocation, *input) == 1);
-    parts.push_back(is_part ? &Recipe::Of(*input->storage)->chain() : nullptr);
+                         (Recipe::Of(*input->backing)->is_view() || Uses(invocation, *input) == 1);
+    parts.push_back(is_part ? &Recipe::Of(*input->backing)->chain() : nullptr);
     key.Add(is_repeated ? kRepeated : is_part ? parts.back()->id : kComputed);
   }
   if (std::ranges::count(parts, nullptr) == std::ssize(parts)) return {&route};
-  if (const Ref<Route> found = plan_cache.Find(key)) return {&Described(*found), chain.repeated};
+  if (const Ref<Route> found = route_cache.Find(key)) return {&Described(*found), chain.repeated};
 
   std::vector<py::object> descriptions;
   for (const DescribedRoute* part : parts) {
     descriptions.push_back(part ? part->description : py::none());
   }
   const py::object made = hooks.fuse(route.description, descriptions, chain.repeated);
-  plan_cache.Insert(key, made.cast<Ref<DescribedRoute>>());
+  route_cache.Insert(key, made.cast<Ref<DescribedRoute>>());
   return {};
 }
 
@@ -124,20 +124,20 @@ bool Absorbs(const DescribedRoute& chain, size_t input) {
 // Ends the chains whose results a call reads without absorbing them. They are computed now unless
 // the call itself `waits`. True if one was.
 bool EndUnabsorbed(const Invocation& invocation, const DescribedRoute& chain, bool waits) {
-  Storage* due = nullptr;
+  Backing* due = nullptr;
   for (size_t index = 0; index < invocation.inputs.size(); ++index) {
-    Storage& storage = *invocation.inputs[index]->storage;
-    Recipe* recipe = Recipe::Of(storage);
+    Backing& backing = *invocation.inputs[index]->backing;
+    Recipe* recipe = Recipe::Of(backing);
     if (!recipe || Absorbs(chain, index)) continue;
     // An intermediate must come before the chain that absorbed it, or that would compute it too.
     if (recipe->is_absorbed) {
-      ComputePending(storage, (invocation.signature.name + " read it").c_str());
+      ComputePending(backing, (invocation.signature.name + " read it").c_str());
       return true;
     }
-    if (!due && !(waits && recipe->is_waiting())) due = &storage;
+    if (!due && !(waits && recipe->is_waiting())) due = &backing;
   }
   for (size_t index = 0; index < invocation.inputs.size(); ++index) {
-    Recipe* recipe = Recipe::Of(*invocation.inputs[index]->storage);
+    Recipe* recipe = Recipe::Of(*invocation.inputs[index]->backing);
     if (!recipe || Absorbs(chain, index)) continue;
     recipe->End([&] {
       return chain.refusal.empty() ? invocation.signature.name + " read it" : chain.refusal;
@@ -150,7 +150,7 @@ bool EndUnabsorbed(const Invocation& invocation, const DescribedRoute& chain, bo
 // Ends what a new chain displaces: the thread's last one, and views that were dropped unused.
 void MakeWay(const Invocation& invocation, const Recipe& newest) {
   int ended = 0;
-  for (const Ref<Storage>& result : queue) {
+  for (const Ref<Backing>& result : queue) {
     Recipe* recipe = Recipe::Of(*result);
     if (!recipe || recipe->owner != std::this_thread::get_id() || recipe == &newest) continue;
     if (result->references() == 1 || !(newest.is_view() || recipe->is_view())) {
@@ -164,21 +164,21 @@ void MakeWay(const Invocation& invocation, const Recipe& newest) {
 }
 
 void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& chain,
-           const Arguments& arguments, Storage& result) {
+           const Arguments& arguments, Backing& result) {
   std::vector<Array> inputs;
   inputs.reserve(invocation.inputs.size());
   py::object origin = py::none();
   for (size_t index = 0; index < invocation.inputs.size(); ++index) {
     Array& input = inputs.emplace_back(*invocation.inputs[index]);
     if (!Absorbs(*chain.route, index)) continue;
-    Recipe* part = Recipe::Of(*input.storage);
+    Recipe* part = Recipe::Of(*input.backing);
     part->is_absorbed = true;
     if (!part->is_view()) origin = part->origin;
-    Dequeue(*input.storage);
-    if (input.storage.get() == &result) {
-      input.storage = new Storage;
-      input.storage->layout = result.layout;
-      part->MoveTo(*input.storage);
+    Dequeue(*input.backing);
+    if (input.backing.get() == &result) {
+      input.backing = new Backing;
+      input.backing->layout = result.layout;
+      part->MoveTo(*input.backing);
     }
   }
   const auto recipe =
@@ -192,20 +192,20 @@ void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& cha
 
 }  // namespace
 
-void ComputePending(Storage& storage, const char* cause) {
-  const Ref<Storage> held = &storage;
+void ComputePending(Backing& backing, const char* cause) {
+  const Ref<Backing> held = &backing;
   RunQueued(IsOursAndEnded, cause);  // Their failures are for whoever reads them.
-  Dequeue(storage);
-  if (!storage.pending) return;
-  if (const auto failure = Recipe::Of(storage)->Compute(cause)) std::rethrow_exception(failure);
+  Dequeue(backing);
+  if (!backing.pending) return;
+  if (const auto failure = Recipe::Of(backing)->Compute(cause)) std::rethrow_exception(failure);
 }
 
-void ComputePendingReaders(Storage& storage, const char* cause) {
-  if (!storage.pending_readers) return;
+void ComputePendingReaders(Backing& backing, const char* cause) {
+  if (!backing.pending_readers) return;
   // Running whole chains first keeps them fused, and frees the intermediates that nobody holds.
   RunQueued([](const Recipe& recipe) { return recipe.has_ended || !recipe.is_view(); }, cause);
-  while (storage.pending_readers) {
-    const Ref<Storage> reader = Recipe::ReaderOf(storage);
+  while (backing.pending_readers) {
+    const Ref<Backing> reader = Recipe::ReaderOf(backing);
     Dequeue(*reader);
     Recipe::Of(*reader)->Compute(cause);
   }
@@ -222,14 +222,14 @@ Arrangement Arrange(const Invocation& invocation, DescribedRoute& route, const A
 
   if (waits) {
     if (is_new) result = Wrap(Array(route.output(0)));
-    Storage& storage = *(is_new ? ArrayOf(result.ptr()) : *invocation.destinations[0]).storage;
-    Defer(invocation, route, chain, arguments, storage);
+    Backing& backing = *(is_new ? ArrayOf(result.ptr()) : *invocation.destinations[0]).backing;
+    Defer(invocation, route, chain, arguments, backing);
     return Arrangement::kDeferred;
   }
   for (const Array* destination : invocation.destinations) {
-    Storage& storage = *destination->storage;
-    if (!storage.pending && !storage.pending_readers) continue;
-    BeforeWrite(storage, (invocation.signature.name + " was about to overwrite an array").c_str());
+    Backing& backing = *destination->backing;
+    if (!backing.pending && !backing.pending_readers) continue;
+    BeforeWrite(backing, (invocation.signature.name + " was about to overwrite an array").c_str());
     return Arrangement::kLookAgain;
   }
   return Arrangement::kRunNow;
@@ -246,7 +246,7 @@ py::object DescribeChain(const Invocation& invocation, DescribedRoute& route) {
 void BindDeferral(py::module_ module) {
   module.def("compute_pending", [](const std::string& cause, bool raises) {
     const std::exception_ptr failure = RunQueued([](const Recipe&) { return true; }, cause.c_str());
-    for (const Ref<Storage>& result : Recipe::Running()) {
+    for (const Ref<Backing>& result : Recipe::Running()) {
       if (result->pending) Recipe::Of(*result)->Compute(cause.c_str());
     }
     if (failure && raises) std::rethrow_exception(failure);

@@ -10,26 +10,26 @@
 namespace mxlite::python {
 
 // Both may let other threads run. `cause` completes "the chain ended because".
-void ComputePending(Storage& storage, const char* cause);
-void ComputePendingReaders(Storage& storage, const char* cause);
+void ComputePending(Backing& backing, const char* cause);
+void ComputePendingReaders(Backing& backing, const char* cause);
 
-inline void BeforeRead(Storage& storage, const char* cause) {
-  if (storage.pending) ComputePending(storage, cause);
+inline void BeforeRead(Backing& backing, const char* cause) {
+  if (backing.pending) ComputePending(backing, cause);
 }
 
 // The gate that every write, export and change of layout passes.
-inline void BeforeWrite(Storage& storage, const char* cause) {
-  while (storage.pending || storage.pending_readers) {
-    ComputePendingReaders(storage, cause);
-    BeforeRead(storage, cause);
+inline void BeforeWrite(Backing& backing, const char* cause) {
+  while (backing.pending || backing.pending_readers) {
+    ComputePendingReaders(backing, cause);
+    BeforeRead(backing, cause);
   }
 }
 
 inline bool InvolvesDeferral(const DescribedRoute& route, const Invocation& invocation) {
   bool involves = route.role > DescribedRoute::Role::kFollower;
-  for (const Array* input : invocation.inputs) involves |= bool(input->storage->pending);
+  for (const Array* input : invocation.inputs) involves |= bool(input->backing->pending);
   for (const Array* destination : invocation.destinations) {
-    involves |= destination->storage->pending || destination->storage->pending_readers;
+    involves |= destination->backing->pending || destination->backing->pending_readers;
   }
   return involves;
 }

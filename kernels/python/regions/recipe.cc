@@ -11,8 +11,8 @@ namespace {
 // Every live recipe, oldest first. Never destroyed, since arrays may outlive static objects.
 std::list<Recipe*>& recipes = *new std::list<Recipe*>;
 // A program may hold any number of intermediates, so no write or wait searches that list.
-// These are the recipes by each storage that they read and by age, and those that are running.
-auto& readers = *new std::map<std::pair<const Storage*, uint64_t>, Recipe*>;
+// These are the recipes by each backing that they read and by age, and those that are running.
+auto& readers = *new std::map<std::pair<const Backing*, uint64_t>, Recipe*>;
 auto& running = *new std::vector<Recipe*>;
 uint64_t last_age = 0;
 
@@ -27,7 +27,7 @@ Signal* signal = new Signal;
 
 }  // namespace
 
-Recipe::Recipe(Storage& result, Ref<DescribedRoute> route, Ref<DescribedRoute> chain,
+Recipe::Recipe(Backing& result, Ref<DescribedRoute> route, Ref<DescribedRoute> chain,
                uint64_t repeated, std::vector<Array> inputs, const Arguments& arguments)
     : result_(&result),
       route_(std::move(route)),
@@ -45,12 +45,12 @@ Recipe::~Recipe() {
   SetInputs({});
 }
 
-Ref<Storage> Recipe::ReaderOf(const Storage& storage) {
-  return std::prev(readers.upper_bound({&storage, last_age}))->second->result_;
+Ref<Backing> Recipe::ReaderOf(const Backing& backing) {
+  return std::prev(readers.upper_bound({&backing, last_age}))->second->result_;
 }
 
-std::vector<Ref<Storage>> Recipe::Running() {
-  std::vector<Ref<Storage>> results;
+std::vector<Ref<Backing>> Recipe::Running() {
+  std::vector<Ref<Backing>> results;
   for (const Recipe* recipe : running) results.emplace_back(recipe->result_);
   return results;
 }
@@ -58,9 +58,9 @@ std::vector<Ref<Storage>> Recipe::Running() {
 bool Recipe::IsHoarding() const {
   int64_t held = 0;
   for (const Array& input : inputs_) {
-    const Storage& storage = *input.storage;
-    const bool is_ours_alone = storage.references() == storage.pending_readers;
-    if (storage.buffer && is_ours_alone) held += storage.buffer->capacity();
+    const Backing& backing = *input.backing;
+    const bool is_ours_alone = backing.references() == backing.pending_readers;
+    if (backing.buffer && is_ours_alone) held += backing.buffer->capacity();
   }
   return held > 4 * spec().bytes();
 }
@@ -74,7 +74,7 @@ void Recipe::ComputeHoarders() {
   next_look = std::min(next_look, later);
   if (recipes.size() < next_look) return;
   next_look = later;
-  std::vector<Ref<Storage>> hoarders;
+  std::vector<Ref<Backing>> hoarders;
   for (const Recipe* recipe : recipes) {
     if (recipe->is_left_over_ && recipe->IsHoarding()) hoarders.emplace_back(recipe->result_);
   }
@@ -88,19 +88,19 @@ void Recipe::ForgetOtherThreads() {
   for (Recipe* recipe : std::exchange(running, {})) recipe->state_ = State::kWaiting;
 }
 
-void Recipe::MoveTo(Storage& result) {
+void Recipe::MoveTo(Backing& result) {
   result.pending = std::move(result_->pending);
   result_ = &result;
 }
 
 void Recipe::SetInputs(std::vector<Array> inputs) {
   for (const Array& input : inputs_) {
-    --input.storage->pending_readers;
-    readers.erase({input.storage.get(), age_});
+    --input.backing->pending_readers;
+    readers.erase({input.backing.get(), age_});
   }
   for (const Array& input : inputs) {
-    ++input.storage->pending_readers;
-    readers[{input.storage.get(), age_}] = this;
+    ++input.backing->pending_readers;
+    readers[{input.backing.get(), age_}] = this;
   }
   inputs_.swap(inputs);
 }
@@ -112,7 +112,7 @@ bool Recipe::GatherChain(std::vector<Array>& inputs, Arguments& arguments) {
     if (chain_->absorbed == 0 || !(chain_->absorbed >> index & 1)) {
       inputs.push_back(inputs_[index]);
     } else if (!(repeated_ >> index & 1)) {
-      Recipe* part = Of(*inputs_[index].storage);
+      Recipe* part = Of(*inputs_[index].backing);
       if (!part || !part->is_waiting() || !part->GatherChain(inputs, arguments)) return false;
       part->is_left_over_ = true;
     }
@@ -147,12 +147,12 @@ Timing Recipe::Execute(const char* cause) {
   chain_ = route_;
   SmallVector<const Array*, 16> inputs;
   for (const Array& input : inputs_) {
-    Recipe* part = Of(*input.storage);
+    Recipe* part = Of(*input.backing);
     if (const auto failure = part ? part->Compute(cause) : nullptr) std::rethrow_exception(failure);
     inputs.push_back(&input);
   }
   Array result;
-  result.storage = result_;
+  result.backing = result_;
   Array* output = &result;
   return ExecuteTimed(*route_, inputs, arguments_.data(), {&output, 1});
 }
@@ -160,7 +160,7 @@ Timing Recipe::Execute(const char* cause) {
 std::exception_ptr Recipe::Compute(const char* cause) {
   if (!cause_.empty()) cause = cause_.c_str();
   const Ref<Recipe> self = this;
-  const Ref<Storage> result = result_;
+  const Ref<Backing> result = result_;
   while (state_ == State::kRunning) AwaitOtherThread();
   if (state_ == State::kWaiting) {
     running.push_back(this);

@@ -9,20 +9,20 @@
 
 namespace mxlite::python {
 
-// Its result's storage owns it. Until it has run, it counts as a pending reader of its inputs.
+// Its result's backing owns it. Until it has run, it counts as a pending reader of its inputs.
 class Recipe final : public Pending {
  public:
   // `repeated` has a bit for each absorbed input that is already part of another's chain.
-  Recipe(Storage& result, Ref<DescribedRoute> route, Ref<DescribedRoute> chain, uint64_t repeated,
+  Recipe(Backing& result, Ref<DescribedRoute> route, Ref<DescribedRoute> chain, uint64_t repeated,
          std::vector<Array> inputs, const Arguments& arguments);
   ~Recipe() override;
 
-  // Null unless the storage is pending.
-  static Recipe* Of(const Storage& storage) { return static_cast<Recipe*>(storage.pending.get()); }
-  // The result of the newest recipe that reads `storage`, which must have a pending reader.
-  static Ref<Storage> ReaderOf(const Storage& storage);
+  // Null unless the backing is pending.
+  static Recipe* Of(const Backing& backing) { return static_cast<Recipe*>(backing.pending.get()); }
+  // The result of the newest recipe that reads `backing`, which must have a pending reader.
+  static Ref<Backing> ReaderOf(const Backing& backing);
   // The results that some thread is computing now.
-  static std::vector<Ref<Storage>> Running();
+  static std::vector<Ref<Backing>> Running();
   // Computes old intermediates that alone keep much larger inputs alive.
   static void ComputeHoarders();
   // In a child process, those threads are gone.
@@ -35,8 +35,8 @@ class Recipe final : public Pending {
   void End(const Explain& explain) {
     if (!std::exchange(has_ended, true) && route_->IsObserved()) cause_ = explain();
   }
-  // Hands the result that it will make over to another storage.
-  void MoveTo(Storage& result);
+  // Hands the result that it will make over to another backing.
+  void MoveTo(Backing& result);
 
   bool is_waiting() const { return state_ == State::kWaiting; }
   bool is_view() const { return chain_->role == DescribedRoute::Role::kView; }
@@ -58,7 +58,7 @@ class Recipe final : public Pending {
   void AwaitOtherThread();
   Timing Execute(const char* cause);
 
-  Storage* result_;
+  Backing* result_;
   Ref<DescribedRoute> route_, chain_;
   uint64_t repeated_;
   std::vector<Array> inputs_;

@@ -25,7 +25,7 @@ def _shape(op: Scanning, call: Call, features: int) -> recurrent.ScanShape:
     return recurrent.ScanShape(getattr(recurrent.CellKind, op.mode), steps, batch, features, op.state_size, op.reverse)
 
 
-def _plan(call: Call, plans: "_core.gemm.LayerPlans", sources: int, key: Hashable | None) -> Plan:
+def _plan(call: Call, plans: "_core.gemm.LayerKernels", sources: int, key: Hashable | None) -> Plan:
     """Plan a call on data, that many `sources` of weights, and states. Without a `key`, no packing is kept."""
     native, pack, nbytes = plans
     data, *rest = (Input(position, spec) for position, spec in enumerate(call.inputs))

@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 
 from mxlite._backends.geometry import ANY_LAYOUT, physical_shape
-from mxlite._core import NativePlan, onednn
+from mxlite._core import Kernel, onednn
 from mxlite._runtime import Call, Input, Operator, Packed, Plan, Spec, Storage
-from mxlite._runtime.reference import reference_plan
+from mxlite._runtime.reference import reference_kernel
 from mxlite._runtime.table import rows
 
 # oneDNN adds term by term in float32. If the terms are alike, a sum of so many can be off by 2e-5.
 MOST_TERMS = 2**10
 
 
-def if_finite(kernel: NativePlan, operand: int, spec: Spec) -> NativePlan:
+def if_finite(kernel: Kernel, operand: int, spec: Spec) -> Kernel:
     """The lowest float fails the check too, since oneDNN's maximum takes it for an empty window."""
     return onednn.if_within(kernel, operand, math.prod(physical_shape(spec)), 3.4e38)
 
@@ -28,14 +28,14 @@ def with_fallback(op: Operator, call: Call, plan: Plan) -> Plan:
     shown = [Input(position, forms.get(position, spec.dense())) for position, spec in enumerate(call.inputs)]
     operands += [operand for operand in shown if operand.position not in forms]
     call = call._replace(inputs=tuple(spec for _, spec in shown), outputs=tuple(plan.outputs or call.outputs))
-    native = _native_plan(op, call, shown)
-    fallback = native or Plan(reference_plan(op, call), "reference")
+    native = _native_kernel(op, call, shown)
+    fallback = native or Plan(reference_kernel(op, call), "reference")
     reads = [operands.index(operand) for operand in _inputs(fallback, call)]
     guarded = onednn.with_fallback(plan.native, fallback.native, reads, native is None)
     return plan._replace(native=guarded, inputs=operands)
 
 
-def _native_plan(op: Operator, call: Call, shown: list[Input]) -> Plan | None:
+def _native_kernel(op: Operator, call: Call, shown: list[Input]) -> Plan | None:
     """Find one that needs no conversion or packing, which every run would pay for."""
     specs = call.inputs + call.outputs
     storage = ANY_LAYOUT if any(spec.layout for spec in specs) else Storage.DENSE

@@ -20,7 +20,7 @@ WEIGHTS = {
 
 @pytest.fixture(autouse=True)
 def native():
-    _core.clear_plans()
+    _core.clear_routes()
     with mx.backend("auto"):
         yield
 

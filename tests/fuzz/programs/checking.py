@@ -114,7 +114,7 @@ def _fault_alone(lines):
         scope = run_on_model(lines)
     except Exception:
         return None
-    _core.clear_plans()
+    _core.clear_routes()
     return find_fault(lines, scope)
 
 

@@ -8,7 +8,7 @@ import math
 from mxlite._backends.dtypes import require_float32
 from mxlite._backends.geometry import ANY_LAYOUT, AroundAxis, around, threads_for
 from mxlite._backends.native.layers.normalization import BATCH_NORM_GRAIN, LAYER_NORM_GRAIN, SOFTMAX_GRAIN, lines_along
-from mxlite._core import NativePlan, reductions
+from mxlite._core import Kernel, reductions
 from mxlite._ops.layers.loss import SoftmaxOutput, SoftmaxOutputBackward
 from mxlite._ops.layers.normalization_training import BatchNormBackward, BatchNormTraining, LayerNormBackward
 from mxlite._ops.layers.softmax import SoftmaxBackward
@@ -78,7 +78,7 @@ def _threads(call: Call, grain: int) -> int:
     return threads_for(call.inputs[0].size, grain, call.threads)
 
 
-def _plan(call: Call, native: NativePlan, name: str, data: Spec, count: int) -> Plan | Decline:
+def _plan(call: Call, native: Kernel, name: str, data: Spec, count: int) -> Plan | Decline:
     """Read the first `count` inputs and write the first output in the form of `data`. All others are dense."""
     if declined := require_float32(*call.inputs):
         return declined

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from mxlite._backends.dtypes import refuse_dtypes
-from mxlite._backends.native.pointwise.sweep import Pass, filling, native_plan, padding_passes, passes, whole_passes
+from mxlite._backends.native.pointwise.sweep import Pass, filling, native_kernel, padding_passes, passes, whole_passes
 from mxlite._backends.native.pointwise.views import (
     ANY_STORAGE,
     View,
@@ -68,7 +68,7 @@ def rearrange(op: Rearrange, call: Call) -> Plan | Decline:
     ):
         source = strided_view(0, data.dtype, view.strides, view.ctypes.data - stand_in.ctypes.data)
         work += whole_passes("copy", out, [source], position)
-    return Plan(native_plan(work, call.threads), "strided_copy", [Input(0, data)])
+    return Plan(native_kernel(work, call.threads), "strided_copy", [Input(0, data)])
 
 
 @kernel(Concat, backend="loops", storage=ANY_STORAGE)
@@ -97,7 +97,7 @@ def fill(op: Fill, call: Call) -> Plan | Decline:
     if refusal := refuse_dtypes(out):
         return refusal
     value = scalar_view(argument(0) if op.constant is None else constant(op.constant), out.dtype, out.ndim)
-    native = native_plan(whole_passes("copy", out, [value]), call.threads)
+    native = native_kernel(whole_passes("copy", out, [value]), call.threads)
     native = filling(native, out.dtype) if op.constant is None else native
     return Plan(native, "fill", inputs=[])
 
@@ -113,7 +113,7 @@ def _copy(call: Call, source: Spec, target: Spec, out: Spec) -> Plan | Decline:
     view = array_view(0, source)
     if not blocks_nest([view, array_view(0, target)]):
         return Decline(f"the blocks of {source.layout_name} and {target.layout_name} do not nest")
-    native = native_plan(whole_passes("copy", target, [view]), call.threads)
+    native = native_kernel(whole_passes("copy", target, [view]), call.threads)
     name = "reorder" if reorders else "copy" if source.dtype == target.dtype else "cast"
     return Plan(native, name, [Input(0, call.inputs[0])], [out], reorders)
 
@@ -135,7 +135,7 @@ def _join(call: Call, out: Spec, axis: int, views: Sequence[View], extents: Sequ
         work += passes("copy", box, target.starting_at(axis, start), [view])
         start += extent
     reorders = sum(_reorders(spec, out) for spec in call.inputs)
-    return Plan(native_plan(work, call.threads), "join", outputs=[out], reorders=reorders)
+    return Plan(native_kernel(work, call.threads), "join", outputs=[out], reorders=reorders)
 
 
 def _reorders(source: Spec, target: Spec) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mxlite._backends.dtypes import refuse_dtypes
 from mxlite._backends.geometry import ANY_LAYOUT
-from mxlite._backends.native.pointwise.sweep import Pass, filling, native_plan, passes, whole_passes
+from mxlite._backends.native.pointwise.sweep import Pass, filling, native_kernel, passes, whole_passes
 from mxlite._backends.native.pointwise.views import Digits, argument, array_view, scalar_view, strided_view
 from mxlite._ops.movement.resize import Pad, Repeat, Tile, UpSampling
 from mxlite._runtime import Call, Decline, Input, Plan, Shape, Spec, kernel
@@ -21,7 +21,7 @@ def _forms(call: Call) -> tuple[Spec, Shape, Spec]:
 
 def _copy(call: Call, data: Spec, axes: Sequence[Digits], out: Spec, name: str) -> Plan | Decline:
     work = whole_passes("copy", out, [array_view(0, data)._replace(axes=tuple(axes))])
-    return refuse_dtypes(data) or Plan(native_plan(work, call.threads), name, [Input(0, data)], [out])
+    return refuse_dtypes(data) or Plan(native_kernel(work, call.threads), name, [Input(0, data)], [out])
 
 
 @kernel(Tile, backend="loops", storage=ANY_LAYOUT)
@@ -63,5 +63,5 @@ def pad(op: Pad, call: Call) -> Plan | Decline:
         work += passes("copy", [indices for indices, _, _ in box], array_view(0, out), [source])
     if declined := refuse_dtypes(data):
         return declined
-    native = native_plan(work, call.threads)
+    native = native_kernel(work, call.threads)
     return Plan(filling(native, out.dtype) if op.mode == "constant" else native, "pad", [Input(0, data)], [out])

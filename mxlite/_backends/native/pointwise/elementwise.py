@@ -4,7 +4,7 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._backends.geometry import ANY_LAYOUT, physical_shape
-from mxlite._backends.native.pointwise.sweep import Pass, native_plan, whole_passes
+from mxlite._backends.native.pointwise.sweep import Pass, native_kernel, whole_passes
 from mxlite._backends.native.pointwise.views import (
     ANY_STORAGE,
     Source,
@@ -115,7 +115,9 @@ def add_n(op: AddN, call: Call) -> Plan | Decline:
         return Decline(f"no loop for add_n of {out.dtype}")
     # All share one layout, and padding sums to zero, so the buffers are added whole.
     positions = range(len(call.inputs))
-    native = native_plan(_over_buffers("add_n", out, len(positions)), call.threads, cost=len(positions), in_place=True)
+    native = native_kernel(
+        _over_buffers("add_n", out, len(positions)), call.threads, cost=len(positions), in_place=True
+    )
     return Plan(native, "add_n", [Input(position, out) for position in positions], [out])
 
 
@@ -151,7 +153,7 @@ def _map(call: Call, function: str, *operands: int | Source, shapes: dict[int, S
         work = _over_buffers(function, out, len(operands))
     else:
         work = whole_passes(function, out, views)
-    native = native_plan(work, call.threads, COSTS.get(function, 1), in_place=True)
+    native = native_kernel(work, call.threads, COSTS.get(function, 1), in_place=True)
     return Plan(native, function, inputs, [out])
 
 

@@ -81,7 +81,7 @@ def whole_passes(function: str, output: Spec, inputs: Sequence[View], position: 
     return [*values, *padding_passes(output, position)]
 
 
-def native_plan(all_passes: Sequence[Pass], threads: int, cost: int = 1, in_place: bool = False) -> _core.NativePlan:
+def native_kernel(all_passes: Sequence[Pass], threads: int, cost: int = 1, in_place: bool = False) -> _core.Kernel:
     """Prepare the passes. `cost` is their time for each element, in multiples of a plain copy's."""
     work = cost * sum(map(_work, all_passes))
     threads = threads_for(work, WORK_PER_THREAD, threads)
@@ -143,7 +143,7 @@ def _even_share(extent: int, limit: int) -> int:
     return -(-extent // (blocks * unit)) * unit
 
 
-def filling(native: _core.NativePlan, dtype: DType) -> _core.NativePlan:
+def filling(native: _core.Kernel, dtype: DType) -> _core.Kernel:
     """Make a plan that writes its argument refuse one that an integer `dtype` would wrap."""
     if dtype.kind not in "iu":
         return native

@@ -36,7 +36,7 @@ class Operand(NamedTuple):
 _UNBOUNDED = Operand(constant=math.inf)
 
 
-class Recipe(NamedTuple):
+class Program(NamedTuple):
     stages: list[tuple[Target, Change, Operand, float]]
     residual: int
     ending: Ending
@@ -78,7 +78,7 @@ class Epilogue:
         self.output = output  # In the kernel's layout.
         self.inputs: list[Input] = []
         self._channel_axis, self._own_inputs = channel_axis, own_inputs
-        self.recipe = Recipe([], -1, Ending.NONE, Operand(), Operand())
+        self.program = Program([], -1, Ending.NONE, Operand(), Operand())
         self._is_scaled = False
 
     def add_bias(self, bias: Leaf) -> None:
@@ -86,14 +86,14 @@ class Epilogue:
 
     def add_residual(self, residual: Input) -> None:
         self._require_open()
-        if self.recipe.residual >= 0:
+        if self.program.residual >= 0:
             raise UnfusableError("the chain has added a whole array already")
-        self.recipe = self.recipe._replace(residual=self._take(residual))
+        self.program = self.program._replace(residual=self._take(residual))
 
     def absorb(self, call: Node) -> None:
         op, first = call.op, call.operands[0]
         # Nothing may come between a sigmoid and the product that makes it a swish.
-        if isinstance(op, Identity) and op.is_identity and self.recipe.ending != Ending.SIGMOID:
+        if isinstance(op, Identity) and op.is_identity and self.program.ending != Ending.SIGMOID:
             return self._follow_reshape(call.inputs[0], call.output)
         position = next(index for index, operand in enumerate(call.operands) if isinstance(operand, Node))
         self._follow_reshape(call.inputs[position], call.output)
@@ -120,9 +120,9 @@ class Epilogue:
 
     def _combine(self, function: str, other: Leaf | Repeat, is_first: bool) -> None:
         if isinstance(other, Repeat):
-            if function != "multiply" or self.recipe.ending != Ending.SIGMOID:
+            if function != "multiply" or self.program.ending != Ending.SIGMOID:
                 raise UnfusableError("it uses the result twice")
-            self.recipe = self.recipe._replace(ending=Ending.SWISH)
+            self.program = self.program._replace(ending=Ending.SWISH)
         elif function not in _ARITHMETIC or (function in ("subtract", "divide") and not is_first):
             raise UnfusableError(f"an epilogue cannot {function} that way")
         elif self._is_vector(other.spec.shape):
@@ -141,18 +141,18 @@ class Epilogue:
         self._arithmetic(Change.SUBTRACT, self._vector(mean))
         self._arithmetic(Change.DIVIDE_BY_ROOT, self._vector(variance), op.eps)
         if not op.fix_gamma:
-            self.recipe.stages.append((Target.SCALE, Change.MULTIPLY, self._vector(gamma), 0.0))
+            self.program.stages.append((Target.SCALE, Change.MULTIPLY, self._vector(gamma), 0.0))
         self._arithmetic(Change.ADD, self._vector(beta))
 
     def _arithmetic(self, change: Change, operand: Operand, epsilon: float = 0.0) -> None:
         self._require_open()
         if change in (Change.ADD, Change.SUBTRACT):
             target = Target.AFTER if self._is_scaled else Target.BEFORE
-        elif self._is_scaled or self.recipe.residual >= 0:
+        elif self._is_scaled or self.program.residual >= 0:
             raise UnfusableError("an epilogue scales once, before it adds a residual")
         else:
             target, self._is_scaled = Target.SCALE, True
-        self.recipe.stages.append((target, change, operand, epsilon))
+        self.program.stages.append((target, change, operand, epsilon))
 
     def _activate(self, call: Node) -> None:
         op, low, high = call.op, Operand(), _UNBOUNDED
@@ -163,19 +163,19 @@ class Epilogue:
             ending, low = Ending.CLIP, Operand(argument=call.first_argument)
         elif isinstance(op, WithScalar) and name == "minimum":
             ending, low, high = Ending.CLIP, Operand(constant=-math.inf), Operand(argument=call.first_argument)
-            if (self.recipe.ending, self.recipe.high) == (Ending.CLIP, _UNBOUNDED):  # As relu6 is often written.
-                low, self.recipe = self.recipe.low, self.recipe._replace(ending=Ending.NONE)
+            if (self.program.ending, self.program.high) == (Ending.CLIP, _UNBOUNDED):  # As relu6 is often written.
+                low, self.program = self.program.low, self.program._replace(ending=Ending.NONE)
         elif isinstance(op, Activation | Unary) and name == "relu":
             ending = Ending.CLIP
         elif isinstance(op, Activation | Unary | LeakyReLU) and name in ("sigmoid", "gelu"):
             ending = Ending[name.upper()]
         elif isinstance(op, LeakyReLU) and name in ("leaky", "rrelu", "prelu"):
             ending = Ending.LEAKY
-            self.recipe.stages.append((Target.SLOPE, Change.MULTIPLY, self._slope(op, call), 0.0))
+            self.program.stages.append((Target.SLOPE, Change.MULTIPLY, self._slope(op, call), 0.0))
         else:
             raise UnfusableError(f"{name or op.name} is not among the activations that fuse")
         self._require_open()
-        self.recipe = self.recipe._replace(ending=ending, low=low, high=high)
+        self.program = self.program._replace(ending=ending, low=low, high=high)
 
     def _slope(self, op: LeakyReLU, call: Node) -> Operand:
         gamma = call.operands[-1]
@@ -186,7 +186,7 @@ class Epilogue:
         return self._vector(gamma)
 
     def _require_open(self) -> None:
-        if self.recipe.ending != Ending.NONE:
+        if self.program.ending != Ending.NONE:
             raise UnfusableError("nothing can follow the activation")
 
     def _axis(self) -> int | None:

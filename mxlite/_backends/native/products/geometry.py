@@ -15,7 +15,7 @@ _LEAST_WINOGRAD_CHANNELS = 16
 
 
 class Geometry(NamedTuple):
-    """The ConvolutionShape of kernels/native/products/plans.h, which always has three spatial axes."""
+    """The ConvolutionShape of kernels/native/products/kernels.h, which always has three spatial axes."""
 
     batch: int
     channels: int

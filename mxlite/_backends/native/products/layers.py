@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from mxlite import _core
 from mxlite._backends.dtypes import require_float32
 from mxlite._backends.geometry import ANY_LAYOUT
-from mxlite._backends.native.products.epilogue import Epilogue, Recipe, UnfusableError, declining, trunk
+from mxlite._backends.native.products.epilogue import Epilogue, Program, UnfusableError, declining, trunk
 from mxlite._backends.native.products.geometry import Geometry, winograd_tile
 from mxlite._ops.layers.convolution import Convolution, Deconvolution, FilterGradient
 from mxlite._ops.layers.fully_connected import FullyConnected
@@ -15,7 +15,7 @@ from mxlite._runtime import Call, Decline, Input, Packed, Plan, kernel
 from mxlite._runtime.chain import Leaf, Node
 
 if TYPE_CHECKING:
-    from mxlite._core.gemm import LayerPlans
+    from mxlite._core.gemm import LayerKernels
 
 _Layer: TypeAlias = Convolution | Deconvolution | FullyConnected
 
@@ -24,7 +24,7 @@ class Method(NamedTuple):
     """One way to compute a layer."""
 
     name: str
-    make: Callable[[Recipe], "LayerPlans"]
+    make: Callable[[Program], "LayerKernels"]
     why_float32: str = ""
     reads_dense_weights: bool = False
     reads_dense_image: bool = False
@@ -54,7 +54,7 @@ def _plan(method: Method, chain: Node, call: Call) -> Plan:
         epilogue.add_bias(bias[0])
     for follower in followers:
         epilogue.absorb(follower)
-    native, pack, nbytes = method.make(epilogue.recipe)
+    native, pack, nbytes = method.make(epilogue.program)
     key = method.name, layer.op.name, getattr(layer.op, "num_group", 1)
     packed = Packed(pack, [dense_weight], nbytes, key, is_kept=call.keeps_filters or not is_image)
     inputs: list[Input | Packed] = [Input(data.position, data.spec if method.reads_dense_image else image), packed]

@@ -103,7 +103,7 @@ def _multiply(product: Node, followers: list[Node], call: Call) -> Plan:
     rows, out = left.stack, _output(product, views)
     if right.stack.repeats_one_matrix and (tall := rows.stacked()) and (tall_out := out.stacked()):
         rows, out = tall, tall_out
-    native, pack, nbytes = _core.gemm.product(rows, right.stack, out, may_be_packed, epilogue.recipe, call.threads)
+    native, pack, nbytes = _core.gemm.product(rows, right.stack, out, may_be_packed, epilogue.program, call.threads)
     name = f"product:{_core.loops.active_isa()}"
     packed = Packed(pack, [right.source], nbytes, (name, *right.stack[1:]), is_optional=True)
     inputs: list[Input | Packed] = [left.source, right.source, *[packed] * may_be_packed, *epilogue.inputs]
@@ -162,7 +162,7 @@ def _attend(weights: Node, product: Node, views: list[Node], call: Call) -> Plan
     factors = _left_factor(first), _factor(first, 1), _factor(product, 1)
     queries, keys, values = (factor.stack for factor in factors)
     out, scale = _output(product, views), scores.softmax.scale
-    native = _core.gemm.attention(queries, keys, values, scores.mask, out, scale, scores.epilogue.recipe, call.threads)
+    native = _core.gemm.attention(queries, keys, values, scores.mask, out, scale, scores.epilogue.program, call.threads)
     inputs = [*(factor.source for factor in factors), *scores.epilogue.inputs]
     return Plan(native, f"attention:{_core.loops.active_isa()}", inputs, [(views or [product])[-1].output.dense()])
 

@@ -27,7 +27,7 @@ def sparse_kernel(*families: type[Operator]) -> Callable[[Builder], Builder]:
     return register
 
 
-def unlocked(native: _core.NativePlan, call: Call) -> _core.NativePlan:
+def unlocked(native: _core.Kernel, call: Call) -> _core.Kernel:
     """Have a plan release the GIL if it may run long. A builder cannot know how much is stored, so shapes decide."""
     if max(spec.size * spec.dtype.itemsize for spec in call.inputs + call.outputs) >= WORK_TO_RELEASE_GIL:
         _core.sparse.release_gil(native)

@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "native/products/plans.h"
+#include "native/products/kernels.h"
 #include "native/recurrent/gates.h"
 
 namespace mxlite::native {
@@ -38,9 +38,9 @@ struct Network {
 
 // The inputs are the data, the states, and the packed weights. Training changes the weights after
 // every run, so a network that `saves` takes their sources instead, and keeps no packed copy.
-LayerPlans RecurrentNetwork(const Network& network, int threads);
+LayerKernels RecurrentNetwork(const Network& network, int threads);
 
 // The inputs and outputs are those of _backward_rnn_scan.
-Ref<Plan> ScanGradient(const ScanShape& shape, int threads);
+Ref<Kernel> ScanGradient(const ScanShape& shape, int threads);
 
 }  // namespace mxlite::native

@@ -1,10 +1,10 @@
-// Plans that call a user's C function.
+// Kernels that call a user's C function.
 #pragma once
 
 #include "python/casters.h"
 
 namespace mxlite::python {
 
-void BindCPlan(py::module_ module);
+void BindCKernel(py::module_ module);
 
 }  // namespace mxlite::python

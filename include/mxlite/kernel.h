@@ -32,14 +32,14 @@ struct Scalar {
 struct Context {
   // The operator's `Argument` attributes, in the order of their declaration.
   const Scalar* arguments;
-  // `Plan::scratch_bytes` of uninitialised memory, aligned to 64 bytes.
+  // `Kernel::scratch_bytes` of uninitialised memory, aligned to 64 bytes.
   std::byte* scratch;
-  // The owners of the inputs and then of the outputs, for a plan that lends them to Python.
+  // The owners of the inputs and then of the outputs, for a kernel that lends them to Python.
   std::span<Buffer* const> buffers;
   // Where the executor keeps the buffer of each output.
   std::span<Ref<Buffer>* const> results = {};
 
-  // A plan calls this once for each encoded output, whose address in `Outputs` is null. It may do
+  // A kernel calls this once for each encoded output, whose address in `Outputs` is null. It may do
   // so without the GIL, though not from inside a parallel region.
   std::byte* Allocate(size_t output, int64_t bytes) const {
     *results[output] = Buffer::AllocateEncoded(bytes);
@@ -53,12 +53,12 @@ using Outputs = std::span<void* const>;
 
 // One kernel, prepared for fixed attributes, specs and thread count.
 // Immutable and holds no array data, so threads may share it.
-class Plan : public RefCounted {
+class Kernel : public RefCounted {
  public:
-  virtual ~Plan() = default;
+  virtual ~Kernel() = default;
 
   // Overwrites `outputs`, padding included. The executor has already converted the inputs and
-  // split harmful aliases, and it serves "add" requests itself. A plan that can refuse a value
+  // split harmful aliases, and it serves "add" requests itself. A kernel that can refuse a value
   // throws Error before it writes anything, and never from inside a parallel region.
   virtual void Run(Inputs inputs, Outputs outputs, const Context& context) const = 0;
 

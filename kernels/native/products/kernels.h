@@ -1,9 +1,9 @@
-// The plans of this folder, all for float32. Each takes the inputs of its epilogue after its own.
+// The kernels of this folder, all for float32. Each takes the inputs of its epilogue after its own.
 #pragma once
 
 #include <array>
 
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 #include "native/products/epilogue.h"
 #include "native/products/packing.h"
 
@@ -25,31 +25,31 @@ struct ConvolutionShape {
   bool is_transposed;
 };
 
-// A layer's plan, and the plan that packs its dense weights into `packed_bytes`.
-struct LayerPlans {
-  Ref<Plan> run;
-  Ref<Plan> pack;
+// A layer's kernel, and the kernel that packs its dense weights into `packed_bytes`.
+struct LayerKernels {
+  Ref<Kernel> run;
+  Ref<Kernel> pack;
   int64_t packed_bytes;
 };
 
 // The inputs are the image and the packed weights. bfloat16 needs even channels in each group.
-LayerPlans DirectConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
-                             bool bfloat16, int threads);
+LayerKernels DirectConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
+                               bool bfloat16, int threads);
 // For one filter to each channel. The inputs are the image and the packed weights.
-LayerPlans DepthwiseConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
-                                int threads);
+LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
+                                  int threads);
 // For ungrouped 2-D 3x3 filters without stride or dilation, and at least 16 channels and filters.
 // `tile` is 2 or 4. The inputs are the image, the packed weights and the dense weights.
-LayerPlans WinogradConvolution(const ConvolutionShape& shape, const EpilogueRecipe& epilogue,
-                               int tile, int threads);
+LayerKernels WinogradConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
+                                 int tile, int threads);
 
 // For any transposed shape. The inputs are the image, the packed weights and the bias, if any.
-LayerPlans DirectDeconvolution(const ConvolutionShape& shape, bool has_bias, int threads);
+LayerKernels DirectDeconvolution(const ConvolutionShape& shape, bool has_bias, int threads);
 
 // The gradient of a convolution's dense weights, from that of its output and from its image.
-Ref<Plan> DirectFilterGradient(const ConvolutionShape& shape, int threads);
+Ref<Kernel> DirectFilterGradient(const ConvolutionShape& shape, int threads);
 // For the shapes that WinogradConvolution takes.
-Ref<Plan> WinogradFilterGradient(const ConvolutionShape& shape, int tile, int threads);
+Ref<Kernel> WinogradFilterGradient(const ConvolutionShape& shape, int tile, int threads);
 
 // A batch of matrices.
 struct Stack {
@@ -59,10 +59,10 @@ struct Stack {
 
 // The rows of `left` and `out` are contiguous. A stride of 0 in a batch repeats a matrix. If one
 // right matrix serves the whole batch it `may_be_packed`: then a third input is that form, or null.
-LayerPlans MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
-                         bool may_be_packed, const EpilogueRecipe& epilogue, int threads);
+LayerKernels MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
+                           bool may_be_packed, const EpilogueProgram& epilogue, int threads);
 // The matrices' rows or columns are contiguous, and so are each vector and the whole output.
-Ref<Plan> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads);
+Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads);
 
 // out = softmax(temperature_scale * scores(queries * keys)) * values, from those three inputs. The
 // residual of `scores` is the mask. The rows of `queries`, `mask` and `out` are contiguous.
@@ -71,6 +71,6 @@ struct AttentionShape {
   float temperature_scale;
 };
 
-Ref<Plan> Attention(const AttentionShape& shape, const EpilogueRecipe& scores, int threads);
+Ref<Kernel> Attention(const AttentionShape& shape, const EpilogueProgram& scores, int threads);
 
 }  // namespace mxlite::native

@@ -11,7 +11,7 @@
 namespace mxlite {
 
 // Everything that a decision depends on, as words. Each writer makes its part self-delimiting.
-class PlanKey {
+class RouteKey {
  public:
   void Add(uint64_t word) {
     words_.push_back(word);
@@ -19,7 +19,7 @@ class PlanKey {
   }
 
   void Add(const Array& array) {
-    const Layout* layout = array.storage->layout.get();
+    const Layout* layout = array.backing->layout.get();
     Add(static_cast<uint64_t>(array.dtype) | array.shape.size() << 8 | array.strides.size() << 16 |
         (layout ? layout->id() << 24 : 0));
     if (layout) return;  // A layout implies the shape.
@@ -28,7 +28,7 @@ class PlanKey {
   }
 
   uint64_t hash() const { return hash_; }
-  bool operator==(const PlanKey&) const = default;
+  bool operator==(const RouteKey&) const = default;
 
  private:
   uint64_t hash_ = 0;
@@ -37,13 +37,13 @@ class PlanKey {
 
 // Bounded; evicts routes that have not been used lately.
 // Not thread-safe: callers hold the GIL, so a hit takes no lock.
-class PlanCache {
+class RouteCache {
  public:
-  // A oneDNN plan holds generated code, of the order of 100 kB.
+  // A oneDNN kernel holds generated code, of the order of 100 kB.
   static constexpr size_t kCapacity = 2048;
 
   // Null on a miss.
-  Ref<Route> Find(const PlanKey& key) {
+  Ref<Route> Find(const RouteKey& key) {
     for (Entry* entry = Bucket(key); entry; entry = entry->next) {
       if (entry->key != key) continue;
       entry->used = true;
@@ -52,7 +52,7 @@ class PlanCache {
     return nullptr;
   }
 
-  void Insert(const PlanKey& key, Ref<Route> route);
+  void Insert(const RouteKey& key, Ref<Route> route);
   void Clear();
   size_t size() const { return entries_.size(); }
 
@@ -61,12 +61,12 @@ class PlanCache {
     Entry* next;
     bool used;
     Ref<Route> route;
-    PlanKey key;
+    RouteKey key;
   };
 
   static constexpr int kBucketBits = 13;
 
-  Entry*& Bucket(const PlanKey& key) { return buckets_[key.hash() >> (64 - kBucketBits)]; }
+  Entry*& Bucket(const RouteKey& key) { return buckets_[key.hash() >> (64 - kBucketBits)]; }
 
   std::array<Entry*, 1 << kBucketBits> buckets_{};
   std::vector<std::unique_ptr<Entry>> entries_;

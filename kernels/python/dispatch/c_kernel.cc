@@ -1,5 +1,5 @@
 // Replays a user's C function with no Python. mxlite._runtime.foreign validates what it is given.
-#include "python/dispatch/c_plan.h"
+#include "python/dispatch/c_kernel.h"
 
 #include <cstring>
 
@@ -12,7 +12,7 @@ namespace {
 using CFunction = int (*)(const void* const* inputs, void* const* outputs, const void* constants,
                           const double* arguments, void* scratch);
 
-class CPlan final : public Plan {
+class CKernel final : public Kernel {
  public:
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
     SmallVector<double, 8> arguments;
@@ -38,23 +38,23 @@ class CPlan final : public Plan {
 
 }  // namespace
 
-void BindCPlan(py::module_ module) {
-  module.def("c_plan", [](uintptr_t address, py::object owner, std::string subject,
-                          const std::string& constants, size_t argument_count,
-                          std::vector<std::pair<size_t, int64_t>> encoded, int64_t scratch_bytes,
-                          bool runs_in_place, bool releases_gil) {
-    const auto plan = Make<CPlan>();
-    plan->function = reinterpret_cast<CFunction>(address);
-    plan->owner = std::move(owner);
-    plan->subject = std::move(subject);
-    plan->constants.resize(constants.size() / sizeof(std::max_align_t) + 1);
-    std::memcpy(plan->constants.data(), constants.data(), constants.size());
-    plan->argument_count = argument_count;
-    plan->encoded = std::move(encoded);
-    plan->scratch_bytes = scratch_bytes;
-    plan->runs_in_place = runs_in_place;
-    plan->releases_gil = releases_gil;
-    return Ref<Plan>(plan);
+void BindCKernel(py::module_ module) {
+  module.def("c_kernel", [](uintptr_t address, py::object owner, std::string subject,
+                            const std::string& constants, size_t argument_count,
+                            std::vector<std::pair<size_t, int64_t>> encoded, int64_t scratch_bytes,
+                            bool runs_in_place, bool releases_gil) {
+    const auto kernel = Make<CKernel>();
+    kernel->function = reinterpret_cast<CFunction>(address);
+    kernel->owner = std::move(owner);
+    kernel->subject = std::move(subject);
+    kernel->constants.resize(constants.size() / sizeof(std::max_align_t) + 1);
+    std::memcpy(kernel->constants.data(), constants.data(), constants.size());
+    kernel->argument_count = argument_count;
+    kernel->encoded = std::move(encoded);
+    kernel->scratch_bytes = scratch_bytes;
+    kernel->runs_in_place = runs_in_place;
+    kernel->releases_gil = releases_gil;
+    return Ref<Kernel>(kernel);
   });
 }
 

@@ -1,9 +1,9 @@
 // Insertion and eviction. Dropping a route can run Python, so the cache is whole by then.
-#include "mxlite/plan_cache.h"
+#include "mxlite/route_cache.h"
 
 namespace mxlite {
 
-void PlanCache::Insert(const PlanKey& key, Ref<Route> route) {
+void RouteCache::Insert(const RouteKey& key, Ref<Route> route) {
   std::unique_ptr<Entry> entry(new Entry{Bucket(key), false, std::move(route), key});
   Bucket(key) = entry.get();
   if (entries_.size() < kCapacity) return entries_.push_back(std::move(entry));
@@ -18,7 +18,7 @@ void PlanCache::Insert(const PlanKey& key, Ref<Route> route) {
   *link = entry->next;
 }
 
-void PlanCache::Clear() {
+void RouteCache::Clear() {
   if (entries_.empty()) return;
   buckets_.fill(nullptr);
   const auto dropped = std::exchange(entries_, {});

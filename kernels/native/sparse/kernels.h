@@ -1,4 +1,4 @@
-// The plans for csr and row_sparse arrays of float32 and float64.
+// The kernels for csr and row_sparse arrays of float32 and float64.
 //
 // How much work a call is depends on its values, so each run decides how many of `threads` to use.
 // No result depends on that number.
@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "mxlite/dtype.h"
-#include "mxlite/plan.h"
+#include "mxlite/kernel.h"
 #include "mxlite/shape.h"
 
 namespace mxlite::native {
 
 enum class Stype { kDefault, kCsr, kRowSparse };
 
-// What a plan knows of its main array. All axes after the first count as `columns`.
+// What a kernel knows of its main array. All axes after the first count as `columns`.
 struct SparseShape {
   int64_t item_bytes() const { return SizeOf(dtype); }
   int64_t row_bytes() const { return columns * item_bytes(); }
@@ -29,7 +29,7 @@ struct SparseShape {
   int64_t rows, columns;
 };
 
-// A csr matrix, or its transpose, times a matrix of `width` columns. Those are the plan's inputs.
+// A csr matrix, or its transpose, times a matrix of `width` columns. Those are the kernel's inputs.
 struct SparseProduct {
   SparseShape matrix;
   bool transposes_matrix;
@@ -41,28 +41,28 @@ struct SparseProduct {
   bool transposes_result;
 };
 
-Ref<Plan> MakeSparseProduct(const SparseProduct& product, int threads);
+Ref<Kernel> MakeSparseProduct(const SparseProduct& product, int threads);
 
 // From a row_sparse `table` and `count` indices, which are clipped, to those rows.
-Ref<Plan> MakeSparseLookup(const SparseShape& table, int64_t count, DType index, int threads);
+Ref<Kernel> MakeSparseLookup(const SparseShape& table, int64_t count, DType index, int threads);
 // From `count` rows and their indices to the row_sparse `table` of their sums.
-Ref<Plan> MakeSparseLookupGradient(const SparseShape& table, int64_t count, DType index,
-                                   int threads);
+Ref<Kernel> MakeSparseLookupGradient(const SparseShape& table, int64_t count, DType index,
+                                     int threads);
 
 // The update operator `name` with a row_sparse `grad`. `stypes` are the weight's and the states'.
 // Null if it has no loop.
-Ref<Plan> MakeSparseUpdate(const std::string& name, const SparseShape& grad,
-                           const std::vector<Stype>& stypes, bool is_lazy, int threads);
+Ref<Kernel> MakeSparseUpdate(const std::string& name, const SparseShape& grad,
+                             const std::vector<Stype>& stypes, bool is_lazy, int threads);
 
 // From `source` to the storage type `target`. They are equal, or one is dense.
-Ref<Plan> MakeSparseConversion(const SparseShape& source, Stype target, int threads);
+Ref<Kernel> MakeSparseConversion(const SparseShape& source, Stype target, int threads);
 
 // The row loop `function` of the stored values and up to two run-time `arguments`. With `strides`
 // the other operand is a dense input: a row_sparse array's equal, or broadcast to a csr matrix.
-Ref<Plan> MakeSparseMap(const std::string& function, const SparseShape& shape, int arguments,
-                        const Dims& strides, int threads);
+Ref<Kernel> MakeSparseMap(const std::string& function, const SparseShape& shape, int arguments,
+                          const Dims& strides, int threads);
 // Folds two or more arrays with a binary `function`. The result stores what any of them does.
-Ref<Plan> MakeSparseMerge(const std::string& function, const SparseShape& shape, int threads);
+Ref<Kernel> MakeSparseMerge(const std::string& function, const SparseShape& shape, int threads);
 
 struct SparseSum {
   SparseShape data;
@@ -73,6 +73,6 @@ struct SparseSum {
   int64_t divisor;
 };
 
-Ref<Plan> MakeSparseSum(const SparseSum& sum, int threads);
+Ref<Kernel> MakeSparseSum(const SparseSum& sum, int threads);
 
 }  // namespace mxlite::native
