@@ -15,5 +15,5 @@ def types_of(text):
 def test_no_type_is_defined_twice():
     headers = [*ROOT.glob("include/**/*.h"), *ROOT.glob("kernels/**/*.h")]
     counts = Counter(name for header in headers for name in types_of(header.read_text("utf-8")))
-    assert "mxlite::Plan" in counts
+    assert "mxlite::Kernel" in counts
     assert [name for name, count in counts.items() if count > 1] == []
