@@ -1,13 +1,11 @@
 """A chain of pending calls, as the rules that fuse it see it."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from mxlite._runtime.operator import Operator
+from mxlite._runtime.plan import Call, Decline, Plan
 from mxlite._runtime.spec import Spec
-
-if TYPE_CHECKING:
-    from mxlite._runtime.plan import Call, Decline, Plan
 
 
 class Leaf(NamedTuple):
@@ -65,4 +63,4 @@ class Hold(NamedTuple):
 
 
 # Gets the chain's last call, and a Call whose inputs are the chain's leaves.
-Rule: TypeAlias = Callable[[Node, "Call"], "Plan | Hold | Decline"]
+Rule: TypeAlias = Callable[[Node, Call], Plan | Hold | Decline]

@@ -14,7 +14,8 @@ from mxlite import _core
 from mxlite._runtime import plugins
 from mxlite.errors import ExtensionError, InvalidValueError, MXNetError, suggestion
 
-BACKENDS = ("auto", "onednn", "loops", "numpy")
+REFERENCE = "numpy"  # The backend that defines results. To run on it under another setting is to fall back.
+BACKENDS = ("auto", "onednn", "loops", REFERENCE)
 
 # The value of the setting is a place in this list, so it only grows.
 _backends = list(BACKENDS)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from mxlite._core import Kernel, python_kernel
-from mxlite._runtime.chain import Rule
 from mxlite._runtime.config import Settings
 from mxlite._runtime.spec import Spec
 
@@ -26,11 +25,6 @@ class Call(NamedTuple):
         for position in self.absent:
             inputs.insert(position, None)
         return inputs
-
-    @property
-    def wants_fastest(self) -> bool:
-        """Tell whether a builder should decline what it can do, because a later row is faster."""
-        return self.settings.base_backend == "auto"
 
     @property
     def keeps_filters(self) -> bool:
@@ -71,7 +65,8 @@ class Plan(NamedTuple):
     inputs: Sequence[Input | Packed] | None = None  # What `native` is passed; by default `Call.inputs`.
     outputs: Sequence[Spec] | None = None  # By default `Call.outputs`.
     reorders: int = 0  # Layout conversions that `native` itself makes.
-    fuses: Rule | None = None  # Plans the chains that this call is part of. With it, a large call waits for them.
+    # A `chain.Rule`, which plans the chains that this call is part of. With it, a large call waits for them.
+    fuses: Callable[[Any, Call], Any] | None = None
     why_float32: str = ""  # For `explain`, when bfloat16 was asked for and a kernel has a reason of its own.
     expansion: Callable[..., Any] | None = None  # Set by `expansion_plan`.
     is_foreign: bool = False  # A user's kernel. It runs at the call, and no chain absorbs the call in its place.

@@ -1,8 +1,9 @@
 """The dispatch table: for each operator, the kernels that may serve it, in order."""
 
+import dataclasses
 import enum
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from mxlite import _core
@@ -15,14 +16,18 @@ from mxlite.errors import InvalidTypeError, InvalidValueError, suggestion
 
 Builder: TypeAlias = Callable[[Any, Call], Plan | ForeignKernel | Decline]
 SomeBuilder = TypeVar("SomeBuilder", bound=Builder)
+# Says why a later row would serve a call better, or gives None.
+Objection: TypeAlias = Callable[[Any, Call], str | None]
 
-# For each built-in backend setting, the backends that it may use. Each group is tried whole before the next.
-BACKEND_ORDER: dict[str, tuple[tuple[str, ...], ...]] = {
-    "auto": (("loops", "onednn"), ("numpy",)),
-    "onednn": (("onednn",), ("loops",), ("numpy",)),
-    "loops": (("loops",), ("numpy",)),
-    "numpy": (("numpy",),),
-}
+
+class Policy(NamedTuple):
+    """How a built-in backend setting walks the table."""
+
+    groups: Sequence[Sequence[str]]  # The backends that it may use. Each group is tried whole before the next.
+    objections: Mapping[Builder, Objection]  # A row that meets one has its turn after the rest of its group.
+
+
+policies: dict[str, Policy] = {}  # The backends fill it.
 
 
 class Kind(enum.Enum):
@@ -32,23 +37,30 @@ class Kind(enum.Enum):
     FCompute = "FCompute"  # Sees contiguous dense data only.
 
 
-class Row(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Row:
     """One kernel's entry. It serves `family` and, unless it `is_exact`, its subclasses."""
 
     family: type[Operator]
     backend: str
     storage: Storage
     priority: int
-    build: Builder
+    builder: Builder
     is_exact: bool = False
+    is_built_in: bool = True  # Otherwise it came through `mxlite.extend`, and its errors are blamed on it.
+    objection: Objection | None = dataclasses.field(default=None, compare=False)
+
+    def build(self, op: Operator, call: Call) -> Plan | ForeignKernel | Decline:
+        reason = self.objection and self.objection(op, call)
+        return Decline(reason) if reason else self.builder(op, call)
 
     @property
     def name(self) -> str:
-        return builder_name(self.build)
+        return builder_name(self.builder)
 
     @property
-    def is_built_in(self) -> bool:
-        return str(getattr(self.build, "__module__", "")).startswith("mxlite.")
+    def is_reference(self) -> bool:
+        return self.backend == config.REFERENCE
 
     @property
     def is_sparse(self) -> bool:
@@ -93,14 +105,13 @@ def on_one_table(resolve: Callable[..., _core.Route]) -> Callable[..., _core.Rou
 
 
 def kernel(
-    *families: type[Operator] | str, backend: str, storage: Storage = Storage.DENSE, priority: int = 0
+    *families: type[Operator] | str,
+    backend: str,
+    storage: Storage = Storage.DENSE,
+    priority: int = 0,
+    is_built_in: bool = True,
 ) -> Callable[[SomeBuilder], SomeBuilder]:
-    """Add the decorated `builder(op, call)` to the table. It returns a kernel for the call, or a `Decline`.
-
-    It serves each operator that is named, and each class with its subclasses. A higher `priority` is tried earlier.
-    `storage` is what the builder can be shown: it sees any other array as dense, and the executor
-    converts it. A builder declines valid calls that it cannot serve; an exception from it is a bug.
-    """
+    """Add the decorated builder to the table, as `extend.kernel` describes."""
     served = [(find_operator(family), True) if isinstance(family, str) else (family, False) for family in families]
     if not served or not all(isinstance(family, type) and issubclass(family, Operator) for family, _ in served):
         raise InvalidTypeError(f"kernel: the operators are {families!r:.200}, expected names or Operator classes")
@@ -115,7 +126,7 @@ def kernel(
     def register(build: SomeBuilder) -> SomeBuilder:
         if not callable(build):
             raise InvalidTypeError(f"kernel: it decorates {build!r:.100}, expected a function of (op, call)")
-        _rows.extend([Row(family, backend, storage, priority, build, is_exact) for family, is_exact in served])
+        _rows.extend([Row(family, backend, storage, priority, build, exact, is_built_in) for family, exact in served])
         _changed()
         return build
 
@@ -124,7 +135,7 @@ def kernel(
 
 def remove_kernel(builder: Builder) -> None:
     """Take all that `kernel` added for `builder` out of the table."""
-    own = [row for row in _rows.copy() if row.build == builder]
+    own = [row for row in _rows.copy() if row.builder == builder]
     if not own:
         raise InvalidValueError(f"remove_kernel: {builder!r:.100} is not in the table")
     for row in own:
@@ -132,34 +143,44 @@ def remove_kernel(builder: Builder) -> None:
     _changed()
 
 
-def _groups(setting: str) -> tuple[tuple[str, ...], ...]:
-    return BACKEND_ORDER[setting] if setting in BACKEND_ORDER else ((setting,), *BACKEND_ORDER[config.base_of(setting)])
-
-
 def rows(definition: type[Operator], setting: str = "auto", sparse: bool = False) -> list[Row]:
     """Return the rows that a backend setting tries: by group, priority, FComputeEx first, then backend.
 
     Rows for sparse storage are only for `sparse` calls. There even a reference comes before all that need dense data.
+    A row that the setting may object to is listed at both of its turns.
     """
     return list(_ranked(definition, setting, sparse, _changes))
 
 
+def rows_behind(definition: type[Operator], backend: str) -> list[Row]:
+    """Return the built-in kernels that come next when those of `backend` lead, and decline."""
+    later = rows(definition, backend)
+    return [row for row in later if row.backend != backend and row.is_built_in and not row.is_reference]
+
+
 def _rank_rows(definition: type[Operator], setting: str, sparse: bool, changes: int) -> list[Row]:
     ancestors = set(definition.__mro__)
+    groups, objections = policies[config.base_of(setting)]
     places = {
         backend: (group, place)
-        for group, backends in enumerate(_groups(setting))
+        for group, backends in enumerate(groups if setting in policies else [[setting], *groups])
         for place, backend in enumerate(backends)
     }
 
-    def rank(row: Row) -> tuple[bool, int, int, bool, int]:
+    def objection(row: Row) -> Objection | None:
+        return objections.get(row.builder) if row.is_built_in else None  # A user's builder need not be hashable.
+
+    def rank(row: Row) -> tuple[bool, int, bool, int, bool, int]:
         group, place = places[row.backend]
-        return not row.is_sparse, group, -row.priority, row.kind is Kind.FCompute, place
+        is_second_turn = row.objection is not objection(row)
+        return not row.is_sparse, group, is_second_turn, -row.priority, row.kind is Kind.FCompute, place
 
     inherited = (row for row in _rows.copy() if row.family in ancestors and row.backend in places)
     # By name, since an operator's variants for sparse calls are subclasses that keep it.
     own = (row for row in inherited if not row.is_exact or row.family.name == definition.name)
-    return sorted((row for row in own if sparse or not row.is_sparse), key=rank)
+    found = [row for row in own if sparse or not row.is_sparse]
+    found += [dataclasses.replace(row, objection=objection(row)) for row in found if objection(row)]
+    return sorted(found, key=rank)
 
 
 # The search would be a seventh of the time that planning a call takes. `changes` is only for the cache's key.

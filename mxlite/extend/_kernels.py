@@ -11,16 +11,30 @@ from typing import Any
 import numpy as np
 
 from mxlite import _core
+from mxlite._runtime import table
 from mxlite._runtime.encoding import Values
 from mxlite._runtime.foreign import ForeignKernel, blamed
 from mxlite._runtime.operator import Operator
 from mxlite._runtime.plan import Call, Input, Plan
 from mxlite._runtime.reference import argument_names
-from mxlite._runtime.spec import Spec
+from mxlite._runtime.spec import Spec, Storage
+from mxlite._runtime.table import SomeBuilder
 from mxlite.errors import ExtensionError, InvalidTypeError, InvalidValueError
 from mxlite.extend._checks import checked_values, shown, write_bytes
 
 _C_SIGNATURE = "int f(inputs, outputs, constants, arguments, scratch)"
+
+
+def kernel(
+    *families: type[Operator] | str, backend: str, storage: Storage = Storage.DENSE, priority: int = 0
+) -> Callable[[SomeBuilder], SomeBuilder]:
+    """Add the decorated `builder(op, call)` to the table. It returns a kernel for the call, or a `Decline`.
+
+    It serves each operator that is named, and each class with its subclasses. A higher `priority` is tried earlier.
+    `storage` is what the builder can be shown: it sees any other array as dense, and the executor
+    converts it. A builder declines valid calls that it cannot serve; an exception from it is a bug.
+    """
+    return table.kernel(*families, backend=backend, storage=storage, priority=priority, is_built_in=False)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -147,9 +161,9 @@ def _packed(constants: Any) -> bytes:
 
 def _address(function: Any) -> int:
     """Return a function pointer's address, once what is known of its type has been checked."""
-    if type(function).__module__.startswith("numba."):
-        function = getattr(function, "ctypes", function)
-    cffi = sys.modules.get("_cffi_backend")
+    if isinstance(pointer := getattr(function, "ctypes", None), _ctypes.CFuncPtr):  # As a Numba cfunc has.
+        function = pointer
+    cffi = sys.modules.get("_cffi_backend")  # No pointer of cffi's can exist before that has loaded.
     ffi = cffi and cffi.FFI()
     if isinstance(function, _ctypes.CFuncPtr):
         address = ctypes.cast(function, ctypes.c_void_p).value

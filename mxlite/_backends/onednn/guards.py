@@ -7,7 +7,7 @@ from mxlite._backends.geometry import ANY_LAYOUT, physical_shape
 from mxlite._core import Kernel, onednn
 from mxlite._runtime import Call, Input, Operator, Packed, Plan, Spec, Storage
 from mxlite._runtime.reference import reference_kernel
-from mxlite._runtime.table import rows
+from mxlite._runtime.table import rows_behind
 
 # oneDNN adds term by term in float32. If the terms are alike, a sum of so many can be off by 2e-5.
 MOST_TERMS = 2**10
@@ -19,7 +19,7 @@ def if_finite(kernel: Kernel, operand: int, spec: Spec) -> Kernel:
 
 
 def with_fallback(op: Operator, call: Call, plan: Plan) -> Plan:
-    """Return `plan`, with a native kernel or else the reference to redo a run that fails its checks.
+    """Return `plan`, with the next row's kernel or else the reference to redo a run that fails its checks.
 
     The inputs that the kernel does not read as they are come after its own, dense and in the order of the call.
     """
@@ -28,19 +28,19 @@ def with_fallback(op: Operator, call: Call, plan: Plan) -> Plan:
     shown = [Input(position, forms.get(position, spec.dense())) for position, spec in enumerate(call.inputs)]
     operands += [operand for operand in shown if operand.position not in forms]
     call = call._replace(inputs=tuple(spec for _, spec in shown), outputs=tuple(plan.outputs or call.outputs))
-    native = _native_kernel(op, call, shown)
-    fallback = native or Plan(reference_kernel(op, call), "reference")
+    behind = _next_kernel(op, call, shown)
+    fallback = behind or Plan(reference_kernel(op, call), "reference")
     reads = [operands.index(operand) for operand in _inputs(fallback, call)]
-    guarded = onednn.with_fallback(plan.native, fallback.native, reads, native is None)
+    guarded = onednn.with_fallback(plan.native, fallback.native, reads, behind is None)
     return plan._replace(native=guarded, inputs=operands)
 
 
-def _native_kernel(op: Operator, call: Call, shown: list[Input]) -> Plan | None:
+def _next_kernel(op: Operator, call: Call, shown: list[Input]) -> Plan | None:
     """Find one that needs no conversion or packing, which every run would pay for."""
     specs = call.inputs + call.outputs
     storage = ANY_LAYOUT if any(spec.layout for spec in specs) else Storage.DENSE
-    for row in rows(type(op), "loops"):
-        if row.backend == "loops" and row.is_built_in and storage in row.storage:
+    for row in rows_behind(type(op), "onednn"):
+        if storage in row.storage:
             plan = row.build(op, call)
             if (
                 isinstance(plan, Plan)

@@ -79,8 +79,6 @@ def pooling(op: Pooling, call: Call) -> Plan:
     (data,) = call.inputs
     window = op.window(data)
     algorithm, is_max = _pooling_algorithm(op, window), op.pool_type == "max"
-    if is_max and call.wants_fastest:
-        raise UnsupportedError("oneDNN's maximum drops NaN, and searching for one costs more than oneDNN saves")
 
     def build(source: Spec) -> Plan:
         out = call.outputs[0].in_layout(source.layout_name)

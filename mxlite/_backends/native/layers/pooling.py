@@ -30,16 +30,6 @@ class PoolAxis(NamedTuple):
 
 @kernel(Pooling, backend="loops", storage=ANY_LAYOUT)
 def pooling(op: Pooling, call: Call) -> Plan | Decline:
-    """Step aside where oneDNN is faster. If it declines too, the next row of this file serves."""
-    data = call.inputs[0]
-    is_windowed_average = op.pool_type == "avg" and not _is_global(op, data)
-    if call.wants_fastest and _core.onednn.available and is_windowed_average and _has_short_runs(data):
-        return Decline(f"oneDNN is faster on {data}, whose innermost axis is short")
-    return any_pooling(op, call)
-
-
-@kernel(Pooling, backend="loops", storage=ANY_LAYOUT, priority=-1)
-def any_pooling(op: Pooling, call: Call) -> Plan | Decline:
     data = call.inputs[0]
     if declined := require_float32(data):
         return declined
@@ -51,7 +41,7 @@ def any_pooling(op: Pooling, call: Call) -> Plan | Decline:
         return Decline(f"layout {data.layout_name} does not keep the spatial axes together")
     out = resized(data, call.outputs[0].shape)
 
-    if _is_global(op, data):
+    if is_global(op, data):
         fold = "max" if op.pool_type == "max" else "sum"
         stages = pairwise_stages(merge_axes(data, spatial), call.threads)
         divisor = math.prod(window.kernel) if op.pool_type == "avg" else 1
@@ -93,14 +83,6 @@ def _axes(op: Pool, data: Spec, out: Spec) -> list[PoolAxis]:
     return [*[PoolAxis()] * (5 - data.ndim), *axes]
 
 
-def _is_global(op: Pooling, data: Spec) -> bool:
+def is_global(op: Pooling, data: Spec) -> bool:
     window = op.window(data)
     return window.kernel == data.shape[2:] and not any(window.before + window.after)
-
-
-def _has_short_runs(data: Spec) -> bool:
-    # For 3x3 windows (one thread, Zen 3), oneDNN takes half our time on 8 to 48 innermost channels and 0.75 to 0.85
-    # on dense rows of 7 to 14. We win from 64 channels and from rows of 28. On smaller arrays the saving is less than
-    # the cost of waking oneDNN's threads.
-    innermost = physical_shape(data)[-1]
-    return data.size > 1_000_000 and data.shape[1] >= 8 and innermost < (16 if data.layout is None else 64)

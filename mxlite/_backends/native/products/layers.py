@@ -125,11 +125,6 @@ def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
 
 @kernel(Deconvolution, backend="loops", storage=ANY_LAYOUT)
 def deconvolution(op: Deconvolution, call: Call) -> Plan | Decline:
-    return _leave_to_onednn(_geometry(op, call), call) or any_deconvolution(op, call)
-
-
-@kernel(Deconvolution, backend="loops", storage=ANY_LAYOUT, priority=-1)
-def any_deconvolution(op: Deconvolution, call: Call) -> Plan | Decline:
     data, weight, *bias = call.inputs
     if declined := require_float32(data):
         return declined
@@ -142,13 +137,6 @@ def any_deconvolution(op: Deconvolution, call: Call) -> Plan | Decline:
 
 @kernel(FilterGradient, backend="loops", storage=ANY_LAYOUT)
 def filter_gradient(op: FilterGradient, call: Call) -> Plan | Decline:
-    output, data = call.inputs
-    geometry = Geometry.of(op.plain_window(), op.num_group, data, output)
-    return _leave_to_onednn(geometry, call) or any_filter_gradient(op, call)
-
-
-@kernel(FilterGradient, backend="loops", storage=ANY_LAYOUT, priority=-1)
-def any_filter_gradient(op: FilterGradient, call: Call) -> Plan | Decline:
     (output, data), window = call.inputs, op.plain_window()
     geometry = Geometry.of(window, op.num_group, data, output).reading(data)
     if declined := require_float32(data) or geometry.bars_staging():
@@ -160,10 +148,3 @@ def any_filter_gradient(op: FilterGradient, call: Call) -> Plan | Decline:
     image = data if geometry.is_channels_first else data.in_layout("nhwc")
     inputs = [Input(0, output.in_layout("nhwc")), Input(1, image)]
     return Plan(native, f"{name}:{_core.loops.active_isa()}", inputs, [call.outputs[0].dense()])
-
-
-def _leave_to_onednn(geometry: Geometry, call: Call) -> Decline | None:
-    """Step aside where oneDNN is faster. If it declines too, a later row of this file serves."""
-    if call.wants_fastest and _core.onednn.available and 1 < geometry.groups == geometry.channels == geometry.filters:
-        return Decline("oneDNN is faster with one filter to each channel")
-    return None

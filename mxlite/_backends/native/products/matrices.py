@@ -21,7 +21,6 @@ Product = Dot | BatchDot | MatMul
 
 _SHORTEST_LINE = 8
 _LEAST_KEPT = 64 * 64
-_LARGE_MATRIX = 128 * 1024
 
 
 class Factor(NamedTuple):
@@ -44,6 +43,11 @@ def _factor(product: Node, side: int, is_copied: bool = False) -> Factor:
                 return factor
         operand = operand.with_specs(Spec.dense)
     return _read(product, side, operand)
+
+
+def operand_stack(op: Product, call: Call, side: int) -> Stack:
+    """Return the matrices of a call's left (0) or right (1) operand, as a kernel would find them."""
+    return _factor(Node.alone(op, call.inputs, call.outputs[0]), side).stack
 
 
 def _read(product: Node, side: int, array: Node | Leaf | Repeat) -> Factor:
@@ -86,7 +90,7 @@ def _output(product: Node, views: list[Node]) -> Stack:
     return stack
 
 
-def _may_be_weights(right: Stack) -> bool:
+def may_be_weights(right: Stack) -> bool:
     """Tell whether a packed copy could repay keeping it: later calls may bring the same matrix again."""
     is_whole = right.row_stride and right.column_stride  # A broadcast one would grow.
     fits = _LEAST_KEPT <= right.rows * right.columns <= _core.physical_memory // 64
@@ -95,7 +99,7 @@ def _may_be_weights(right: Stack) -> bool:
 
 def _multiply(product: Node, followers: list[Node], call: Call) -> Plan:
     left, right = _left_factor(product), _factor(product, 1)
-    has_columns, may_be_packed = product.output.shape[-1:] == (right.stack.columns,), _may_be_weights(right.stack)
+    has_columns, may_be_packed = product.output.shape[-1:] == (right.stack.columns,), may_be_weights(right.stack)
     epilogue = Epilogue(product.output.dense(), -1 if has_columns else None, own_inputs=2 + may_be_packed)
     views = followers if all(follower.only_moves for follower in followers) else []
     for follower in followers[len(views) :]:
@@ -185,20 +189,6 @@ def _fuse(chain: Node, call: Call) -> Plan | Hold:
     return Hold()
 
 
-def _why_onednn_is_faster(product: Node) -> str | None:
-    """On one thread of Zen 3, (m, k, n) of (24, 1000, 1000) takes 1.3 of oneDNN's time, (64, 50000, 64) with a
-    transposed left operand 1.5, and (1000, 1, 1000) 1.9.
-    """
-    _, m, k, n = _dimensions(product)
-    if k * n >= _LARGE_MATRIX and m < 48 and not _may_be_weights(_factor(product, 1).stack):
-        return f"{m} rows do not repay packing the right operand"
-    if m * k >= _LARGE_MATRIX and n < 128 and not _factor(product, 0).stack.has_contiguous_rows:
-        return f"{n} columns do not repay transposing the left operand"
-    if m * n >= _LARGE_MATRIX and k < 4:
-        return f"each sum has only {k} terms"
-    return None
-
-
 @declining
 def _stream(product: Node, call: Call) -> Plan:
     """Multiply by a vector, which reads each element of the matrix once, where it lies."""
@@ -218,18 +208,13 @@ def _stream(product: Node, call: Call) -> Plan:
     return Plan(native, name, inputs, [product.output.dense()], fuses=_stream)
 
 
-@kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED, priority=1)
+@kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED)
 def matrix_vector(op: Product, call: Call) -> Plan | Decline:
     answer = require_float32(call.inputs[0]) or _stream(Node.alone(op, call.inputs, call.outputs[0]), call)
     assert not isinstance(answer, Hold)
     return answer
 
 
-@kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED, priority=1)
+@kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED)
 def product(op: Product, call: Call) -> Plan | Decline:
-    if declined := require_float32(call.inputs[0]):
-        return declined
-    alone = Node.alone(op, call.inputs, call.outputs[0])
-    if call.wants_fastest and _core.onednn.available and (reason := _why_onednn_is_faster(alone)):
-        return Decline(f"oneDNN is faster, as {reason}")
-    return _multiply(alone, [], call)
+    return require_float32(call.inputs[0]) or _multiply(Node.alone(op, call.inputs, call.outputs[0]), [], call)

@@ -1,0 +1,76 @@
+"""The one file that compares backends: the order in which each setting tries them, and what `auto` prefers.
+
+`auto` ranks native kernels and oneDNN's together. One that reads storage as it is comes before one that needs a dense
+copy. Among equals the native one leads, as only it fuses, and oneDNN's need a pass that checks their values.
+The functions here name the exceptions. Their times are for float32, on one thread, and by default on Zen 3.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from mxlite import _core
+from mxlite._backends.dtypes import require_float32
+from mxlite._backends.geometry import physical_shape
+from mxlite._backends.native.layers import pooling
+from mxlite._backends.native.products import layers, matrices
+from mxlite._ops.layers.convolution import Deconvolution, FilterGradient
+from mxlite._ops.layers.pooling import Pooling
+from mxlite._runtime import Call
+from mxlite._runtime.table import Objection, Policy, policies
+
+_LARGE_MATRIX = 128 * 1024
+
+
+def _short_runs(op: Pooling, call: Call) -> str | None:
+    """For 3x3 averages, oneDNN takes half our time on 8 to 48 innermost channels, and 0.75 to 0.85 on dense rows of
+    7 to 14. We win from 64 channels and from rows of 28. On smaller arrays, waking its threads costs what it saves.
+    """
+    data = call.inputs[0]
+    is_short = physical_shape(data)[-1] < (16 if data.layout is None else 64)
+    if op.pool_type == "avg" and not pooling.is_global(op, data) and data.size > 1_000_000 and data.shape[1] >= 8:
+        return f"the innermost axis of {data} is short" if is_short else None
+    return None
+
+
+def _depthwise(op: Deconvolution | FilterGradient, call: Call) -> str | None:
+    """Our kernels multiply group by group, so a group of one channel fills one lane of each vector.
+
+    With AVX-512, a 3x3 deconvolution of (4, 64, 28, 28) takes 270 times oneDNN's time, and the gradients of five
+    depthwise filters, 3x3 and 5x5, take 2 to 32 times.
+    """
+    other = call.inputs[1] if isinstance(op, FilterGradient) else call.outputs[0]
+    return "each channel has one filter" if 1 < op.num_group == call.inputs[0].shape[1] == other.shape[1] else None
+
+
+def _thin_product(op: matrices.Product, call: Call) -> str | None:
+    """(m, k, n) of (24, 1000, 1000) takes 1.3 of oneDNN's time, (64, 50000, 64) with a transposed left operand 1.5,
+    and (1000, 1, 1000) 1.9.
+    """
+    _, m, k, n = op.dimensions(*call.inputs)
+    if k * n >= _LARGE_MATRIX and m < 48 and not matrices.may_be_weights(matrices.operand_stack(op, call, 1)):
+        return f"{m} rows do not repay packing the right operand"
+    if m * k >= _LARGE_MATRIX and n < 128 and not matrices.operand_stack(op, call, 0).has_contiguous_rows:
+        return f"{n} columns do not repay transposing the left operand"
+    return f"each sum has only {k} terms" if m * n >= _LARGE_MATRIX and k < 4 else None
+
+
+def _onednn_is_faster(why: Callable[[Any, Call], str | None]) -> Objection:
+    def objection(op: Any, call: Call) -> str | None:
+        reason = _core.onednn.available and not require_float32(call.inputs[0]) and why(op, call)
+        return f"oneDNN is faster, as {reason}" if reason else None
+
+    return objection
+
+
+policies["auto"] = Policy(
+    [["loops", "onednn"], ["numpy"]],
+    {
+        pooling.pooling: _onednn_is_faster(_short_runs),
+        layers.deconvolution: _onednn_is_faster(_depthwise),
+        layers.filter_gradient: _onednn_is_faster(_depthwise),
+        matrices.product: _onednn_is_faster(_thin_product),
+    },
+)
+policies["onednn"] = Policy([["onednn"], ["loops"], ["numpy"]], {})
+policies["loops"] = Policy([["loops"], ["numpy"]], {})
+policies["numpy"] = Policy([["numpy"]], {})
