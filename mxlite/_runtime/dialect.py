@@ -8,20 +8,17 @@ from typing import Any, TypeVar, cast
 from mxlite._core import NDArray, is_np, ndarray
 
 _Nested = TypeVar("_Nested")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 _process_choice = False
 _scoped_choice: ContextVar[bool | None] = ContextVar("mxlite_hands_out_np", default=None)
-_find_np_class: Callable[[], type[ndarray]] = lambda: ndarray  # noqa: E731
+_process_class = ndarray
+_scoped_class: ContextVar[type[ndarray] | None] = ContextVar("mxlite_np_class", default=None)
 
 
 def np_class() -> type[ndarray]:
-    """Return the class of np arrays that no np input decides, such as parameters. The alias has its own."""
-    return _find_np_class()
-
-
-def choose_np_class(find: Callable[[], type[ndarray]]) -> None:
-    global _find_np_class
-    _find_np_class = find
+    """Return the class of np arrays that no np input decides, such as parameters. Only a call changes it."""
+    return _scoped_class.get() or _process_class
 
 
 def is_np_array() -> bool:
@@ -34,22 +31,26 @@ def is_scoped_np() -> bool:
     return _scoped_choice.get() is True
 
 
-def choose(is_chosen: bool) -> None:
+def choose(is_chosen: bool, kind: type[ndarray] = ndarray) -> None:
     """Choose for the process, or within `choosing` until that ends."""
-    global _process_choice
+    global _process_choice, _process_class
     if _scoped_choice.get() is None:
-        _process_choice = is_chosen
+        _process_choice, _process_class = is_chosen, kind if is_chosen else ndarray
     else:
         _scoped_choice.set(is_chosen)
+        _scoped_class.set(kind)
 
 
 @contextmanager
-def choosing(is_chosen: bool) -> Iterator[None]:
-    token = _scoped_choice.set(is_chosen)
+def choosing(is_chosen: bool | None, kind: type[ndarray] = ndarray) -> Iterator[None]:
+    """With None, choose only the class."""
+    choice = _scoped_choice.set(_scoped_choice.get() if is_chosen is None else is_chosen)
+    chosen_class = _scoped_class.set(kind)
     try:
         yield
     finally:
-        _scoped_choice.reset(token)
+        _scoped_choice.reset(choice)
+        _scoped_class.reset(chosen_class)
 
 
 def map_arrays(convert: Callable[[Any], Any], nested: Any) -> Any:
@@ -82,6 +83,11 @@ def narrowed(nested: Any, dtype: Any) -> Any:
     return map_arrays(lambda array: array.astype(dtype, copy=False) if array._spec.dtype == "f8" else array, nested)
 
 
+def built_in(method: _Method) -> _Method:
+    """Mark a method of a block or an optimizer as mxlite's own, which expects nd's semantics. An override is not."""
+    vars(method)["_is_built_in"] = True
+    return method
+
+
 def is_built_in(method: object) -> bool:
-    """Tell whether it is mxlite's own code, which expects nd's semantics, and not a user's override."""
-    return getattr(method, "__module__", "").startswith("mxlite.")
+    return hasattr(method, "_is_built_in")

@@ -8,6 +8,7 @@ import numpy
 
 from mxlite import np
 from mxlite._core import NDArray
+from mxlite._runtime.dialect import choosing
 from mxlite.errors import InvalidIndexError
 
 Function: TypeAlias = Callable[..., Any]
@@ -48,6 +49,13 @@ def adopting(function: Function, copies: bool = False) -> Function:
         return result if result is options.get("out") else adopted(result, copies)
 
     return call
+
+
+def handing_out(function: Function, module: str) -> Function:
+    """Have a function of `mxlite.npx` make arrays of MXNet's class, as a member of `module`."""
+    member = choosing(None, ndarray)(function)
+    member.__module__ = module  # For pickle.
+    return member
 
 
 def promoting(function: Function) -> Function:

@@ -133,7 +133,7 @@ _MAKERS = "arange blackman empty_like full full_like genfromtxt hamming hanning 
 NAMES |= {name: _placing(NAMES[name]) for name in (*_DTYPE_PLACES, *_MAKERS.split())}
 NAMES |= {"broadcast_arrays": _broadcast_arrays, "ndarray": ndarray}
 for _name, _function in NAMES.items():
-    if getattr(_function, "__module__", "").startswith("mxlite.") and not isinstance(_function, type):
+    if callable(_function) and not isinstance(_function, type) and _function is not getattr(numpy, _name, None):
         _function = _ufunc(_function) if hasattr(_function, "nin") else adopting(_function, _name in COPIERS)
         NAMES[_name] = _function = promoting(_function) if _name in (*AVERAGES, "average", "bincount") else _function
         _function.__module__, _function.__qualname__ = "mxlite.alias._supplements.numpy", _name  # For pickle.

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from mxlite import name as naming
 from mxlite import nd
-from mxlite._runtime.dialect import handed_out
+from mxlite._runtime.dialect import built_in, handed_out
 from mxlite._support.files import PathLike, atomic_write
 from mxlite.errors import FailedCheckError, InvalidTypeError, UnsupportedError
 from mxlite.gluon import _outline
@@ -255,6 +255,7 @@ class Block:
         """Run the block on `inputs`, and print each layer's output shape and number of parameters."""
         print(summarize(self, inputs))
 
+    @built_in
     def __call__(self, *args: Any) -> Any:
         if not self._has_had_hooks:
             return self.forward(args[0]) if len(args) == 1 else self.forward(*args)  # Python inlines the first form.
@@ -265,6 +266,7 @@ class Block:
             hook(self, args, output)
         return output
 
+    @built_in
     def forward(self, *args: Any) -> Any:
         """Compute the output from arrays. A subclass defines it."""
         raise UnsupportedError(f"{type(self).__name__} does not define forward")

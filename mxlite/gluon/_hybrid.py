@@ -11,7 +11,7 @@ import numpy as np
 
 from mxlite import autograd, nd, symbol
 from mxlite._core import is_np, ndarray
-from mxlite._runtime.dialect import as_nd, as_np, is_built_in, narrowed
+from mxlite._runtime.dialect import as_nd, as_np, built_in, choosing, is_built_in, narrowed, np_class
 from mxlite._support.files import PathLike, saved_together
 from mxlite.context import Context, cpu
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, UnsupportedError
@@ -133,6 +133,7 @@ class HybridBlock(Block):
             "on equal shapes, but not F.np or NumPy's indexing and methods. Use save_parameters"
         )
 
+    @built_in
     def forward(self, x: Any, *args: Any) -> Any:
         # Between kernels the caches are cold, and visiting each parameter would add 3% to ResNet-50.
         epoch, weights = self._kept_weights
@@ -166,7 +167,9 @@ class HybridBlock(Block):
         weights = self._ready_weights(as_nd(args), ctx)
         if is_ours and self._is_leaf():
             return as_np(self.hybrid_forward(nd, *as_nd(args), **weights), kind)
-        return self.hybrid_forward(nd, *as_np(args, kind), **as_np(weights, kind))
+        # `F.np` and `as_np_ndarray` follow the class of the inputs.
+        with contextlib.nullcontext() if kind is np_class() else choosing(None, kind):
+            return self.hybrid_forward(nd, *as_np(args, kind), **as_np(weights, kind))
 
     def _note_np_inputs(self, args: Sequence[Any]) -> None:
         with contextlib.suppress(InvalidValueError):  # Inputs other than arrays still run, though not in a graph.
@@ -196,6 +199,7 @@ class HybridBlock(Block):
             self._kept_weights = epoch, weights
         return weights
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
         """Compute the output with the functions of `F`. A subclass defines it."""
         raise UnsupportedError(f"{type(self).__name__} does not define hybrid_forward")

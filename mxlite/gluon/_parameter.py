@@ -8,7 +8,7 @@ import numpy as np
 
 from mxlite import autograd, initializer, nd, symbol
 from mxlite._runtime import Shape
-from mxlite._runtime.dialect import as_nd, as_np, is_np_array, is_scoped_np
+from mxlite._runtime.dialect import as_nd, as_np, is_np_array, is_scoped_np, np_class
 from mxlite._runtime.sparse import densified
 from mxlite.context import Context, current_context, entered_context
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, check_choice
@@ -84,6 +84,7 @@ class Parameter:
     """
 
     _stays_np = False  # It was made under `use_np`, and its users outside expect np arrays too.
+    _np_class: type[Any] | None = None  # The class that was chosen there.
 
     def __init__(
         self,
@@ -104,6 +105,7 @@ class Parameter:
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
         self._shape: Shape | None = None
         self._stays_np = is_scoped_np()
+        self._np_class = np_class() if self._stays_np else None
         self._dtype, self._stype, self._grad_stype = dtype, stype, grad_stype
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
         self._ctx_list: list[Context] = []
@@ -279,7 +281,7 @@ class Parameter:
             return stored_whole(mean, self._stype)
 
     def _handed_out(self, arrays: _Arrays) -> _Arrays:
-        return cast(_Arrays, as_np(arrays)) if self._stays_np or is_np_array() else arrays
+        return cast(_Arrays, as_np(arrays, self._np_class)) if self._stays_np or is_np_array() else arrays
 
     def _uninitialized(self) -> str:
         return (

@@ -9,7 +9,7 @@ import numpy as np
 from mxlite import symbol
 from mxlite._core import NDArray
 from mxlite._ops.headroom import at_least_float32
-from mxlite._runtime.dialect import is_built_in, map_arrays
+from mxlite._runtime.dialect import built_in, is_built_in, map_arrays
 from mxlite.errors import check_choice
 from mxlite.gluon._hybrid import HybridBlock
 
@@ -82,6 +82,7 @@ class Loss(HybridBlock):
         self._is_cast_to_float16 = np.dtype(dtype) == np.float16
         super().cast(dtype)
 
+    @built_in
     def forward(self, x: Any, *args: Any) -> Any:
         is_array = isinstance(x, NDArray)
         is_half = x.dtype == np.float16 if is_array else self._is_cast_to_float16
@@ -113,6 +114,7 @@ class _Pointwise(Loss):
     def _terms(self, F: Any, pred: Any, label: Any) -> Any:
         raise NotImplementedError
 
+    @built_in
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         return self._per_sample(F, self._terms(F, pred, _reshape_like(F, label, pred)), sample_weight)
 
@@ -187,6 +189,7 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._from_sigmoid = from_sigmoid
 
+    @built_in
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None, pos_weight: Any = None) -> Any:
         label = _reshape_like(F, label, pred)
         if self._from_sigmoid:
@@ -215,6 +218,7 @@ class SoftmaxCrossEntropyLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._axis, self._sparse_label, self._from_logits = axis, sparse_label, from_logits
 
+    @built_in
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         if self._sparse_label:
@@ -237,6 +241,7 @@ class KLDivLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._from_logits, self._axis = from_logits, axis
 
+    @built_in
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         ratios = F.log(label + _TINY) - logs
@@ -256,6 +261,7 @@ class CTCLoss(Loss):
         super().__init__(weight, label_layout.index("N"), **kwargs)
         self._layout = layout
 
+    @built_in
     def hybrid_forward(
         self,
         F: Any,
@@ -284,6 +290,7 @@ class TripletLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._margin = margin
 
+    @built_in
     def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any, sample_weight: Any = None) -> Any:
         near, far = (_reshape_like(F, other, pred) for other in (positive, negative))
         excess = (far - near) * ((pred - near) + (pred - far))  # The squares themselves would cancel, or overflow.
@@ -305,6 +312,7 @@ class PoissonNLLLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._from_logits, self._compute_full = from_logits, compute_full
 
+    @built_in
     def hybrid_forward(self, F: Any, pred: Any, target: Any, sample_weight: Any = None, epsilon: float = 1e-8) -> Any:
         counts = _reshape_like(F, target, pred)
         rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, F.log(pred + epsilon))
@@ -322,6 +330,7 @@ class CosineEmbeddingLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._margin = margin
 
+    @built_in
     def hybrid_forward(self, F: Any, input1: Any, input2: Any, label: Any, sample_weight: Any = None) -> Any:
         input1, label = _reshape_like(F, input1, input2), F.reshape(label, (-1, 1))
         cosine = F.reshape(F.sum(_directions(F, input1) * _directions(F, input2), axis=-1), (-1, 1))
@@ -340,6 +349,7 @@ class SDMLLoss(Loss):
         self.kl_loss = KLDivLoss()
         self.smoothing_parameter = smoothing_parameter
 
+    @built_in
     def hybrid_forward(self, F: Any, x1: Any, x2: Any) -> Any:
         distances = F.square(x1.expand_dims(1) - x2.expand_dims(0)).sum(axis=2)
         elsewhere = self.smoothing_parameter / (len(x1) - 1)

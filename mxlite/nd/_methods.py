@@ -163,7 +163,7 @@ class _Methods(_Base):
         variable = variable_of(self)
         if variable is None:
             return None
-        grad: NDArray = as_np(variable.grad) if isinstance(self, _core.ndarray) else variable.grad
+        grad: NDArray = as_np(variable.grad, type(self)) if isinstance(self, _core.ndarray) else variable.grad
         return grad
 
     def backward(self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from mxlite._ops.headroom import at_least_float32, updated_in_float32
 from mxlite._runtime import calls
+from mxlite._runtime.dialect import built_in
 from mxlite.nd import NDArray
 from mxlite.optimizer._base import Index, Optimizer, register, zeros_like
 
@@ -15,6 +16,7 @@ class _Adaptive(Optimizer):
     _state_count = 2
     lazy_update = False
 
+    @built_in
     def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, ...]:
         return tuple(zeros_like(weight, self.lazy_update) for _ in range(self._state_count))
 
@@ -35,6 +37,7 @@ class Adam(_Adaptive):
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.beta1, self.beta2, self.epsilon, self.lazy_update = beta1, beta2, epsilon, lazy_update
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared, t = self._begin_update(index), self._index_update_count[index]
         shared["lr"] *= math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
@@ -50,6 +53,7 @@ class Adamax(_Adaptive):
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.beta1, self.beta2 = beta1, beta2
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared, t = self._begin_update(index), self._index_update_count[index]
         shared["lr"] /= 1 - self.beta1**t
@@ -75,6 +79,7 @@ class Nadam(_Adaptive):
         self.beta1, self.beta2, self.epsilon, self.schedule_decay = beta1, beta2, epsilon, schedule_decay
         self.m_schedule = 1.0  # The product of the momenta so far. As in MXNet, all weights share one.
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared, t = self._begin_update(index), self._index_update_count[index]
         now, ahead = (self.beta1 * (1 - 0.96 ** (step * self.schedule_decay) / 2) for step in (t, t + 1))
@@ -93,9 +98,11 @@ class AdaGrad(Optimizer):
         super().__init__(**kwargs)
         self.float_stable_eps = eps
 
+    @built_in
     def create_state(self, index: Index, weight: NDArray) -> NDArray:
         return zeros_like(weight, is_lazy=True)
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared = self._begin_update(index)
         calls._sparse_adagrad_update(weight, grad, state, out=(weight, state), epsilon=self.float_stable_eps, **shared)
@@ -109,6 +116,7 @@ class AdaDelta(_Adaptive):
         super().__init__(**kwargs)
         self.rho, self.epsilon = rho, epsilon
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared = self._begin_update(index)
         del shared["lr"]
@@ -133,9 +141,11 @@ class RMSProp(_Adaptive):
         self.gamma1, self.gamma2, self.epsilon = gamma1, gamma2, epsilon
         self.centered, self.clip_weights = centered, clip_weights
 
+    @built_in
     def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, ...]:
         return tuple(zeros_like(weight) for _ in range(3 if self.centered else 1))
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared = self._begin_update(index)
         shared.update(gamma1=self.gamma1, epsilon=self.epsilon, clip_weights=self.clip_weights or -1)
@@ -156,6 +166,7 @@ class Ftrl(_Adaptive):
         self.lamda1, self.beta = lamda1, beta
         self.lr = learning_rate  # As in MXNet, a scheduler keeps its own base_lr.
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared = self._begin_update(index)
         calls.ftrl_update(weight, grad, *state, out=(weight, *state), lamda1=self.lamda1, beta=self.beta, **shared)
@@ -171,6 +182,7 @@ class FTML(_Adaptive):
         super().__init__(**kwargs)
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared, t = self._begin_update(index), self._index_update_count[index]
         shared.update(beta1=self.beta1, beta2=self.beta2, epsilon=self.epsilon, clip_grad=shared.pop("clip_gradient"))
@@ -196,6 +208,7 @@ class LAMB(_Adaptive):
         self.beta1, self.beta2, self.epsilon, self.bias_correction = beta1, beta2, epsilon, bias_correction
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared, t = self._begin_update(index), self._index_update_count[index]
         lr = shared.pop("lr")

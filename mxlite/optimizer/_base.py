@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from mxlite import nd
+from mxlite._runtime.dialect import built_in
 from mxlite._support.by_name import Class, Registry
 from mxlite.errors import FailedCheckError, InvalidTypeError, TrainingError, UnsupportedError
 from mxlite.nd import NDArray
@@ -103,10 +104,12 @@ class Optimizer:
         undecayed = {name: 0.0 for name in self.idx2name.values() if not name.endswith(("_weight", "_gamma"))}
         self.wd_mult = {**undecayed, **self._symbol_multipliers("__wd_mult__"), **args_wd_mult}
 
+    @built_in
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """Return what `update` is to be given as the `state` of this weight."""
         return None
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         """Change `weight` and `state` in place."""
         raise UnsupportedError(f"{type(self).__name__} does not define update")

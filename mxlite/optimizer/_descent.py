@@ -9,6 +9,7 @@ from mxlite import nd
 from mxlite._ops.headroom import at_least_float32, updated_in_float32
 from mxlite._ops.random.generator import generator
 from mxlite._runtime import calls
+from mxlite._runtime.dialect import built_in
 from mxlite.errors import InvalidValueError
 from mxlite.nd import NDArray
 from mxlite.optimizer._base import Index, Optimizer, register, zeros_like
@@ -19,6 +20,7 @@ class _WithMomentum(Optimizer):
         super().__init__(**kwargs)
         self.momentum = momentum
 
+    @built_in
     def create_state(self, index: Index, weight: NDArray) -> NDArray | None:
         return zeros_like(weight) if self.momentum else None
 
@@ -56,9 +58,11 @@ class SGD(_WithMomentum):
         super().__init__(momentum, **kwargs)
         self.lazy_update = lazy_update
 
+    @built_in
     def create_state(self, index: Index, weight: NDArray) -> NDArray | None:
         return zeros_like(weight, self.lazy_update) if self.momentum else None
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         self._descend(calls.sgd_update, calls.sgd_mom_update, index, weight, grad, state, self.lazy_update)
 
@@ -72,6 +76,7 @@ class ccSGD(SGD):
 class NAG(_WithMomentum):
     """Gradient descent with Nesterov's momentum. See `nd.nag_mom_update`."""
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         self._descend(calls.sgd_update, calls.nag_mom_update, index, weight, grad, state)
 
@@ -84,9 +89,11 @@ class Signum(_WithMomentum):
         super().__init__(momentum, learning_rate=learning_rate, **kwargs)
         self.wd_lh = wd_lh
 
+    @built_in
     def create_state(self, index: Index, weight: NDArray) -> NDArray | None:
         return zeros_like(weight) if self.momentum or self.wd_lh else None
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         self._descend(calls.signsgd_update, calls.signum_update, index, weight, grad, state, wd_lh=self.wd_lh)
 
@@ -99,6 +106,7 @@ class SGLD(Optimizer):
     # Each draw of noise yields the seed of the next, so that saved states hold the stream's position.
     _seed: int | None = None
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         shared = self._begin_update(index)
         stream = generator() if self._seed is None else np.random.default_rng(self._seed)
@@ -114,9 +122,11 @@ class SGLD(Optimizer):
 class Test(Optimizer):
     """Add the rescaled gradient to the weight, and keep a copy of the result as the state."""
 
+    @built_in
     def create_state(self, index: Index, weight: NDArray) -> NDArray:
         return zeros_like(weight)
 
+    @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         with updated_in_float32(weight) as (wide,):
             wide += self.rescale_grad * at_least_float32(grad)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import mxlite as mx
 from mxlite import autograd, gluon, nd, np, npx
+from mxlite._runtime import dialect
 from mxlite.gluon import loss, nn, rnn
 from mxlite.gluon.data.vision import transforms
 
@@ -145,7 +146,7 @@ def test_set_np_changes_what_is_handed_out_and_no_array(tmp_path):
             data[np.tri(2, k=-1) > 0] = 0
 
     layer = nn.Dense(2, in_units=2)
-    with mx._dialect.choosing(True):
+    with dialect.choosing(True):
         layer.initialize(Upper())
         weight = layer.weight.data()
         assert {type(weight), type(weight.grad), type(layer.weight.grad())} == {np.ndarray}

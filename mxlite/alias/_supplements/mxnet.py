@@ -1,11 +1,9 @@
 """The top of the alias. Its other names are mxlite's."""
 
-import functools
 import importlib
 from typing import Any
 
 import mxlite
-from mxlite._runtime import dialect as _dialect
 from mxlite.errors import suggestion
 
 __name__ = "mxnet"  # So that `from mxnet import x` looks for `mxnet.x`.
@@ -13,8 +11,6 @@ __version__ = "1.9.1"
 
 _SWITCHES = ["is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape"]
 _SWITCHES += ["use_np", "use_np_array", "use_np_shape"]
-
-_dialect.choose_np_class(functools.cache(lambda: importlib.import_module("mxlite.alias._array").ndarray))
 
 
 def __getattr__(name: str) -> Any:

@@ -6,8 +6,10 @@ from typing import Any
 
 from mxlite import nd, np
 from mxlite._ops.random.support import POSITIVE, Support
+from mxlite.alias._array import handing_out
 from mxlite.errors import InvalidValueError
-from mxlite.npx.random import _delivered, _normal, _uniform, _unit, seed
+from mxlite.npx import random as _ours
+from mxlite.npx.random import _unit, seed
 
 __all__ = ["choice", "exponential", "gumbel", "logistic", "lognormal", "multinomial", "multivariate_normal", "normal"]
 __all__ += ["pareto", "power", "rand", "randn", "rayleigh", "seed", "shuffle", "uniform", "weibull"]
@@ -15,6 +17,7 @@ __all__ += ["pareto", "power", "rand", "randn", "rayleigh", "seed", "shuffle", "
 # Those that rounding could leave.
 _SUPPORTS = dict.fromkeys(["chisquare", "gamma"], POSITIVE) | dict.fromkeys(["beta", "power"], Support(0, 1, True))
 
+_delivered, _normal, _uniform = (handing_out(f, __name__) for f in (_ours._delivered, _ours._normal, _ours._uniform))
 shuffle = vars(np.random)["shuffle"]
 
 

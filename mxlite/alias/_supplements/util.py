@@ -7,9 +7,10 @@ from typing import Any
 
 from mxlite._runtime import dialect as _dialect
 from mxlite._runtime.dialect import is_np_array
-from mxlite.alias._supplements import npx  # noqa: F401
+from mxlite.alias._array import ndarray
+from mxlite.alias._supplements.numpy_extension import set_np, use_np
 from mxlite.context import num_gpus as get_gpu_count
-from mxlite.npx._switches import is_np_shape, reset_np, set_np, set_np_shape, use_np, within
+from mxlite.npx._switches import is_np_shape, reset_np, set_np_shape, within
 
 __all__ = ["get_gpu_count", "getenv", "is_np_array", "is_np_shape", "makedirs", "np_array", "np_shape", "reset_np"]
 __all__ += ["set_np", "set_np_shape", "setenv", "use_np", "use_np_array", "use_np_shape"]
@@ -40,7 +41,7 @@ def np_shape(active: bool = True) -> Iterator[None]:
 
 def np_array(active: bool = True) -> contextlib.AbstractContextManager[None]:
     """Pick the type of array that Gluon's parameters and loaders hand out, within a block."""
-    return _dialect.choosing(bool(active))
+    return _dialect.choosing(bool(active), ndarray)
 
 
 def use_np_shape(func: Any) -> Any:

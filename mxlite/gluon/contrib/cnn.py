@@ -3,6 +3,7 @@
 import math
 from typing import Any, ClassVar
 
+from mxlite._runtime.dialect import built_in
 from mxlite.gluon.nn._activations import optional_activation
 from mxlite.gluon.nn._windows import Sizes, Windowed
 
@@ -67,6 +68,7 @@ class DeformableConvolution(Windowed):
     def _alias(self) -> str:
         return "deformable_conv"
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, offset_weight: Any, offset_bias: Any = None, **own: Any) -> Any:
         filters = {"num_filter": self._taps * self._values_per_tap, "no_bias": offset_bias is None}
         predicted = F.Convolution(x, offset_weight, offset_bias, **filters, **self._window)

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar
 
 from mxlite import nd
+from mxlite._runtime.dialect import built_in
 from mxlite.gluon._block import Block
 from mxlite.gluon._hybrid import HybridBlock
 from mxlite.gluon.nn import BatchNorm, HybridSequential, Sequential
@@ -28,6 +29,7 @@ class Concurrent(Sequential):
         super().__init__(prefix, params)
         self.axis = axis
 
+    @built_in
     def forward(self, x: Any) -> Any:
         return nd.concat(*(block(x) for block in self), dim=self.axis)
 
@@ -39,6 +41,7 @@ class HybridConcurrent(HybridSequential):
         super().__init__(prefix, params)
         self.axis = axis
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.concat(*(block(x) for block in self), dim=self.axis)
 
@@ -46,6 +49,7 @@ class HybridConcurrent(HybridSequential):
 class Identity(HybridBlock):
     """Returns its input."""
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return x
 
@@ -62,6 +66,7 @@ class SparseEmbedding(Block):
         shape = input_dim, output_dim
         self.weight = self.params.get("weight", shape=shape, init=weight_initializer, dtype=dtype, **storage)
 
+    @built_in
     def forward(self, x: Any) -> Any:
         is_custom = self.weight._overrides("row_sparse_data")
         table = self.weight.row_sparse_data(x) if is_custom else self.weight._copy_for(x.context)
@@ -87,6 +92,7 @@ class _PixelShuffle(HybridBlock):
         super().__init__()
         self._factors = per_axis("factor", factor, self._rank)
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         # In a shape, 0 keeps an axis, -2 keeps the rest, -3 merges two and -4 splits one.
         x = F.reshape(x, (0, -4, -1, math.prod(self._factors), -2))

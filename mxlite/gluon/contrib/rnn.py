@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
+from mxlite._runtime.dialect import built_in
 from mxlite.errors import FailedCheckError
 from mxlite.gluon.rnn import _steps as steps
 from mxlite.gluon.rnn import _unrolling as unrolling
@@ -57,6 +58,7 @@ class VariationalDropoutCell(ModifierCell):
             self._masks[role] = F.Dropout(F.ones_like(data), p=rate)
         return data * self._masks[role]
 
+    @built_in
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         states = [*(self._drop(F, "state", first, self.drop_states) for first in states[:1]), *states[1:]]
         output, states = self.base_cell(self._drop(F, "input", inputs, self.drop_inputs), states)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mxlite import initializer
+from mxlite._runtime.dialect import built_in
 from mxlite.errors import FailedCheckError
 from mxlite.gluon._hybrid import HybridBlock
 
@@ -19,6 +20,7 @@ class Activation(HybridBlock):
     def _alias(self) -> str:
         return self._act_type
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.Activation(x, self._act_type, name="fwd")
 
@@ -39,6 +41,7 @@ class LeakyReLU(HybridBlock):
         super().__init__(**kwargs)
         self._alpha = alpha
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="leaky", slope=self._alpha, name="fwd")
 
@@ -53,6 +56,7 @@ class PReLU(HybridBlock):
         super().__init__(**kwargs)
         self.alpha = self.params.get("alpha", shape=(in_channels,), init=alpha_initializer)
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, alpha: Any) -> Any:
         return F.LeakyReLU(x, alpha, "prelu", name="fwd")
 
@@ -64,6 +68,7 @@ class ELU(HybridBlock):
         super().__init__(**kwargs)
         self._alpha = alpha
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="elu", slope=self._alpha)
 
@@ -71,6 +76,7 @@ class ELU(HybridBlock):
 class SELU(HybridBlock):
     """The self-normalizing multiple of ELU."""
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="selu", name="fwd")
 
@@ -78,6 +84,7 @@ class SELU(HybridBlock):
 class GELU(HybridBlock):
     """Multiplies each value by the normal distribution function at it."""
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="gelu", name="fwd")
 
@@ -89,5 +96,6 @@ class Swish(HybridBlock):
         super().__init__(**kwargs)
         self._beta = beta
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return x * F.sigmoid(x if self._beta == 1 else x * self._beta, name="fwd")

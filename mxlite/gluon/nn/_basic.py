@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mxlite._runtime.dialect import built_in
 from mxlite.gluon._hybrid import HybridBlock
 from mxlite.gluon.nn._activations import optional_activation
 
@@ -30,6 +31,7 @@ class Dense(HybridBlock):
         with self.name_scope():
             self.act = optional_activation(activation)
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
         y = F.FullyConnected(x, weight, bias, self._units, bias is None, self._flatten, name="fwd")
         return y if self.act is None else self.act(y)
@@ -69,6 +71,7 @@ class Embedding(HybridBlock):
     def _conformed(self, args: Sequence[Any]) -> Sequence[Any]:
         return args  # A narrower dtype would round large indices.
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, weight: Any) -> Any:
         return F.Embedding(x, weight, name="fwd", **self._kwargs)
 
@@ -83,6 +86,7 @@ class Dropout(HybridBlock):
         super().__init__(**kwargs)
         self._rate, self._axes = rate, axes
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.Dropout(x, p=self._rate, axes=self._axes, name="fwd") if self._rate > 0 else F.identity(x)
 
@@ -93,6 +97,7 @@ class Dropout(HybridBlock):
 class Flatten(HybridBlock):
     """Merges all axes but the first."""
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.flatten(x)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mxlite import nd
+from mxlite._runtime.dialect import built_in
 from mxlite.errors import FailedCheckError, InvalidTypeError
 from mxlite.gluon._block import Block
 from mxlite.gluon._hybrid import HybridBlock
@@ -34,6 +35,7 @@ class _Sequence(Block):
 class Sequential(_Sequence):
     """Runs its blocks one after another."""
 
+    @built_in
     def forward(self, x: Any) -> Any:
         for block in self._children.values():
             x = block(x)
@@ -51,6 +53,7 @@ class Sequential(_Sequence):
 class HybridSequential(_Sequence, HybridBlock):
     """Runs its hybrid blocks one after another."""
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         for block in self._children.values():
             x = block(x)
@@ -72,6 +75,7 @@ class Lambda(Block):
         super().__init__(prefix)
         self._function, self._function_name = function, _name_of(function)
 
+    @built_in
     def forward(self, *args: Any) -> Any:
         return (getattr(nd, self._function) if isinstance(self._function, str) else self._function)(*args)
 
@@ -92,6 +96,7 @@ class HybridLambda(HybridBlock):
     def _has_users_code(self) -> bool:
         return not isinstance(self._function, str)
 
+    @built_in
     def hybrid_forward(self, F: Any, *args: Any) -> Any:
         return getattr(F, self._function)(*args) if isinstance(self._function, str) else self._function(F, *args)
 

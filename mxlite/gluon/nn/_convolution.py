@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mxlite._runtime.dialect import built_in
 from mxlite.gluon.nn._activations import optional_activation
 from mxlite.gluon.nn._windows import Sizes, Windowed
 
@@ -50,6 +51,7 @@ class Convolution(Windowed):
     def _alias(self) -> str:
         return "conv"
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
         y = getattr(F, self._op_name)(x, weight, bias, name="fwd", **self._kwargs)
         return y if self.act is None else self.act(y)

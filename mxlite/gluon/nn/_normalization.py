@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mxlite._runtime.dialect import built_in
 from mxlite.gluon._hybrid import HybridBlock
 from mxlite.gluon._parameter import Parameter
 
@@ -55,6 +56,7 @@ class BatchNorm(_Normalization):
         """Change the dtype, except that the parameters for float16 data are float32."""
         super().cast("float32" if np.dtype(dtype) == np.float16 else dtype)
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
         return F.BatchNorm(x, gamma, beta, running_mean, running_var, name="fwd", **self._kwargs)
 
@@ -62,6 +64,7 @@ class BatchNorm(_Normalization):
 class BatchNormReLU(BatchNorm):
     """BatchNorm and then relu."""
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any) -> Any:
         return F.Activation(super().hybrid_forward(F, x, gamma, beta, running_mean, running_var), "relu")
 
@@ -85,6 +88,7 @@ class InstanceNorm(_Normalization):
         self._add_vector("gamma", in_channels, gamma_initializer, scale)
         self._add_vector("beta", in_channels, beta_initializer, center)
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
         def channels_second(data: Any) -> Any:
             return data if self._kwargs["axis"] == 1 else F.swapaxes(data, 1, self._kwargs["axis"])
@@ -112,6 +116,7 @@ class LayerNorm(_Normalization):
         self._add_vector("gamma", in_channels, gamma_initializer, scale)
         self._add_vector("beta", in_channels, beta_initializer, center)
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
         return F.LayerNorm(x, gamma, beta, axis=self._kwargs["axis"], eps=self._kwargs["eps"])
 
@@ -135,5 +140,6 @@ class GroupNorm(_Normalization):
         self._add_vector("gamma", num_groups, gamma_initializer, scale)
         self._add_vector("beta", num_groups, beta_initializer, center)
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any, gamma: Any, beta: Any) -> Any:
         return F.GroupNorm(x, gamma, beta, num_groups=self._kwargs["num_groups"], eps=self._kwargs["eps"])

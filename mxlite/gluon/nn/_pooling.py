@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from mxlite._runtime.dialect import built_in
 from mxlite.gluon._hybrid import HybridBlock
 from mxlite.gluon.nn._windows import Sizes, Windowed, per_axis
 
@@ -40,6 +41,7 @@ class _Pooling(Windowed):
     def _alias(self) -> str:
         return "pool"
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.Pooling(x, name="fwd", **self._kwargs)
 
@@ -134,5 +136,6 @@ class ReflectionPad2D(HybridBlock):
         super().__init__(**kwargs)
         self._padding = (0,) * 4 + (padding,) * 4 if isinstance(padding, int) else per_axis("padding", padding, 8)
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.pad(x, mode="reflect", pad_width=self._padding)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from mxlite import nd
-from mxlite._runtime.dialect import handed_out
+from mxlite._runtime.dialect import built_in, handed_out
 from mxlite.gluon._block import Block
 from mxlite.gluon._hybrid import HybridBlock
 from mxlite.gluon.rnn import _steps as steps
@@ -51,6 +51,7 @@ class RecurrentCell(unrolling.Unrolling, Block):
     def _get_activation(self, F: Any, inputs: Any, activation: Any, **kwargs: Any) -> Any:
         return steps.activate(F, inputs, activation, **kwargs)
 
+    @built_in
     def forward(self, *args: Any) -> Any:
         self._counter += 1
         return super().forward(*args)
@@ -102,6 +103,7 @@ class GatedCell(HybridRecurrentCell):
             return steps.gru(F, name, sums, states, self._activation, self._gate_axis)
         return steps.plain(F, name, sums, self._activation)
 
+    @built_in
     def hybrid_forward(self, F: Any, inputs: Any, states: Any, *listed: Any, **named: Any) -> Step:
         # Gluon passes parameters by name, and a user's subclass may pass them on in order.
         name, weights = f"t{self._counter}_", dict(zip(self._reg_params, listed, strict=False)) | named
@@ -186,6 +188,7 @@ class _Stack(unrolling.Stacking, RecurrentCell):
 class SequentialRNNCell(_Stack):
     """Cells of which each takes the output of the one before."""
 
+    @built_in
     def forward(self, *args: Any) -> Any:
         return self._step(*args)
 
@@ -193,6 +196,7 @@ class SequentialRNNCell(_Stack):
 class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
     """A `SequentialRNNCell` of hybrid cells."""
 
+    @built_in
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         return self._step(inputs, states)
 
@@ -219,6 +223,7 @@ class DropoutCell(unrolling.Dropping, HybridRecurrentCell):
     def _alias(self) -> str:
         return "dropout"
 
+    @built_in
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         return self._drop(F, inputs), states
 
@@ -248,6 +253,7 @@ class ZoneoutCell(unrolling.Zoning, ModifierCell):
         super().reset()
         self._previous_output = None
 
+    @built_in
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         return self._step(F, inputs, states)
 
@@ -255,5 +261,6 @@ class ZoneoutCell(unrolling.Zoning, ModifierCell):
 class ResidualCell(unrolling.Residual, ModifierCell):
     """Adds the input to the output of `base_cell`."""
 
+    @built_in
     def hybrid_forward(self, F: Any, inputs: Any, states: Any) -> Step:
         return self._step(F, inputs, states)

@@ -5,6 +5,7 @@ from typing import Any
 
 from mxlite import nd, symbol
 from mxlite._ops.layers.recurrent import RNN as RNNOperator
+from mxlite._runtime.dialect import built_in
 from mxlite.errors import FailedCheckError, InvalidValueError
 from mxlite.gluon._hybrid import HybridBlock
 from mxlite.gluon.rnn._cells import make_states
@@ -75,6 +76,7 @@ class _Layer(HybridBlock):
         infos = self.state_info(batch_size)
         return make_states((f"{self.prefix}h0_{index}" for index in range(len(infos))), infos, func, kwargs)
 
+    @built_in
     def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
         is_array = isinstance(inputs, nd.NDArray)
         if is_array and inputs.ndim != 3:
@@ -92,6 +94,7 @@ class _Layer(HybridBlock):
         outputs, last = super().__call__(inputs, list(given), *[sequence_length] * self._operator.use_sequence_length)
         return outputs if states is None else (outputs, last)
 
+    @built_in
     def hybrid_forward(self, F: Any, inputs: Any, states: Any, sequence_length: Any = None, **weights: Any) -> Any:
         def swapped(sequence: Any) -> Any:
             return sequence if self._layout == "TNC" else F.swapaxes(sequence, dim1=0, dim2=1)

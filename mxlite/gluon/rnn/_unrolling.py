@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from mxlite import nd, symbol
+from mxlite._runtime.dialect import built_in
 from mxlite.errors import FailedCheckError, UnsupportedError
 from mxlite.gluon.rnn import _steps as steps
 from mxlite.gluon.rnn._steps import Step
@@ -160,6 +161,7 @@ class Stacking(Grouping):
 class Bidirectional(Grouping):
     _output_prefix: str
 
+    @built_in
     def __call__(self, inputs: Any, states: Any) -> Step:
         raise UnsupportedError("a BidirectionalCell needs the whole sequence; call its unroll")
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from mxlite import image
+from mxlite._runtime.dialect import built_in
 from mxlite.errors import InvalidValueError
 from mxlite.gluon import Block, HybridBlock, nn
 
@@ -59,6 +60,7 @@ class RandomApply(nn.Sequential):
         super().__init__()
         self.transforms, self.p = transforms, p
 
+    @built_in
     def forward(self, x: Any) -> Any:
         return self.transforms(x) if random.random() < self.p else x
 
@@ -68,11 +70,13 @@ class _Function(Block):
         super().__init__()
         self._function, self._args = function, args
 
+    @built_in
     def forward(self, x: Any) -> Any:
         return self._function(x, *self._args)
 
 
 class _Crop(_Function):
+    @built_in
     def forward(self, x: Any) -> Any:
         crop, _box = super().forward(x)
         return crop
@@ -122,6 +126,7 @@ class RandomRotation(_Function):
             raise InvalidValueError(f"rotate_with_proba is {rotate_with_proba}, expected 0 to 1")
         self._probability = rotate_with_proba
 
+    @built_in
     def forward(self, x: Any) -> Any:
         return super().forward(x) if np.random.random() < self._probability else x
 
@@ -133,6 +138,7 @@ class Cast(HybridBlock):
         super().__init__()
         self._dtype = dtype
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.cast(x, dtype=self._dtype)
 
@@ -146,6 +152,7 @@ class _ImageOperator(HybridBlock):
         super().__init__()
         self._attributes = attributes
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return getattr(F.image, self._operator)(x, **self._attributes)
 
@@ -185,6 +192,7 @@ class CropResize(_ImageOperator):
         super().__init__(x=x, y=y, width=width, height=height)
         self._size, self._interpolation = size, 1 if interpolation is None else interpolation
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         crop = super().hybrid_forward(F, x)
         return F.image.resize(crop, size=self._size, interp=self._interpolation) if self._size else crop

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from mxlite._runtime.dialect import built_in
 from mxlite._support.files import PathLike
 from mxlite.context import Context
 from mxlite.gluon import HybridBlock, nn
@@ -40,6 +41,7 @@ def _activated(
 class RELU6(HybridBlock):
     """Clip to between 0 and 6."""
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.clip(x, 0, 6, name="relu6")
 
@@ -56,6 +58,7 @@ class LinearBottleneck(HybridBlock):
             self.out.add(*_activated(RELU6, wide, 1), *_activated(RELU6, wide, 3, stride, groups=wide))
             self.out.add(conv(channels, 1), nn.BatchNorm())
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.elemwise_add(self.out(x), x) if self.use_shortcut else self.out(x)
 

@@ -7,6 +7,7 @@ same scope. So both the nesting and the order in which layers are made are part 
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+from mxlite._runtime.dialect import built_in
 from mxlite._support.files import PathLike
 from mxlite.context import Context, cpu
 from mxlite.gluon import HybridBlock, nn
@@ -24,6 +25,7 @@ class Classifier(HybridBlock):
     features: nn.HybridSequential
     output: HybridBlock
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return self.output(self.features(x))
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mxlite._runtime.dialect import built_in
 from mxlite._support.files import PathLike
 from mxlite.context import Context
 from mxlite.errors import FailedCheckError
@@ -48,6 +49,7 @@ class _UnitV1(_Unit):
     def _shortcut(self, convolution: HybridBlock) -> HybridBlock:
         return chain([convolution, nn.BatchNorm()])
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.Activation(self.body(x) + (x if self.downsample is None else self.downsample(x)), act_type="relu")
 
@@ -59,6 +61,7 @@ class _UnitV2(_Unit):
             setattr(self, norm_name, nn.BatchNorm())
             setattr(self, conv_name, convolution)
 
+    @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         shortcut = x
         for norm_name, conv_name in self._steps:
