@@ -15,6 +15,7 @@ with collector.paused():  # Its scans would take a tenth of the import's time.
         autograd,
         nd,
         random,
+        reports,
     )
     from mxlite._runtime import config
 
@@ -121,6 +122,7 @@ __all__ = [
     "precision",
     "profile",
     "random",
+    "reports",
     "set_backend",
     "set_num_threads",
     "stats",

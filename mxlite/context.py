@@ -5,12 +5,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import ClassVar
 
-from mxlite._runtime import config
 from mxlite.errors import InvalidValueError
 
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "num_gpus"]
 
-_gpu_is_cpu = config.gpu_is_cpu
+_gpu_is_cpu = False  # MXLITE_GPU_AS_CPU and the alias set it.
 _entered: ContextVar[tuple["Context", ...]] = ContextVar("mxlite_entered_contexts", default=())
 
 

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -13,11 +14,15 @@ from mxlite import autograd, gluon, nd, npx
 
 DATA = nd.array(np.random.default_rng(0).normal(size=(2, 3, 8, 8)))
 BATCH = mx.io.DataBatch([DATA], [nd.array([0, 1])])
+# The private modules that stored pickles name, and that therefore never move.
+FIXED_PATHS = re.compile(
+    r"mxlite\.(nd\._pickling|np\._protocols|symbol\._symbol|module\._sequential|(gluon|gluon\.nn|optimizer)\._\w+)"
+)
 
 
 class Unpickler(pickle.Unpickler):
     def find_class(self, module, name):
-        assert not module.startswith(("mxlite._core", "mxlite._runtime", "mxlite._backends", "mxlite.symbol._program"))
+        assert not (module.startswith("mxlite") and "._" in module) or FIXED_PATHS.fullmatch(module), (module, name)
         return super().find_class(module, name)
 
 
@@ -101,3 +106,34 @@ def packs_again(x):
 def test_weights_that_arrive_out_of_band_are_packed_once():
     x = nd.ones((1, 16, 24, 24))
     assert not packs_again(x) and not npx.use_np(packs_again)(x.as_np_ndarray())
+
+
+@pytest.mark.parametrize("kind", [gluon.rnn.RNN, gluon.rnn.LSTM, gluon.rnn.GRU])
+def test_a_recurrent_layer_names_only_fixed_paths(kind):
+    layer = kind(4, bidirectional=True)
+    layer.initialize()
+    expected = layer(DATA[0]).asnumpy()
+    assert_allclose(sent(layer)(DATA[0]).asnumpy(), expected)
+
+
+def test_a_fused_cell_names_only_fixed_paths():
+    assert len(sent(mx.rnn.FusedRNNCell(4, 2)).unfuse()._cells) == 2
+
+
+def test_transforms_name_only_fixed_paths():
+    transforms = gluon.data.vision.transforms
+    steps = [transforms.RandomResizedCrop(6), transforms.CenterCrop(4), transforms.ToTensor(), transforms.Rotate(5)]
+    transform = sent(transforms.Compose([*steps, transforms.RandomRotation((-5, 5))]))
+    assert transform(nd.ones((8, 8, 3), dtype="uint8")).shape == (3, 4, 4)
+    assert sent(mx.image.CenterCropAug((2, 2)))(nd.ones((4, 4, 3))).shape == (2, 2, 3)
+
+
+def test_profiles_and_explanations_name_only_fixed_paths():
+    call = DATA, nd.ones((8, 3, 3, 3))
+    options = {"kernel": (3, 3), "num_filter": 8, "no_bias": True}
+    with mx.profile() as profile:
+        result = nd.Convolution(*call, **options)
+        result.wait_to_read()
+    explanations = [mx.explain(nd.Convolution, *call, **options), mx.explain(nd.sort, result)]
+    assert explanations[0].packings and explanations[1].conversions and "nhwc" in str(explanations[1])
+    assert sent(explanations) == explanations and sent(profile).events == profile.events

@@ -1,4 +1,4 @@
-"""The operator definitions, a file for each family. Importing this package registers them all."""
+"""The operator definitions, a folder for each family. Importing this package registers them all."""
 
 # ruff: noqa: F401
 from mxlite._ops import updates

@@ -1,4 +1,4 @@
-"""The operator registry, the dispatch table, and the ways to watch them at work."""
+"""The operator registry, the dispatch table, routes and settings, and the ways to watch them at work."""
 
 from mxlite._runtime.attributes import DTYPES, Argument
 from mxlite._runtime.entry import function, invoke

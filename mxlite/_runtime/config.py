@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mxlite import _core
+from mxlite import _core, context
 from mxlite._runtime import plugins
 from mxlite.errors import ExtensionError, InvalidValueError, MXNetError, suggestion
 
@@ -272,5 +272,5 @@ def load_selected_plugin() -> None:
 
 with _during_import():
     _read_environment()
-    gpu_is_cpu: bool = bool(variable("MXLITE_GPU_AS_CPU")) and _switch("MXLITE_GPU_AS_CPU")
+    context._gpu_is_cpu = bool(variable("MXLITE_GPU_AS_CPU")) and _switch("MXLITE_GPU_AS_CPU")
     warns_of_dense_copies: bool = not variable(_VERBOSE) or _switch(_VERBOSE)

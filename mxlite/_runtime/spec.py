@@ -2,6 +2,7 @@
 
 import enum
 import math
+from operator import methodcaller
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -94,6 +95,12 @@ class Spec(NamedTuple):
         if ours is None or theirs is None or (self.shape, self.dtype) != (other.shape, other.dtype):
             return False
         return all(a == b for extent, a, b in zip(self.shape, ours, theirs, strict=True) if extent > 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle a layout by its name."""
+        if self.layout is None:
+            return Spec, tuple(self)
+        return methodcaller("in_layout", self.layout.name), (self.dense(),)
 
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)} {self.layout_name}".replace(", ", ",")

@@ -1,10 +1,10 @@
-"""Opening pickles that name a class or function by a private path which it has since left."""
+"""The names in pickles: public ones for new pickles, and the private ones that old pickles hold."""
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 # For each module that pickles of 0.1.0 name: the module that its contents went to, and the names that they hold.
 _MOVED = {
@@ -14,6 +14,14 @@ _MOVED = {
     "mxlite.dispatch.spec": ("mxlite._runtime.spec", "Spec"),
     "mxlite.ops.recurrent": ("mxlite._ops.layers.recurrent", "RNN"),
 }
+
+
+def publish(module: str, names: Iterable[str]) -> None:
+    """Have classes and functions pickle as members of the public `module`, so that their files are free to move."""
+    for name in names:
+        member = getattr(sys.modules[module], name)
+        if isinstance(member, type | FunctionType) and member.__name__ == name:
+            member.__module__ = module
 
 
 class _Finder:

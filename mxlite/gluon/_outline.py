@@ -3,33 +3,32 @@
 import itertools
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from mxlite._support.files import open_to_read
 from mxlite.errors import FileError
 
-if TYPE_CHECKING:
-    from mxlite.gluon._block import Block
+_Block: TypeAlias = Any  # The file that defines blocks imports this one.
 
 
 class Match(NamedTuple):
     """A block, and what a file says about it. Each path is empty or ends in a dot."""
 
-    block: "Block"
+    block: _Block
     path: str
     saved_path: str
     was_traced: bool
 
 
-def _label(block: "Block", numbers: Iterator[int]) -> str:
+def _label(block: _Block, numbers: Iterator[int]) -> str:
     """Blocks are told apart by their class and their place in a walk, as automatic names differ between runs."""
     return f"{type(block).__name__.lower()}{next(numbers)}"
 
 
-def outline(root: "Block") -> bytes:
+def outline(root: _Block) -> bytes:
     numbers = itertools.count()
 
-    def entry(block: "Block") -> dict[str, Any]:
+    def entry(block: _Block) -> dict[str, Any]:
         label = _label(block, numbers)
         keys = {child.name: key for key, child in block._children.items()}
         fields = {"orig_name": block.name, **block._outline_fields(), "children": keys}
@@ -40,11 +39,11 @@ def outline(root: "Block") -> bytes:
     return json.dumps(entry(root)).encode()
 
 
-def match(root: "Block", filename: str) -> list[Match]:
+def match(root: _Block, filename: str) -> list[Match]:
     """Pair every block under `root` with its entry in a file."""
     numbers = itertools.count()
 
-    def walk(block: "Block", parent: dict[str, Any], path: str, saved_path: str) -> Iterator[Match]:
+    def walk(block: _Block, parent: dict[str, Any], path: str, saved_path: str) -> Iterator[Match]:
         entry = parent.get(label := _label(block, numbers))
         if not (isinstance(entry, dict) and isinstance(entry.get("children"), dict)):
             raise FileError(f"{filename} has no block {label!r}; build the model as it was built when it was saved")

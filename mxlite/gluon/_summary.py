@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 from mxlite.errors import FailedCheckError
 from mxlite.gluon._parameter import Parameter
 
-if TYPE_CHECKING:
-    from mxlite.gluon._block import Block
+_Block: TypeAlias = Any  # The file that defines blocks imports this one.
 
 
 def _shapes(value: Any) -> Any:
@@ -20,16 +19,16 @@ def _size(params: Sequence[Parameter]) -> int:
     return sum(math.prod(param.shape) for param in params)
 
 
-def summarize(root: "Block", inputs: Sequence[Any]) -> str:
+def summarize(root: _Block, inputs: Sequence[Any]) -> str:
     rows: list[tuple[str, Any, int]] = [("Input", _shapes(inputs), 0)]
     used: list[Parameter] = []
 
-    def note(block: "Block", _: object, output: object) -> None:
+    def note(block: _Block, _: object, output: object) -> None:
         own = list(block.params.values())
         used.extend(own)
         rows.append((f"{type(block).__name__}-{len(rows)}", _shapes(output), _size(own)))
 
-    blocks: dict[Block, None] = {}
+    blocks: dict[_Block, None] = {}
     root.apply(blocks.setdefault)
     with ExitStack() as hooks:
         for block in blocks:

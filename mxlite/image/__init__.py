@@ -1,5 +1,6 @@
 """Reading, resizing and augmenting images, as in MXNet's `mx.image`. Decoding needs Pillow."""
 
+from mxlite._support.stored_names import publish as _publish
 from mxlite.image._augmenters import (
     Augmenter,
     BrightnessJitterAug,
@@ -72,3 +73,5 @@ __all__ = [
     "resize_short",
     "scale_down",
 ]
+
+_publish(__name__, __all__)

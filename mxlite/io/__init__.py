@@ -1,5 +1,6 @@
 """Data iterators, which hand out batches of arrays and labels."""
 
+from mxlite._support.stored_names import publish as _publish
 from mxlite.io._arrays import NDArrayIter
 from mxlite.io._images import ImageRecordIter
 from mxlite.io._libsvm import LibSVMIter
@@ -19,3 +20,5 @@ __all__ = [
     "PrefetchingIter",
     "ResizeIter",
 ]
+
+_publish(__name__, __all__)

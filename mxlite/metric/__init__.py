@@ -1,5 +1,6 @@
 """Scores of predictions against labels, gathered batch by batch, as in MXNet's `mx.metric`."""
 
+from mxlite._support.stored_names import publish as _publish
 from mxlite.metric._base import EvalMetric, alias, check_label_shapes, register
 from mxlite.metric._classes import F1, MCC, PCC, Accuracy, TopKAccuracy
 from mxlite.metric._composite import CompositeEvalMetric, CustomMetric, create, np
@@ -31,3 +32,5 @@ __all__ = [
     "np",
     "register",
 ]
+
+_publish(__name__, __all__)

@@ -1,5 +1,6 @@
 """Recurrent cells on symbols, and batches of sentences for a `BucketingModule`."""
 
+from mxlite._support.stored_names import publish as _publish
 from mxlite.rnn._cells import (
     BaseRNNCell,
     BidirectionalCell,
@@ -36,3 +37,5 @@ __all__ = [
     "load_rnn_checkpoint",
     "save_rnn_checkpoint",
 ]
+
+_publish(__name__, __all__)

@@ -178,10 +178,15 @@ class FusedRNNCell(BaseRNNCell):
             "bidirectional": bidirectional,
         }
         self._attributes |= {"p": dropout, "state_outputs": get_next_state, "mode": mode}
-        self._operator = RNN(**self._attributes)
+        RNN(**self._attributes)  # It checks them.
         self._gate_names = steps.GATE_NAMES[mode.partition("_")[0]]
         init = initializer.FusedRNN(None, num_hidden, num_layers, mode, bidirectional, forget_bias)
         self._parameter = self.params.get("parameters", init=init)
+
+    @property
+    def _operator(self) -> RNN:
+        """It is made when needed, so that pickles hold only the attributes."""
+        return RNN(**self._attributes)
 
     def __call__(self, inputs: Symbol, states: Any) -> Step:
         raise UnsupportedError("a FusedRNNCell needs the whole sequence; call its unroll, or unfuse it")

@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from mxlite._support.stored_names import publish as _publish
 from mxlite.symbol import _custom, _symbol, contrib, image, linalg, op, random, sparse
 from mxlite.symbol._executor import Executor
 from mxlite.symbol._functions import (
@@ -59,6 +60,7 @@ __all__ = [
 
 globals().update({name: function for name, function in op._operators.items() if name not in __all__})
 __all__ += [name for name in op.__all__ if name not in __all__]
+_publish(__name__, ["Executor"])
 
 if _typing.TYPE_CHECKING:
 

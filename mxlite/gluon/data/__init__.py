@@ -1,5 +1,6 @@
 """Data sets, the orders in which to read them, and a loader that makes batches of them."""
 
+from mxlite._support.stored_names import publish as _publish
 from mxlite.gluon.data import vision
 from mxlite.gluon.data._datasets import ArrayDataset, Dataset, RecordFileDataset, SimpleDataset
 from mxlite.gluon.data._loader import DataLoader, default_batchify_fn
@@ -19,3 +20,5 @@ __all__ = [
     "default_batchify_fn",
     "vision",
 ]
+
+_publish(__name__, __all__)

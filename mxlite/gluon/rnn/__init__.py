@@ -1,5 +1,6 @@
 """Recurrent layers and cells."""
 
+from mxlite._support.stored_names import publish as _publish
 from mxlite.gluon.rnn._cells import (
     BidirectionalCell,
     DropoutCell,
@@ -33,3 +34,5 @@ __all__ = [
     "SequentialRNNCell",
     "ZoneoutCell",
 ]
+
+_publish(__name__, __all__)

@@ -1,5 +1,6 @@
 """Recurrent layers that run a whole sequence as one call of the RNN operator."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -40,7 +41,7 @@ class _Layer(HybridBlock):
             "p": dropout,
         }
         self._attributes |= {"bidirectional": bidirectional, "use_sequence_length": use_sequence_length}
-        self._operator = operator = RNNOperator(**self._attributes)
+        operator = self._operator
         offsets = {}
         for index, cell in enumerate(operator.layout(input_size)):
             layer, direction = divmod(index, operator.directions)
@@ -50,6 +51,13 @@ class _Layer(HybridBlock):
                 setattr(self, name, self.params.get(name, **options))
                 offsets[name] = cell[kind].offset
         self._flat_order = sorted(offsets, key=offsets.__getitem__)
+
+    @functools.cached_property
+    def _operator(self) -> RNNOperator:
+        return RNNOperator(**self._attributes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_operator"}
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Any]:
         """Name the parameters as files do, which is as those of a stack of cells."""

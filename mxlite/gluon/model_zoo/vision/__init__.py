@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from mxlite._support.stored_names import publish as _publish
 from mxlite.errors import InvalidValueError, suggestion
 from mxlite.gluon.model_zoo.vision._densenet import DenseNet, get_densenet
 from mxlite.gluon.model_zoo.vision._inception import Inception3, inception_v3
@@ -93,3 +94,6 @@ def get_model(name: str, **kwargs: Any) -> Classifier:
             f"there is no model {name!r}.{suggestion(name, _models)} There are: {', '.join(sorted(_models))}"
         )
     return _models[name.lower()](**kwargs)
+
+
+_publish(__name__, __all__)
