@@ -22,7 +22,7 @@ def widened(values: Array) -> Array:
 
 def as_real(values: Array) -> Array:
     """Return `values` in the floating-point dtype in which their functions are computed."""
-    return widened(values) if values.dtype.kind == "f" else values.astype(np.float64)
+    return widened(values) if values.dtype.kind in "fc" else values.astype(np.float64)
 
 
 def wider(dtype: DType) -> DType:
@@ -38,7 +38,7 @@ def balancing_exponents(rows: Array) -> Array:
 
 def divide(a: Array, b: Array) -> Array:
     """Divide. Integer quotients are truncated towards zero, and are 0 where `b` is."""
-    if a.dtype.kind == "f":
+    if a.dtype.kind in "fc":
         return a / b
     return (a - np.fmod(a, b)) // b
 

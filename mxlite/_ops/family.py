@@ -1,5 +1,6 @@
 """Defining the members of a family of operators, which differ only in a few class variables."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,6 +38,10 @@ def members(base: type[Operator], is_served: Callable[[str], bool]) -> list[type
 
 def with_parameters(names: Sequence[str], method: Callable[..., Any]) -> Callable[..., Any]:
     """Declare the parameters of a method that takes them as `*arguments`."""
-    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in ("self", *names)]
-    vars(method)["__signature__"] = inspect.Signature(parameters)
+    vars(method)["__signature__"] = _signature(*names)
     return method
+
+
+@functools.cache
+def _signature(*names: str) -> inspect.Signature:
+    return inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in ("self", *names)])

@@ -9,12 +9,12 @@ from mxlite._core import NDArray
 from mxlite._runtime import config
 from mxlite._runtime.attributes import Argument, parse, plain
 from mxlite._runtime.fusion import fuse
-from mxlite._runtime.operator import REQUIRED, Operator, find_operator
+from mxlite._runtime.operator import REQUIRED, Operator, Spelling, find_operator
 from mxlite._runtime.plan import Call
 from mxlite._runtime.profile import observe, origin
 from mxlite._runtime.reference import argument_names
 from mxlite._runtime.route import Destination, compose
-from mxlite._runtime.spec import Spec
+from mxlite._runtime.spec import DType, Spec
 from mxlite._runtime.table import on_one_table
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, named
 
@@ -26,19 +26,20 @@ class Stopped(BaseException):
     """Carries what `explain` asks for out of a function, in place of running its first call."""
 
 
-_functions: dict[type[Operator], _core.Function] = {}
+_functions: dict[type[Operator] | Spelling, _core.Function] = {}
 
 
-def function(definition: type[Operator]) -> _core.Function:
-    """Return the callable of an operator."""
-    if definition in _functions:
-        return _functions[definition]
+def function(called: type[Operator] | Spelling) -> _core.Function:
+    """Return the callable of an operator, or of a dialect's spelling of one."""
+    if called in _functions:
+        return _functions[called]
+    definition = called.definition if isinstance(called, Spelling) else called
     inputs = [(name.strip("?"), name.endswith("?")) for name in definition.inputs if not name.startswith("*")]
     attributes = [
         (name, (0 if attribute.default is REQUIRED else attribute.default) if attribute.is_argument else None)
         for name, attribute in definition.attributes().items()
     ]
-    result = _core.new_function(definition, inputs, definition.is_variadic(), attributes)
+    result = _core.new_function(called, inputs, definition.is_variadic(), attributes)
     vars(result).update(
         __name__=definition.name,
         __qualname__=definition.name,
@@ -46,7 +47,7 @@ def function(definition: type[Operator]) -> _core.Function:
         __doc__=definition.__doc__,
         _definition=definition,
     )
-    return _functions.setdefault(definition, result)
+    return _functions.setdefault(called, result)
 
 
 def invoke(function: _core.Function, /, *args: Any, req: str = "write", **kwargs: Any) -> Any:
@@ -60,7 +61,7 @@ def invoke(function: _core.Function, /, *args: Any, req: str = "write", **kwargs
 
 
 @contextlib.contextmanager
-def _naming(definition: type[Operator], label: object) -> Iterator[None]:
+def _naming(definition: type[Operator] | Spelling, label: object) -> Iterator[None]:
     try:
         yield
     except MXNetError as error:
@@ -141,6 +142,22 @@ def _unrecorded_route(
     return route
 
 
+def _casting_route(spelling: Spelling, op: Operator, call: Call, request: int, route: _core.Route) -> _core.Route:
+    """Have a route cast its inputs by calls of their own, which the tape records. Gradient rules take one dtype."""
+
+    def cast(array: NDArray, dtype: DType) -> Any:
+        copy = function(find_operator("_copyto"))
+        return array if array._spec.dtype == dtype else copy(array, out=blank(Spec(array.shape, dtype)))
+
+    def run(arguments: Sequence[float], arrays: list[NDArray], given: list[NDArray]) -> Any:
+        attributes = dict(zip(argument_names(op), arguments, strict=True), out=given or None)
+        inputs = tuple(map(cast, arrays, (spec.dtype for spec in call.inputs)))
+        return _core.invoke(function(spelling), inputs, attributes, request)
+
+    route.expansion = run
+    return route
+
+
 def _call(inputs: Sequence[Spec | None], outputs: Sequence[Spec], has_out: bool, modes: int, threads: int) -> Call:
     present = tuple(spec for spec in inputs if spec is not None)
     absent = tuple(position for position, spec in enumerate(inputs) if spec is None)
@@ -148,7 +165,7 @@ def _call(inputs: Sequence[Spec | None], outputs: Sequence[Spec], has_out: bool,
 
 
 def _resolve(
-    definition: type[Operator],
+    definition: type[Operator] | Spelling,
     attributes: Mapping[str, object],
     label: object,
     inputs: Sequence[Spec | None],
@@ -160,9 +177,16 @@ def _resolve(
     """Validate a call that missed the cache, and decide its route."""
     with _naming(definition, label):
         op = definition(**attributes)
-        if not op.takes_complex and any(spec and spec.dtype.kind == "c" for spec in inputs):
+        present, is_cast = [spec for spec in inputs if spec], False
+        if isinstance(definition, Spelling):
+            op, dtypes, inferred = definition.plan(op, present)
+            pairs = zip(present, dtypes, strict=True)
+            inputs = [spec if spec.dtype == dtype else Spec(spec.shape, dtype) for spec, dtype in pairs]
+            is_cast = inputs != present
+        elif not op.takes_complex and any(spec.dtype.kind == "c" for spec in present):
             raise InvalidTypeError("it does not take complex numbers; the functions of mxlite.np do")
-        inferred = op.infer(*(spec and spec.dense() for spec in inputs))
+        else:
+            inferred = op.infer(*(spec and spec.dense() for spec in inputs))
         outputs = (inferred,) if isinstance(inferred, Spec) else tuple(inferred)
         for spec in outputs:
             _core.check_spec(spec)
@@ -175,7 +199,9 @@ def _resolve(
             _check_destinations(op, outputs, destinations)
             outputs = tuple(destination.spec for destination in destinations)
         call = _call(inputs, outputs, bool(destinations), modes, threads)
-        route = compose(op.lowered(call), call, destinations, adds=_REQUESTS[request] == "add")
+        route = compose(op.lowered(call), call, destinations, _REQUESTS[request] == "add", present)
+        if isinstance(definition, Spelling) and is_cast and call.settings.recording and not op.has_zero_gradient:
+            return _casting_route(definition, op, call, request, route)
     if call.settings.explaining:
         raise Stopped(route.description)
     return route

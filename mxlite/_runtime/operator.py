@@ -1,13 +1,14 @@
 """How an operator is defined, and the registry of definitions."""
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from mxlite._runtime.attributes import Argument, parse
 from mxlite._runtime.config import Settings
-from mxlite._runtime.spec import Shape, Spec
+from mxlite._runtime.spec import DType, Shape, Spec
 from mxlite.errors import InvalidTypeError, InvalidValueError, suggestion
 
 if TYPE_CHECKING:
@@ -180,9 +181,24 @@ class Operator:
         return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
 
+class Spelling:
+    """A dialect's way to call an operator. It takes the same arguments, and has its own rules for dtypes and shapes."""
+
+    def __init__(self, name: str, definition: type[Operator]) -> None:
+        self.name, self.definition = name, definition
+
+    def __call__(self, **attributes: object) -> Operator:
+        return self.definition(**attributes)
+
+    def plan(self, op: Operator, inputs: Sequence[Spec]) -> tuple[Operator, Sequence[DType], Spec]:
+        """Validate a call in place of `infer`. Return the operator, the dtype for each input, and the result."""
+        raise NotImplementedError
+
+
 Definition = TypeVar("Definition", bound=type[Operator])
 
 _by_name: dict[str, type[Operator]] = {}
+_modules_by_dialect: dict[str, str] = {}
 
 
 def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ()) -> Callable[[Definition], Definition]:
@@ -198,7 +214,14 @@ def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ())
     return register
 
 
+def load_on_demand(dialect: str, module: str) -> None:
+    """Name the module that defines the operators called `dialect.name`. No namespace or list of operators has those."""
+    _modules_by_dialect[dialect] = module
+
+
 def find_operator(name: str) -> type[Operator]:
+    if name not in _by_name and (module := _modules_by_dialect.get(str(name).partition(".")[0])):
+        importlib.import_module(module)
     if name not in _by_name:
         raise InvalidValueError(f"there is no operator named {name!r}.{suggestion(name, _by_name)}")
     return _by_name[name]
@@ -206,9 +229,10 @@ def find_operator(name: str) -> type[Operator]:
 
 def operators() -> list[type[Operator]]:
     """Return each definition once, in the order of registration."""
-    return list(dict.fromkeys(_by_name.values()))
+    return list(dict.fromkeys(operators_by_name().values()))
 
 
 def operators_by_name(prefix: str = "") -> dict[str, type[Operator]]:
     """Return the definitions whose name or alias begins with `prefix`, by the rest of that name."""
-    return {name.removeprefix(prefix): definition for name, definition in _by_name.items() if name.startswith(prefix)}
+    names = (name for name in list(_by_name) if name.startswith(prefix) and "." not in name)
+    return {name.removeprefix(prefix): _by_name[name] for name in names}

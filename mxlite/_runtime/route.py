@@ -109,6 +109,10 @@ class Composer:
         expected = []
         is_checked = self.settings.check and hasattr(decision.op, "reference") and not decision.op.is_random
         if is_checked and decision.row.backend != "numpy":
+            reads = [
+                read if self.slots[read].dtype == spec.dtype else self._convert(read, spec, decision.input_name(place))
+                for place, (read, spec) in enumerate(zip(reads, decision.call.inputs, strict=True))
+            ]
             dense = [self.slots[write].dense() for write in writes]
             call = self.call(reads, dense, False)._replace(absent=decision.call.absent)
             expected = list(map(self.temporary, dense))
@@ -196,10 +200,15 @@ class Composer:
         return slot
 
 
-def compose(op: Operator, call: Call, destinations: Sequence[Destination], adds: bool) -> _core.Route:
-    """Return the route of a valid call. If it `adds`, it takes the destinations as further inputs."""
-    held = [destination.spec for destination in destinations] if adds else []
-    composer = Composer([*call.inputs, *held], call.outputs, call.settings, call.threads)
+def compose(
+    op: Operator, call: Call, destinations: Sequence[Destination], adds: bool, given: Sequence[Spec] = ()
+) -> _core.Route:
+    """Return the route of a valid call. If it `adds`, it takes the destinations as further inputs.
+
+    If the inputs are `given` in other dtypes than the call's, it casts them.
+    """
+    held, given = [destination.spec for destination in destinations] if adds else [], tuple(given) or call.inputs
+    composer = Composer([*given, *held], call.outputs, call.settings, call.threads)
     reads = range(len(call.inputs))
     fresh = call._replace(outputs=tuple(map(Spec.dense, call.outputs)), has_destination=False)
     decision = decide(op, fresh if adds else call)
@@ -217,7 +226,8 @@ def compose(op: Operator, call: Call, destinations: Sequence[Destination], adds:
     else:
         composer.deliver(decision, reads, composer.outputs, destinations)
     chain = Node.alone(op, call.inputs, composer.slots[composer.outputs[0]])
-    return composer.describe(decision, chain, _core.Role.IMMEDIATE if adds else _role(decision, chain))
+    may_wait = not adds and given == call.inputs
+    return composer.describe(decision, chain, _role(decision, chain) if may_wait else _core.Role.IMMEDIATE)
 
 
 def _role(decision: Decision, alone: Node) -> _core.Role:

@@ -9,14 +9,12 @@ import numpy
 
 from mxlite import _core
 from mxlite._core import NDArray
-from mxlite._runtime import function
-from mxlite.np import _inner_loops, _operators  # noqa: F401 (registers the kernel)
+from mxlite._ops.pointwise.numpy_only import ROWS
 from mxlite.np._creation import asarray
 from mxlite.np._delegation import Function, delegate, is_numpys, named
+from mxlite.np._spellings import MATMUL, spellings
 
 _METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
-# A Python number beside an array does not take the dtype that these need, or they have several results or core axes.
-_IRREGULAR = {"ldexp", "divmod", "frexp", "modf", "vecdot", "matvec", "vecmat"}
 _OPERATOR_NAMES = {"less": "lt", "less_equal": "le", "equal": "eq", "not_equal": "ne", "greater": "gt"}
 _OPERATOR_NAMES |= {"greater_equal": "ge", "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv"}
 _OPERATOR_NAMES |= {"floor_divide": "floordiv", "remainder": "mod", "power": "pow", "matmul": "matmul"}
@@ -102,13 +100,14 @@ def ours(ufunc: numpy.ufunc) -> Any:
     """Return what stands for one of NumPy's ufuncs."""
     result: Any = _general(ufunc)
     if ufunc is numpy.matmul:
-        result = _core.np.new_ufunc(function(_operators.Product), None, None, result, True, False)
-    elif ufunc.__name__ not in _IRREGULAR:
-        arrays = function(_operators.define(ufunc))
-        second, first = (function(_operators.define(ufunc, place)) if ufunc.nin == 2 else None for place in (1, 0))
+        result = _core.np.new_ufunc(MATMUL, None, None, result, True, False)
+        result._definition = MATMUL._definition
+    elif ufunc in ROWS:
+        arrays, second, first = spellings(ufunc)
         loops = [types for types in ufunc.types if types[0] in "fdFD"] or ufunc.types
         keeps_dtype = all(types[0] == types[-1] for types in loops)
         result = _core.np.new_ufunc(arrays, second, first, result, keeps_dtype, False)
+        result._definition = arrays._definition  # The operator that it spells, as on the functions of nd.
     vars(result).update({method: delegated(ufunc, method) for method in _METHODS if ufunc.nin == 2 or method == "at"})
     vars(result).update({name: getattr(ufunc, name) for name in ("nin", "nout", "nargs", "identity", "types")})
     result._report_errors = functools.partial(_report_errors, ufunc)
@@ -122,6 +121,7 @@ UFUNCS = {
 _core.np.bind_operators(UFUNCS, _with_foreign)
 
 # For vectors and matrices it is matmul.
-dot = _core.np.new_ufunc(function(_operators.Product), None, None, delegate("dot", numpy.dot), False, True)
+dot = _core.np.new_ufunc(MATMUL, None, None, delegate("dot", numpy.dot), False, True)
 dot.__wrapped__, dot._report_errors = numpy.dot, functools.partial(_report_errors, numpy.matmul)
+dot._definition = MATMUL._definition
 named(dot, "dot", "As NumPy's `dot`.")

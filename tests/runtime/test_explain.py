@@ -47,8 +47,9 @@ def test_it_gives_each_rows_verdict_in_order():
     assert set(verdicts[:chosen]) == {"declined"} and set(verdicts[chosen + 1 :]) == {"not reached"}
     assert "3 is odd" in str(said) and repr(said) == str(said)
     with mx.backend("numpy"):
-        first, *others = mx.explain(nd.exp, nd.ones((3,))).candidates
-    assert first.verdict == "chosen" and {other.verdict for other in others} == {"excluded"}
+        loop, reference, *others = mx.explain(nd.exp, nd.ones((3,))).candidates
+    assert (loop.verdict, reference.verdict) == ("chosen", "not reached")
+    assert {other.verdict for other in others} == {"excluded"}
 
 
 def test_it_shows_a_fallback_and_its_reorder():

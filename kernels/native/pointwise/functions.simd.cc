@@ -1,4 +1,5 @@
-// The row loops of elementwise functions, under the names that mxlite._ops gives them.
+// The row loops of elementwise functions, under their names in mxlite/_ops/pointwise/functions.py.
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -299,6 +300,29 @@ constexpr Entry kTranscendental[] = {{"exp", Map<float>([](Floats x) { return Ex
                                       })},
                                      {}};
 
+// float32 is computed in double too, and rounded once.
+template <class T, double (*Function)(double)>
+void LibmRow(void* out, RowInputs inputs, int64_t count) {
+  const T* x = static_cast<const T*>(inputs.data[0]);
+  const int64_t step = inputs.uniform & 1 ? 0 : 1;
+  for (int64_t i = 0; i < count; ++i, x += step)
+    static_cast<T*>(out)[i] = static_cast<T>(Function(*x));
+}
+
+// lgamma itself writes the sign to a global, which threads would share.
+double LogGamma(double x) {
+  int sign;
+  return ::lgamma_r(x, &sign);
+}
+
+// The float64 loops are these functions' references too.
+template <class T>
+constexpr Entry kLibm[] = {{"erf", LibmRow<T, ::erf>},
+                           {"erfc", LibmRow<T, ::erfc>},
+                           {"gamma", LibmRow<T, ::tgamma>},
+                           {"gammaln", LibmRow<T, LogGamma>},
+                           {}};
+
 template <class... Tables>
 RowLoop Search(const char* name, const Tables&... tables) {
   const Entry* const lists[] = {tables...};
@@ -318,9 +342,10 @@ RowLoop SearchInteger(const char* name) {
 RowLoop Find(const char* name, DType dtype) {
   switch (dtype) {
     case DType::kFloat32:
-      return Search(name, kSignless<float>, kOrdered<float>, kReal<float>, kTranscendental);
+      return Search(name, kSignless<float>, kOrdered<float>, kReal<float>, kTranscendental,
+                    kLibm<float>);
     case DType::kFloat64:
-      return Search(name, kSignless<double>, kOrdered<double>, kReal<double>);
+      return Search(name, kSignless<double>, kOrdered<double>, kReal<double>, kLibm<double>);
     case DType::kInt64:
       return SearchInteger<int64_t>(name);
     case DType::kInt32:

@@ -1,8 +1,11 @@
-// The kernel that runs an inner loop of one of NumPy's ufuncs.
+// The kernel that runs an inner loop of one of NumPy's ufuncs, and the reverse: a loop of
+// ours on a NumPy array.
 #include <array>
 #include <complex>
 
+#include "mxlite/error.h"
 #include "mxlite/parallel.h"
+#include "native/rows.h"
 #include "python/arrays/np.h"
 #include "python/arrays/numpy_api.h"
 #include "python/fork_gate.h"
@@ -27,7 +30,7 @@ void WriteScalar(const Scalar& scalar, DType dtype, void* element) {
   }
 }
 
-// mxlite/np/_inner_loops.py describes the fields.
+// mxlite/_backends/reference/inner_loop.py describes the fields.
 class InnerLoopKernel final : public Kernel {
  public:
   explicit InnerLoopKernel(py::handle nest)
@@ -105,9 +108,20 @@ class InnerLoopKernel final : public Kernel {
   std::vector<npy_intp> steps_;
 };
 
+void MapInPlace(const std::string& name, py::buffer values) {
+  const py::buffer_info row = values.request(true);
+  const auto loop =
+      native::ActiveTable<native::FunctionLoops>().find(name.c_str(), DType::kFloat64);
+  if (!loop || row.format != "d" || !PyBuffer_IsContiguous(row.view(), 'C')) {
+    throw Error(ErrorKind::kType, "expected contiguous float64 values and a loop for " + name);
+  }
+  if (row.size) loop(row.ptr, {&row.ptr, 1, 0}, row.size);
+}
+
 }  // namespace
 
 void BindInnerLoop(py::module_ module) {
+  module.def("map_in_place", MapInPlace);
   module.def("inner_loop", [](py::handle nest) {
     const auto kernel = Make<InnerLoopKernel>(nest);
     return kernel->has_loop() ? py::cast(Ref<Kernel>(kernel)) : py::none();

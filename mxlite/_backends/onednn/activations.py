@@ -10,51 +10,32 @@ from mxlite._core import onednn
 from mxlite._ops.family import members
 from mxlite._ops.layers.softmax import Softmax
 from mxlite._ops.movement.creation import FLOAT32
-from mxlite._ops.pointwise.activation import Activation, HardSigmoid, LeakyReLU
+from mxlite._ops.pointwise.activation import Activating, LeakyReLU
 from mxlite._ops.pointwise.elementwise import Unary
-from mxlite._runtime import Call, Operator, Plan, Spec
+from mxlite._ops.pointwise.functions import FUNCTIONS
+from mxlite._runtime import Call, Plan, Spec
 
-_ALGORITHMS = {
-    "relu": "eltwise_relu",
-    "leaky": "eltwise_relu",
-    "rrelu": "eltwise_relu",
-    "elu": "eltwise_elu",
-    "gelu": "eltwise_gelu_erf",
-    "hard_sigmoid": "eltwise_hardsigmoid",
-    "sigmoid": "eltwise_logistic",
-    "softrelu": "eltwise_soft_relu",
-    "tanh": "eltwise_tanh",
-}
 # oneDNN's softmax puts 0 beside NaN, and for a subnormal. Two such logits are too close to give one.
 _LARGEST_LOGIT = 38
 
 
-@onednn_kernel(Activation)
-def activation(op: Activation, call: Call) -> Plan:
-    alpha = 1 if op.act_type == "softrelu" else 0  # oneDNN's is log(1 + exp(alpha * x)) / alpha.
-    return _eltwise(op, call.inputs[0], op.act_type, alpha)
+@onednn_kernel(Activating)
+def activation(op: Activating, call: Call) -> Plan:
+    # oneDNN's relu takes one slope, and its elu no scale.
+    if not op.row.onednn or (isinstance(op, LeakyReLU) and op.act_type in ("prelu", "selu")):
+        raise UnsupportedError(f"{getattr(op, 'act_type', op.name)} is not one of the activations that oneDNN serves")
+    # oneDNN's softrelu is log(1 + exp(alpha * x)) / alpha.
+    return _eltwise(op, call.inputs[0], *((1,) if op.row.onednn == "eltwise_soft_relu" else op.constants))
 
 
-@onednn_kernel(LeakyReLU)
-def leaky_relu(op: LeakyReLU, call: Call) -> Plan:
-    return _eltwise(op, call.inputs[0], op.act_type, op.negative_slope)
-
-
-@onednn_kernel(HardSigmoid)
-def hard_sigmoid(op: HardSigmoid, call: Call) -> Plan:
-    return _eltwise(op, call.inputs[0], "hard_sigmoid", op.alpha, op.beta)
-
-
-@onednn_kernel(*members(Unary, lambda function: function in _ALGORITHMS))
+@onednn_kernel(*members(Unary, lambda function: bool(FUNCTIONS[function].onednn)))
 def unary(op: Unary, call: Call) -> Plan:
-    return _eltwise(op, call.inputs[0], op.function)
+    return _eltwise(op, call.inputs[0])
 
 
-def _eltwise(op: Operator, data: Spec, function: str, alpha: float = 0, beta: float = 0) -> Plan:
-    if function not in _ALGORITHMS:
-        raise UnsupportedError(f"{function} is not one of the activations that oneDNN serves")
+def _eltwise(op: Activating | Unary, data: Spec, alpha: float = 0, beta: float = 0) -> Plan:
     # Told of the padding, oneDNN keeps it zero.
-    algorithm, values = _ALGORITHMS[function], flat(data)
+    algorithm, values = op.row.onednn, flat(data)
     primitive = optimized(onednn.eltwise(algorithm, data if is_padded(data) else values, alpha, beta))
     with np.errstate(all="ignore"):
         limits = onednn.Limits(*op.reference(np.array([np.nan, -np.inf, np.inf], FLOAT32)))

@@ -10,9 +10,8 @@ from mxlite._core import onednn
 from mxlite._ops.family import members
 from mxlite._ops.movement.creation import FLOAT32
 from mxlite._ops.pointwise.elementwise import AddN, Binary
+from mxlite._ops.pointwise.functions import FUNCTIONS
 from mxlite._runtime import Call, Input, Plan, Shape, Spec
-
-_ALGORITHMS = {"add": "binary_add", "subtract": "binary_sub", "multiply": "binary_mul", "divide": "binary_div"}
 
 
 @onednn_kernel(AddN)
@@ -23,17 +22,17 @@ def add_n(op: AddN, call: Call) -> Plan:
     return Plan(primitive, primitive.implementation, [Input(i, each) for i in range(len(call.inputs))], [each])
 
 
-@onednn_kernel(*members(Binary, lambda function: function in _ALGORITHMS))
+@onednn_kernel(*members(Binary, lambda function: bool(FUNCTIONS[function].onednn)))
 def binary(op: Binary, call: Call) -> Plan:
     out = call.outputs[0]
     out = out.in_layout(common_layout(call, [operand for operand in call.inputs if operand.shape == out.shape]))
     inputs = [Input(position, _in_order_of(out, operand)) for position, operand in enumerate(call.inputs)]
-    if op.function in ("add", "multiply") and inputs[0].spec.size < inputs[1].spec.size:
+    if op.row.commutes and inputs[0].spec.size < inputs[1].spec.size:
         inputs.reverse()  # oneDNN's fast kernel broadcasts only its second operand.
     lhs, rhs = (spec.shape for _, spec in inputs)
-    if is_padded(out) and (op.function == "divide" or lhs != rhs):
+    if is_padded(out) and (not op.row.keeps_zero or lhs != rhs):
         raise UnsupportedError(f"to {op.function} these shapes would fill the padding of {out}")
-    primitive = optimized(onednn.binary(_ALGORITHMS[op.function], *_merged(lhs, rhs, out)))
+    primitive = optimized(onednn.binary(op.row.onednn, *_merged(lhs, rhs, out)))
     return Plan(primitive, primitive.implementation, inputs, [out])
 
 

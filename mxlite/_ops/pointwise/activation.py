@@ -1,65 +1,57 @@
 """The activation functions of neural networks."""
 
-import math
 from collections.abc import Sequence
-from typing import Literal
-
-import numpy as np
+from typing import Any, Literal
 
 from mxlite._core import NDArray
-from mxlite._ops.arithmetic import Array, sigmoid, softsign, widened
+from mxlite._ops.arithmetic import Array, widened
 from mxlite._ops.checks import check_floating, check_same_dtype
 from mxlite._ops.layers.layer import Layer
-from mxlite._ops.pointwise.special import gelu
+from mxlite._ops.pointwise.functions import FUNCTIONS, Function
 from mxlite._runtime import Operator, Shape, Spec, calls, operator
 from mxlite._runtime.config import Settings
 from mxlite.errors import InvalidValueError
 
-SELU_ALPHA = 1.6732632423543772
-SELU_SCALE = 1.0507009873554805
+_SELU = 1.6732632423543772, 1.0507009873554805  # Its alpha and its scale.
 
 
-@operator("Activation", inputs=["data"])
-class Activation(Operator):
-    """Apply the function `act_type` to each element. 'softrelu' is log(1 + exp(x))."""
+class Activating(Operator):
+    """A layer that applies a row of the table of functions, which its attributes choose, to floating-point data."""
 
-    act_type: Literal["relu", "sigmoid", "tanh", "softrelu", "softsign"]
+    @property
+    def row(self) -> Function:
+        raise NotImplementedError
+
+    @property
+    def constants(self) -> tuple[float, ...]:
+        """What the row's reference, derivative and loop take after the array."""
+        return ()
 
     def infer(self, data: Spec) -> Spec:
         check_floating(data)
         return data
 
     def reference(self, data: Array) -> Array:
-        x = widened(data)
-        match self.act_type:
-            case "relu":
-                return np.maximum(x, 0)
-            case "sigmoid":
-                return sigmoid(x)
-            case "tanh":
-                return np.tanh(x)
-            case "softrelu":
-                return np.logaddexp(x, 0)
-            case "softsign":
-                return softsign(x)
+        return self.row.reference(widened(data), *self.constants)
 
-    def gradient(self, grad: NDArray, out: NDArray) -> NDArray:
-        # All go by the result, which the next layer keeps anyway.
-        match self.act_type:
-            case "relu":
-                return calls._backward_relu(grad, out)
-            case "sigmoid":
-                return calls._backward_sigmoid(grad, out)
-            case "tanh":
-                return calls._backward_tanh(grad, out)
-            case "softrelu":
-                return grad * -calls.expm1(-out)
-            case "softsign":
-                return grad * calls.square(1 - calls.abs(out))
+    def gradient(self, grad: NDArray, out: NDArray) -> Any:
+        # It goes by the result, which the next layer keeps anyway.
+        return (self.row.by_result or self.row.derivatives[0])(grad, out, *self.constants)
+
+
+@operator("Activation", inputs=["data"])
+class Activation(Activating):
+    """Apply the function `act_type` to each element. 'softrelu' is log(1 + exp(x))."""
+
+    act_type: Literal["relu", "sigmoid", "tanh", "softrelu", "softsign"]
+
+    @property
+    def row(self) -> Function:
+        return FUNCTIONS[self.act_type]
 
 
 @operator("LeakyReLU", inputs=["data", "gamma?"])
-class LeakyReLU(Layer):
+class LeakyReLU(Layer, Activating):
     """Apply a rectifier that lets part of each negative element x through.
 
     For x below 0, 'leaky' gives slope * x and 'elu' gives slope * (exp(x) - 1). 'prelu' takes its slopes from
@@ -77,6 +69,14 @@ class LeakyReLU(Layer):
     def negative_slope(self) -> float:
         """The slope of 'leaky' and 'rrelu', and the alpha of 'elu'."""
         return (self.lower_bound + self.upper_bound) / 2 if self.act_type == "rrelu" else self.slope
+
+    @property
+    def row(self) -> Function:
+        return FUNCTIONS[{"prelu": "leaky", "rrelu": "leaky", "selu": "elu"}.get(self.act_type, self.act_type)]
+
+    @property
+    def constants(self) -> tuple[float, ...]:
+        return {"gelu": (), "elu": (self.slope, 1), "selu": _SELU}.get(self.act_type, (self.negative_slope,))
 
     def used_inputs(self) -> list[str]:
         return ["data", "gamma"] if self.act_type == "prelu" else ["data"]
@@ -108,16 +108,8 @@ class LeakyReLU(Layer):
         return data
 
     def reference(self, data: Array, gamma: Array | None = None) -> Array:
-        x = widened(data)
-        match self.act_type:
-            case "gelu":
-                return gelu(x)
-            case "selu":
-                return SELU_SCALE * np.where(x > 0, x, SELU_ALPHA * np.expm1(x))
-            case "elu":
-                return np.where(x > 0, x, self.negative_slope * np.expm1(x))
-        slope = self.negative_slope if gamma is None else gamma.reshape(self.gamma_shape(data, gamma))
-        return np.where(x > 0, x, slope * x)
+        slopes = self.constants if gamma is None else [gamma.reshape(self.gamma_shape(data, gamma))]
+        return self.row.reference(widened(data), *slopes)
 
     def expands(self, settings: Settings) -> bool:
         return self.act_type == "rrelu" and settings.training
@@ -126,17 +118,9 @@ class LeakyReLU(Layer):
         slopes = calls._random_uniform(self.lower_bound, self.upper_bound, shape=data.shape, dtype=data.dtype)
         return calls.LeakyReLU(data, slopes, act_type="prelu")
 
-    def gradient_data(self, grad: NDArray, data: NDArray, gamma: NDArray | None, specs: Sequence[Spec]) -> NDArray:
-        slope: NDArray | float = self.negative_slope
-        if self.act_type == "gelu":
-            density = calls.exp(calls.square(data) * -0.5) / math.sqrt(2 * math.pi)
-            return grad * (calls.erf(data * math.sqrt(0.5)) * 0.5 + 0.5 + data * density)
-        if self.act_type in ("elu", "selu"):
-            grad, alpha = (grad * SELU_SCALE, SELU_ALPHA) if self.act_type == "selu" else (grad, self.slope)
-            slope = calls.exp(calls._minimum_scalar(data, 0)) * alpha
-        elif gamma is not None:
-            slope = gamma._view(self.gamma_shape(*specs))
-        return calls.where(data > 0, grad, grad * slope)
+    def gradient_data(self, grad: NDArray, data: NDArray, gamma: NDArray | None, specs: Sequence[Spec]) -> Any:
+        slopes = self.constants if gamma is None else [gamma._view(self.gamma_shape(*specs))]
+        return self.row.derivatives[0](grad, data, *slopes)
 
     def gradient_gamma(self, grad: NDArray, data: NDArray, specs: Sequence[Spec]) -> NDArray:
         terms = grad * calls._minimum_scalar(data, 0)
@@ -145,18 +129,16 @@ class LeakyReLU(Layer):
 
 
 @operator("hard_sigmoid", inputs=["data"])
-class HardSigmoid(Operator):
+class HardSigmoid(Activating):
     """Return alpha * x + beta for each element x, limited to the range from 0 to 1."""
 
     alpha: float = 0.2
     beta: float = 0.5
 
-    def infer(self, data: Spec) -> Spec:
-        check_floating(data)
-        return data
+    @property
+    def row(self) -> Function:
+        return FUNCTIONS["hard_sigmoid"]
 
-    def reference(self, data: Array) -> Array:
-        return np.clip(self.alpha * widened(data) + self.beta, 0, 1)
-
-    def gradient(self, grad: NDArray, out: NDArray) -> NDArray:
-        return calls._backward_relu(grad * self.alpha, out * (1 - out))  # That is 0 at both limits.
+    @property
+    def constants(self) -> tuple[float, ...]:
+        return self.alpha, self.beta

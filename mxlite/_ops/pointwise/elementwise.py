@@ -1,167 +1,88 @@
 """Operators that compute each element from the elements at the same position in their inputs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from mxlite._core import NDArray
-from mxlite._ops import arithmetic
 from mxlite._ops.arithmetic import Array, as_real, widened
 from mxlite._ops.checks import broadcast_shapes, check_alike, check_floating, check_numeric, check_same_dtype, numbered
 from mxlite._ops.family import Composite, define
-from mxlite._ops.pointwise import derivatives, special
+from mxlite._ops.pointwise import derivatives
+from mxlite._ops.pointwise.functions import FUNCTIONS, Function
 from mxlite._ops.scalars import as_dtype, saturated
 from mxlite._ops.sparse.stored import OfStored, OfStoredByArguments, aligned, common_stype, dense, stored_as_needed
 from mxlite._runtime import Argument, DType, Operator, Spec, calls, operator
+from mxlite._runtime.operator import load_on_demand
 from mxlite._runtime.sparse import Parts
-from mxlite.errors import InvalidValueError
+from mxlite.errors import InvalidTypeError, InvalidValueError
 
-# A NumPy formula, and the words that describe its result.
-_Formula = tuple[Callable[..., Array], str]
-
-# Integers are computed as they are.
-_EXACT: dict[str, _Formula] = {
-    "abs": (np.abs, "the magnitude"),
-    "sign": (np.sign, "the sign, as -1, 0 or 1,"),
-    "negative": (np.negative, "the negative"),
-    "relu": (lambda x: np.maximum(x, 0), "max(x, 0), which keeps NaN,"),
-    "square": (np.square, "the square"),
-    "logical_not": (np.logical_not, "the logical opposite, as 0 or 1,"),
-}
-# Integers stay as they are.
-_ROUNDING: dict[str, _Formula] = {
-    "round": (arithmetic.round_half_away, "the nearest integer, with halves going away from zero,"),
-    "rint": (arithmetic.round_half_down, "the nearest integer, with halves going down,"),
-    "floor": (np.floor, "the floor"),
-    "ceil": (np.ceil, "the ceiling"),
-    "trunc": (np.trunc, "the integer part"),
-}
-# Integers are computed in float64, and the result is truncated.
-_REAL: dict[str, _Formula] = {
-    "reciprocal": (np.reciprocal, "1 / x"),
-    "sqrt": (np.sqrt, "the square root"),
-    "rsqrt": (lambda x: 1 / np.sqrt(x), "1 / sqrt(x)"),
-    "cbrt": (np.cbrt, "the cube root"),
-    "rcbrt": (lambda x: 1 / np.cbrt(x), "1 / cbrt(x)"),
-    "exp": (np.exp, "the exponential"),
-    "expm1": (np.expm1, "exp(x) - 1, accurate near zero,"),
-    "log": (np.log, "the natural logarithm"),
-    "log2": (np.log2, "the base-2 logarithm"),
-    "log10": (np.log10, "the base-10 logarithm"),
-    "log1p": (np.log1p, "log(1 + x), accurate near zero,"),
-    "sin": (np.sin, "the sine"),
-    "cos": (np.cos, "the cosine"),
-    "tan": (np.tan, "the tangent"),
-    "arcsin": (np.arcsin, "the inverse sine"),
-    "arccos": (np.arccos, "the inverse cosine"),
-    "arctan": (np.arctan, "the inverse tangent"),
-    "sinh": (np.sinh, "the hyperbolic sine"),
-    "cosh": (np.cosh, "the hyperbolic cosine"),
-    "tanh": (np.tanh, "the hyperbolic tangent"),
-    "arcsinh": (np.arcsinh, "the inverse hyperbolic sine"),
-    "arccosh": (np.arccosh, "the inverse hyperbolic cosine"),
-    "arctanh": (np.arctanh, "the inverse hyperbolic tangent"),
-    "degrees": (np.degrees, "the angle in degrees"),
-    "radians": (np.radians, "the angle in radians"),
-    "sigmoid": (arithmetic.sigmoid, "1 / (1 + exp(-x))"),
-    "softsign": (arithmetic.softsign, "x / (1 + |x|)"),
-    "erf": (special.erf, "the error function"),
-    "erfinv": (special.erfinv, "the inverse error function"),
-    "gamma": (special.gamma, "the gamma function"),
-    "gammaln": (special.gammaln, "log(|gamma(x)|)"),
-    "_digamma": (special.digamma, "the derivative of gammaln"),
-}
-_UNARY = _EXACT | _ROUNDING | _REAL
-_STEPS = {*_ROUNDING, "sign", "logical_not"}
-_KEEP_ZERO = {*_ROUNDING, "abs", "sign", "negative", "relu", "square", "sqrt", "cbrt", "expm1", "log1p", "degrees"}
-_KEEP_ZERO |= {"radians", "sin", "tan", "arcsin", "arctan", "sinh", "tanh", "arcsinh", "arctanh"}
-
-_ARITHMETIC: dict[str, _Formula] = {
-    "add": (np.add, "{} + {}"),
-    "subtract": (np.subtract, "{} - {}"),
-    "multiply": (np.multiply, "{} * {}"),
-    "divide": (arithmetic.divide, "{} / {}, truncated towards zero for integers"),
-    "mod": (arithmetic.mod, "{} % {}, which has the divisor's sign and is 0 where the divisor is"),
-    "power": (arithmetic.power, "{} ** {}"),
-    "maximum": (np.maximum, "the greater of {} and {}, or NaN if either is"),
-    "minimum": (np.minimum, "the lesser of {} and {}, or NaN if either is"),
-    "hypot": (lambda a, b: np.hypot(as_real(a), as_real(b)), "sqrt({} ** 2 + {} ** 2)"),
-}
-# These give 0 or 1 in the operands' dtype, and take bool too.
-_PREDICATES: dict[str, _Formula] = {
-    "equal": (np.equal, "1 where {} == {}, else 0"),
-    "not_equal": (np.not_equal, "1 where {} != {}, else 0"),
-    "greater": (np.greater, "1 where {} > {}, else 0"),
-    "greater_equal": (np.greater_equal, "1 where {} >= {}, else 0"),
-    "lesser": (np.less, "1 where {} < {}, else 0"),
-    "lesser_equal": (np.less_equal, "1 where {} <= {}, else 0"),
-    "logical_and": (np.logical_and, "1 where both {} and {} are non-zero, else 0"),
-    "logical_or": (np.logical_or, "1 where {} or {} is non-zero, else 0"),
-    "logical_xor": (np.logical_xor, "1 where just one of {} and {} is non-zero, else 0"),
-}
-_BINARY = _ARITHMETIC | _PREDICATES
 _HALF_NORMALS = 2.0**-14, 65504.0  # The magnitudes that float16 holds with all its digits.
 
 
-class Unary(OfStored):
-    """A function of one array, in that array's dtype."""
+class Pointwise(Operator):
+    """An operator that applies a row of the table of functions."""
 
     function: ClassVar[str]
 
+    @property
+    def row(self) -> Function:
+        return FUNCTIONS[self.function]
+
+    def _check_dtype(self, operand: Spec, name: str = "data") -> None:
+        if self.row.integers != "truth":
+            check_numeric(operand, name)
+
+
+class Unary(Pointwise, OfStored):
+    """A function of one array, in that array's dtype."""
+
     def infer(self, data: Spec) -> Spec:
-        if self.function != "logical_not":
-            check_numeric(data)
+        self._check_dtype(data)
         return data
 
     def keeps_zero(self, data: Spec) -> bool:
-        return self.function in _KEEP_ZERO
+        return self.row.keeps_zero
 
     def reference(self, data: Array) -> Array:
-        if self.function in _ROUNDING and data.dtype.kind != "f":
-            return data
-        formula, _ = _UNARY[self.function]
-        return formula(as_real(data) if self.function in _REAL else data)
+        return self.row.values(data)
 
 
-class Binary(Operator):
+class Binary(Pointwise):
     """A function of two arrays of one dtype, which the result has too."""
 
     saves_dense = True
 
-    function: ClassVar[str]
     broadcasts: ClassVar[bool]
 
     def infer(self, lhs: Spec, rhs: Spec) -> Spec:
         operands = {"lhs": lhs, "rhs": rhs}
         shape = broadcast_shapes(lhs.shape, rhs.shape) if self.broadcasts else check_alike(operands).shape
         check_same_dtype(operands)
-        if self.function in _ARITHMETIC:
-            check_numeric(lhs, "lhs")
+        self._check_dtype(lhs, "lhs")
         return Spec(shape, lhs.dtype)
 
     def reference(self, lhs: Array, rhs: Array) -> Array:
-        formula, _ = _BINARY[self.function]
-        return formula(lhs, rhs)
+        return self.row.values(lhs, rhs)
 
     def infer_stype(self, lhs: Spec, rhs: Spec) -> str | None:
-        stypes = {lhs.stype, rhs.stype}
+        stypes, algebra = {lhs.stype, rhs.stype}, self.row.algebra
         if "default" not in stypes:
-            keeps_zero = self.function in ("add", "subtract", "multiply", "maximum", "minimum", "hypot")
-            return lhs.stype if keeps_zero and len(stypes) == 1 and not self.broadcasts else None
-        if self.function in ("add", "subtract"):
+            return lhs.stype if self.row.keeps_zero and len(stypes) == 1 and not self.broadcasts else None
+        if algebra == "sum":
             return "default"
-        if self.function == "multiply" and not self.broadcasts:
+        if algebra == "product" and not self.broadcasts:
             return rhs.stype if lhs.stype == "default" else lhs.stype
-        is_scaled = self.broadcasts and self.function in ("multiply", "divide") and lhs.stype == "csr"
+        is_scaled = self.broadcasts and algebra in ("product", "quotient") and lhs.stype == "csr"
         return "csr" if is_scaled and broadcast_shapes(lhs.shape, rhs.shape) == lhs.shape else None
 
     def sparse_reference(self, lhs: Parts | Array, rhs: Parts | Array) -> Parts | Array:
         if isinstance(lhs, Parts) and isinstance(rhs, Parts):
             lhs, rhs = aligned([lhs, rhs])
             return lhs.with_data(self.reference(lhs.data, rhs.data))
-        if self.function in ("add", "subtract"):
+        if self.row.algebra == "sum":
             return self.reference(dense(lhs), dense(rhs))
         stored, other = (lhs, rhs) if isinstance(lhs, Parts) else (rhs, lhs)  # Only a product has it on the right.
         other = dense(other)
@@ -169,30 +90,27 @@ class Binary(Operator):
         return stored.with_data(self.reference(stored.data, np.broadcast_to(other, stored.shape)[stored.places]))
 
 
-class WithScalar(Operator):
+class WithScalar(Pointwise):
     """A function of an array and a number."""
 
-    function: ClassVar[str]
     scalar_first: ClassVar[bool]
+    rounds_scalar = False  # Whether the number takes the array's dtype even if it is lost there, as in NumPy.
 
     scalar: Argument = 1
     is_int: bool = True
 
     def infer(self, data: Spec) -> Spec:
-        if self.function in _ARITHMETIC:
-            check_numeric(data)
+        self._check_dtype(data)
         return data
 
     def reference(self, data: Array) -> Array:
-        formula, _ = _BINARY[self.function]
         scalar = self._operand(data.dtype)
-        return formula(scalar, data) if self.scalar_first else formula(data, scalar)
+        return self.row.values(scalar, data) if self.scalar_first else self.row.values(data, scalar)
 
     def _operand(self, dtype: DType) -> Any:
         """Return the number in `dtype`, unless that is float16 and would lose it: the answer may still fit."""
-        if dtype == np.float16 and not _HALF_NORMALS[0] <= abs(self.scalar) <= _HALF_NORMALS[1]:
-            return np.float64(self.scalar)
-        return as_dtype(self.scalar, dtype)
+        is_lost = dtype == np.float16 and not _HALF_NORMALS[0] <= abs(self.scalar) <= _HALF_NORMALS[1]
+        return np.float64(self.scalar) if is_lost and not self.rounds_scalar else as_dtype(self.scalar, dtype)
 
 
 class _Scaling(WithScalar, OfStored):
@@ -213,63 +131,85 @@ class _Comparing(WithScalar, OfStoredByArguments):
     pass
 
 
-_SCALAR_BASES: dict[str, type[WithScalar]] = {"multiply": _Scaling, "divide": _Scaling}
-_SCALAR_BASES |= {"add": _Shifting, "subtract": _Shifting}
-_SCALAR_BASES |= {function: _Comparing for function in _PREDICATES if not function.startswith("logical")}
+class OfNumPy(Pointwise):
+    """A ufunc that only np has. Its operands have the dtype of one of its loops, which decides the result's."""
+
+    takes_complex = True
+
+    def infer(self, *operands: Spec) -> Spec:
+        (ufunc,), dtypes = self.row.ufuncs, (operands[0].dtype, operands[-1].dtype)[: self.row.operands]
+        if (loop := loop_dtypes(ufunc, *dtypes))[:-1] != dtypes:
+            raise InvalidTypeError(f"it has no loop for {' and '.join(map(str, dtypes))}; convert with astype")
+        return Spec(broadcast_shapes(operands[0].shape, operands[-1].shape), loop[-1])
 
 
-def _unary(name: str, function: str, rule: derivatives.Rule | None) -> None:
-    doc = f"Return {_UNARY[function][1]} of each element x of `data`."
-    members: dict[str, Any] = {"has_zero_gradient": function in _STEPS}
-    if rule:
-        members = {"gradient_data": derivatives.of_one(rule)}
-    define(Unary, name, ["data"], doc, function=function, **members)
+def loop_dtypes(ufunc: np.ufunc, *operands: DType | type) -> tuple[DType, ...]:
+    """Return the dtypes in which NumPy reads the operands, and then the result's. A type stands for a number."""
+    try:
+        return ufunc.resolve_dtypes((*operands, None))
+    except TypeError as error:
+        raise InvalidTypeError(f"it does not take {' and '.join(map(str, operands))}: {error}") from None
 
 
-def _binary(function: str, names: Sequence[str], broadcasts: bool) -> None:
+_SCALAR_BASES = {"product": _Scaling, "quotient": _Scaling, "sum": _Shifting, "comparison": _Comparing}
+# By function and form, the first operator for "arrays" that broadcast, for a "scalar_second" and so on.
+FORMS: dict[str, dict[str, type[Pointwise]]] = {}
+
+
+def _define(row: Function, form: str, bases: Any, names: Sequence[str], inputs: str, doc: str, **members: Any) -> None:
+    doc = doc if row.words else f"As NumPy's ufunc `{row.reference.__name__}`, on operands of one dtype."
+    members = {"function": row.name, "has_zero_gradient": row.has_zero_gradient} | members
+    definition: Any = define(bases, names[0], inputs.split(), doc, names[1:], **members)
+    FORMS.setdefault(row.name, {}).setdefault(form, definition)
+
+
+def define_unary(row: Function, name: str, *mixins: type) -> None:
+    doc = f"Return {row.words} of each element x of `data`."
+    rules = {"gradient_data": derivatives.of_one(*row.derivatives)} if row.derivatives else {}
+    _define(row, "arrays", (*mixins, Unary), [name], "data", doc, **rules)
+
+
+def define_binary(row: Function, names: Sequence[str], broadcasts: bool, *mixins: type) -> None:
     shapes = "The shapes broadcast as in NumPy." if broadcasts else "The shapes must be equal."
-    doc = f"Return {_BINARY[function][1].format('`lhs`', '`rhs`')}. {shapes}"
-    members: dict[str, Any] = {"has_zero_gradient": function in _PREDICATES, "broadcasts": broadcasts}
-    members["takes_sparse_gradient"] = function in ("add", "subtract") and not broadcasts
-    for position, rule in enumerate(derivatives.BINARY.get(function, ())):
+    doc = f"Return {row.words.format('`lhs`', '`rhs`')}. {shapes}"
+    members: dict[str, Any] = {"takes_sparse_gradient": row.algebra == "sum" and not broadcasts}
+    for position, rule in enumerate(row.derivatives):
         members[("gradient_lhs", "gradient_rhs")[position]] = derivatives.of_operand(rule, position)
-    define(Binary, names[0], ["lhs", "rhs"], doc, names[1:], function=function, **members)
+    form = "arrays" if broadcasts else "same_shape"
+    _define(row, form, (*mixins, Binary), names, "lhs rhs", doc, broadcasts=broadcasts, **members)
 
 
-def _with_scalar(function: str, stem: str, scalar_first: bool = False) -> None:
-    prefix, operands = ("r", ["`scalar`", "`data`"]) if scalar_first else ("", ["`data`", "`scalar`"])
-    doc = f"Return {_BINARY[function][1].format(*operands)}. "
+def define_with_scalar(row: Function, names: Sequence[str], scalar_first: bool, *mixins: type) -> None:
+    doc = f"Return {row.words.format(*['`data`', '`scalar`'][:: -1 if scalar_first else 1])}. "
     doc += "The scalar takes the array's dtype first, unless that is float16 and it is out of range."
-    alias = f"_{prefix.upper()}{stem.title().replace('_', '')}Scalar"
-    members: dict[str, Any] = {"has_zero_gradient": function in _PREDICATES, "scalar_first": scalar_first}
-    if rules := derivatives.BINARY.get(function):
+    members: dict[str, Any] = {"scalar_first": scalar_first}
+    if rules := row.derivatives:
         members["gradient_data"] = derivatives.beside_scalar(rules[scalar_first], "lhs" if scalar_first else "rhs")
-    base = WithScalar if scalar_first else _SCALAR_BASES.get(function, WithScalar)
-    define(base, f"_{prefix}{stem}_scalar", ["data"], doc, [alias], function=function, **members)
+    base = WithScalar if scalar_first else _SCALAR_BASES.get(row.algebra, WithScalar)
+    _define(row, "scalar_first" if scalar_first else "scalar_second", (*mixins, base), names, "data", doc, **members)
 
 
-def _define_families() -> None:
-    for function in _UNARY:
-        _unary(function, function, derivatives.UNARY.get(function))
-    _unary("fix", "trunc", None)
-    for function in ("round", "sign"):  # Straight-through estimators, which let the gradient pass unchanged.
-        _unary(f"_contrib_{function}_ste", function, lambda grad: grad)
-    _binary("add", ["_grad_add"], broadcasts=False)
-
-    # MXNet spells the four basic operations in up to two ways each, and the others as we do.
-    spellings = {"add": ["add", "plus"], "subtract": ["sub", "minus"], "multiply": ["mul"], "divide": ["div"]}
-    for function in _BINARY:
-        stems = spellings.get(function, [function])
-        same_shape = [f"elemwise_{stems[0]}"] if function in spellings else []
-        same_shape += [*(f"_{stem}" for stem in stems), f"_{stems[-1].title()}"]
-        _binary(function, same_shape, broadcasts=False)
-        _binary(function, [f"broadcast_{stem}" for stem in stems], broadcasts=True)
-        _with_scalar(function, stems[-1])
-        if function in ("subtract", "divide", "mod", "power"):
-            _with_scalar(function, stems[-1], scalar_first=True)
+def _define_mxnet_names(row: Function) -> None:
+    stems = row.stems or (row.name,)
+    if row.operands == 1:
+        for stem in stems:
+            define_unary(row, stem)
+        return
+    stem, title = stems[-1], stems[-1].title()
+    define_binary(row, [f"elemwise_{stems[0]}"] * bool(row.stems) + [f"_{each}" for each in (*stems, title)], False)
+    define_binary(row, [f"broadcast_{each}" for each in stems], True)
+    define_with_scalar(row, [f"_{stem}_scalar", f"_{title.replace('_', '')}Scalar"], False)
+    if not row.commutes and row.integers != "truth":
+        define_with_scalar(row, [f"_r{stem}_scalar", f"_R{title}Scalar"], True)
 
 
-_define_families()
+for _row in FUNCTIONS.values():
+    if _row.is_operator and not _row.name.startswith("np."):
+        _define_mxnet_names(_row)
+for _row in FUNCTIONS["round"], FUNCTIONS["sign"]:  # Straight-through estimators let the gradient pass unchanged.
+    define_unary(_row._replace(derivatives=(lambda grad: grad,), is_step=False), f"_contrib_{_row.name}_ste")
+define_binary(FUNCTIONS["add"], ["_grad_add"], False)
+load_on_demand("np", "mxlite._ops.pointwise.numpy_only")
 
 
 @operator("add_n", inputs=["*args"], aliases=["ElementWiseSum"])

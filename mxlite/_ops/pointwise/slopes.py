@@ -65,6 +65,7 @@ class BinaryBackward(Operator):
     """`head` times a slope of a function of `lhs` and `rhs`. All three broadcast."""
 
     function: ClassVar[str]
+    cost: ClassVar[int] = 1  # As in the table of functions.
 
     def infer(self, head: Spec, lhs: Spec, rhs: Spec) -> Spec:
         check_same_dtype({"head": head, "lhs": lhs, "rhs": rhs})
@@ -98,7 +99,7 @@ _choice(np.greater_equal, ">=")
 class DivisorBackward(BinaryBackward):
     """Return `-head * lhs / rhs ** 2`, in an order that does not overflow or underflow on the way."""
 
-    function = "backward_divisor"
+    function, cost = "backward_divisor", 2
 
     def reference(self, head: Array, lhs: Array, rhs: Array) -> Array:
         head, lhs, rhs = map(as_real, (head, lhs, rhs))

@@ -1,42 +1,44 @@
-"""The special functions that NumPy lacks, from the standard library's, in float64 and an element at a time."""
+"""The special functions that NumPy lacks, in float64: from libm, or else composed of whole-array steps."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
+from mxlite import _core
 from mxlite._ops.arithmetic import Array
 
 
-def _each(function: Callable[[float], float], x: Array) -> Array:
-    return np.fromiter(map(function, x.flat), np.float64, x.size).reshape(x.shape)
+def from_libm(loop: str) -> Callable[[Array], Array]:
+    """Return the function that a loop of `kLibm`, in kernels/native/pointwise/functions.simd.cc, computes."""
+
+    def function(x: Array) -> Array:
+        values = np.array(x, np.float64, order="C")
+        _core.np.map_in_place(loop, values.reshape(-1))
+        return values
+
+    return function
 
 
-def erf(x: Array) -> Array:
-    return _each(math.erf, x)
+erf, erfc, gammaln = map(from_libm, ("erf", "erfc", "gammaln"))
 
 
 def gelu(x: Array) -> Array:
     # 1 + erf(z) cancels for negative z, where erfc(-z) does not.
-    return x / 2 * _each(math.erfc, x.astype(np.float64) / -math.sqrt(2))
+    return x / 2 * erfc(x.astype(np.float64) / -math.sqrt(2))
 
 
 def erfinv(x: Array) -> Array:
-    import statistics  # Here, as it is slow to load and seldom needed.
-
     size = np.abs(x, dtype=np.float64)
-    root = _each(statistics.NormalDist().inv_cdf, np.where(size < 1, 1 - size, 1) / 2) / -math.sqrt(2)
-    # 1 - size loses the digits of a small size, and one step of Newton's method restores them.
-    refined = root - (erf(root) - size) * np.exp(root**2) * math.sqrt(math.pi) / 2
-    return np.copysign(np.select([size < 0.5, size < 1, size == 1], [refined, root, np.inf], np.nan), x)
-
-
-def gamma(x: Array) -> Array:
-    return _each(_gamma, x)
-
-
-def gammaln(x: Array) -> Array:
-    return _each(_gammaln, x)
+    # Winitzki's approximation has two or three digits, and each step of Halley's method trebles them.
+    spread = np.abs(np.log1p(-size) + np.log1p(size))
+    middle = 2 / (math.pi * 0.147) - spread / 2
+    root = np.sqrt(np.sqrt(middle**2 + spread / 0.147) - middle)
+    for _ in range(3):
+        excess = np.where(size < 0.5, erf(root) - size, 1 - size - erfc(root))  # Each keeps its digits there.
+        step = excess * np.exp(root**2) * (math.sqrt(math.pi) / 2)
+        root = root - step / (1 + root * step)
+    return np.copysign(np.where(size == 1, np.inf, root), x)
 
 
 def digamma(x: Array) -> Array:
@@ -48,17 +50,3 @@ def digamma(x: Array) -> Array:
     value = np.log(far) - 0.5 / far - series - sum(1 / (reflected + step) for step in range(12))
     value = np.where(x < 0, value - np.pi / np.tan(np.pi * (x % 1)), value)
     return np.where((x <= 0) & (x % 1 == 0), np.inf, value)  # A pole has no sign of its own, so it takes MXNet's.
-
-
-def _gamma(x: float) -> float:
-    try:
-        return math.gamma(x)
-    except (OverflowError, ValueError):
-        return math.nan if x <= -1 else math.copysign(math.inf, x)
-
-
-def _gammaln(x: float) -> float:
-    try:
-        return math.lgamma(x)
-    except (OverflowError, ValueError):
-        return math.inf

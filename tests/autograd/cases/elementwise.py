@@ -5,16 +5,11 @@ import numpy as np
 from mxlite._ops.pointwise.elementwise import Binary, Unary, WithScalar
 from mxlite._runtime import operators
 from tests.autograd.case import Case, f32
-
-DOMAINS = {
-    **dict.fromkeys(["sqrt", "rsqrt", "log", "log2", "log10", "log1p", "power"], (0.2, 2)),
-    **dict.fromkeys(["arcsin", "arccos", "arctanh", "erfinv", "tan"], (-0.9, 0.9)),
-    "arccosh": (1.1, 3),
-}
+from tests.ops.pointwise.cases import CASES as FUNCTION_CASES
 
 
 def sample(definition, *shape):
-    low, high = DOMAINS.get(definition.function, (-2, 2))
+    low, high = FUNCTION_CASES[definition.function].domain
     return f32(*shape, low=low, high=high)
 
 

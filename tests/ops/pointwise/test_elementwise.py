@@ -1,59 +1,52 @@
 """Elementwise references, against Python's own arithmetic."""
 
 import math
-import operator
 
 import numpy as np
 import pytest
 
 import mxlite as mx
 from mxlite import nd
+from mxlite._ops.pointwise.elementwise import FORMS
+from mxlite._ops.pointwise.functions import FUNCTIONS
 from mxlite._ops.scalars import as_dtype
+from mxlite._runtime import function
 from tests.ops.arrays import assert_close, call, sample
+from tests.ops.pointwise.cases import CASES
 
 NAN, INF = math.nan, math.inf
 
-SAME_AS_MATH = "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh degrees radians erf"
-UNARY = {name: getattr(math, name) for name in SAME_AS_MATH.split()} | {
-    "arcsin": math.asin,
-    "arccos": math.acos,
-    "arctan": math.atan,
-    "arcsinh": math.asinh,
-    "arctanh": math.atanh,
-    "square": lambda x: x * x,
-    "reciprocal": lambda x: 1 / x,
-    "rsqrt": lambda x: x**-0.5,
-    "cbrt": lambda x: x ** (1 / 3),
-    "rcbrt": lambda x: x ** (-1 / 3),
-    "sigmoid": lambda x: 1 / (1 + math.exp(-x)),
-    "softsign": lambda x: x / (1 + x),
-    "hard_sigmoid": lambda x: x / 5 + 0.5,
-}
-BINARY = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "modulo": operator.mod,
-    "power": operator.pow,
-    "maximum": max,
-    "minimum": min,
-    "equal": operator.eq,
-    "not_equal": operator.ne,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-    "lesser": operator.lt,
-    "lesser_equal": operator.le,
-    "logical_and": lambda a, b: bool(a and b),
-    "logical_or": lambda a, b: bool(a or b),
-    "logical_xor": lambda a, b: bool(a) != bool(b),
-}
+BINARY = "add subtract multiply divide mod power maximum minimum equal not_equal greater greater_equal lesser"
+BINARY += " lesser_equal logical_and logical_or logical_xor"
 
 
-@pytest.mark.parametrize("name", UNARY)
-def test_unary_function(name):
-    x = np.array([0.03, 0.4, 0.97, NAN])
-    assert_close(call(getattr(nd, name), x), np.array([UNARY[name](value) for value in x.tolist()]))
+def test_every_function_of_nd_has_a_case():
+    assert CASES.keys() == {name for name, row in FUNCTIONS.items() if row.is_operator and "." not in name}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_function_against_python(name):
+    case, row = CASES[name], FUNCTIONS[name]
+    x = np.linspace(*case.domain, 6)
+    operands = [x, np.roll(x, 2)][: row.operands]
+    expected = np.array(list(map(case.exact, *(each.tolist() for each in operands))), float)
+    apply = function(FORMS[name]["arrays"])
+    assert_close(call(apply, *operands), expected)
+    if row.integers != "truth":
+        assert np.isnan(call(apply, *(each * NAN for each in operands))).all()
+    if row.keeps_zero:
+        assert not call(apply, *(each * 0 for each in operands)).any()
+
+
+def test_hard_sigmoid():
+    assert_close(call(nd.hard_sigmoid, np.array([-3, 0.4, 3, NAN])), np.array([0, 0.58, 1, NAN]))
+
+
+def test_erfinv_keeps_its_digits_near_zero_and_one():
+    small, gaps = np.geomspace(1e-300, 0.5, 200), 2.0 ** -np.arange(1, 54)
+    np.testing.assert_allclose([math.erf(y) for y in call(nd.erfinv, small)], small, rtol=1e-15)
+    np.testing.assert_allclose([math.erfc(y) for y in call(nd.erfinv, 1 - gaps)], gaps, rtol=2e-14)
+    np.testing.assert_array_equal(call(nd.erfinv, np.array([0, -1, 1, 1.5, -INF])), [0, -INF, INF, NAN, NAN])
 
 
 @pytest.mark.parametrize(
@@ -78,9 +71,9 @@ def test_large_integers_never_pass_through_floats(name):
     assert call(getattr(nd, name), np.int64([2**62 + 1])).tolist() == [2**62 + 1]
 
 
-@pytest.mark.parametrize("name", BINARY)
+@pytest.mark.parametrize("name", BINARY.split())
 def test_binary_function_with_arrays_and_numbers(name):
-    function, expected = getattr(nd, name), BINARY[name]
+    function, expected = getattr(nd, "modulo" if name == "mod" else name), CASES[name].exact
     left, right = [0.0, 2.0, -3.0, 7.0], [2.0, 3.0]
     a, b = nd.array(left, dtype="float64"), nd.array(right, dtype="float64")
     assert function(a.reshape(4, 1), b).asnumpy().tolist() == [[expected(x, y) for y in right] for x in left]

@@ -19,22 +19,11 @@ from mxlite._backends.native.pointwise.views import (
 )
 from mxlite._ops.family import members
 from mxlite._ops.layers.loss import LogisticRegressionOutput
-from mxlite._ops.pointwise.activation import SELU_ALPHA, SELU_SCALE, Activation, HardSigmoid, LeakyReLU
+from mxlite._ops.pointwise.activation import Activating, LeakyReLU
 from mxlite._ops.pointwise.elementwise import AddN, Binary, Clip, Unary, Where, WithScalar
+from mxlite._ops.pointwise.functions import FUNCTIONS, Function
 from mxlite._ops.pointwise.slopes import Backward, BinaryBackward
 from mxlite._runtime import Call, Decline, Input, Plan, Shape, Spec, kernel
-
-# Rough times for each element, in multiples of an add's. In float32 on one thread of Zen 3, add takes 0.1 ns,
-# exp 0.4, tanh 0.55 and gelu 1.0.
-COSTS = {
-    **dict.fromkeys(["divide", "reciprocal", "sqrt", "rsqrt", "softsign", "backward_divisor"], 2),
-    **dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "elu"], 6),
-    **dict.fromkeys(["softrelu", "erf", "gelu"], 10),
-    **dict.fromkeys(["mod", "power"], 24),
-}
-# These map zeros to zero, so they may run over padding. A relu of 22 channels in nChw8c takes 1.4 times as long
-# when it steps round it (56x56, one thread, Zen 3).
-KEEP_ZERO = {"add", "subtract", "multiply", "maximum", "minimum", "relu", "tanh", "gelu"}
 
 
 def has_loop(function: str) -> bool:
@@ -43,17 +32,17 @@ def has_loop(function: str) -> bool:
 
 @kernel(*members(Unary, has_loop), backend="loops", storage=ANY_STORAGE)
 def unary(op: Unary, call: Call) -> Plan | Decline:
-    return _map(call, op.function, 0)
+    return _apply(call, op.row, 0)
 
 
 @kernel(*members(Binary, has_loop), backend="loops", storage=ANY_STORAGE)
 def binary(op: Binary, call: Call) -> Plan | Decline:
-    return _map(call, op.function, 0, 1)
+    return _apply(call, op.row, 0, 1)
 
 
 @kernel(*members(WithScalar, has_loop), backend="loops", storage=ANY_STORAGE)
 def with_scalar(op: WithScalar, call: Call) -> Plan | Decline:
-    return _map(call, op.function, argument(0), 0) if op.scalar_first else _map(call, op.function, 0, argument(0))
+    return _apply(call, op.row, argument(0), 0) if op.scalar_first else _apply(call, op.row, 0, argument(0))
 
 
 @kernel(Clip, backend="loops", storage=ANY_STORAGE)
@@ -69,9 +58,11 @@ def where(op: Where, call: Call) -> Plan | Decline:
     return _map(call, "where", 0, 1, 2, shapes={0: condition.shape + (1,) * (x.ndim - condition.ndim)})
 
 
-@kernel(Activation, backend="loops", storage=ANY_STORAGE)
-def activation(op: Activation, call: Call) -> Plan | Decline:
-    return _map(call, op.act_type, 0)
+@kernel(Activating, backend="loops", storage=ANY_STORAGE)
+def activation(op: Activating, call: Call) -> Plan | Decline:
+    if isinstance(op, LeakyReLU) and op.act_type == "prelu":
+        return _map(call, op.row.name, 0, 1, shapes={1: op.gamma_shape(*call.inputs)})
+    return _apply(call, op.row, 0, *map(constant, op.constants))
 
 
 @kernel(Backward, backend="loops", storage=ANY_STORAGE)
@@ -81,31 +72,12 @@ def activation_backward(op: Backward, call: Call) -> Plan | Decline:
 
 @kernel(BinaryBackward, backend="loops", storage=ANY_STORAGE)
 def binary_backward(op: BinaryBackward, call: Call) -> Plan | Decline:
-    return _map(call, op.function, 0, 1, 2)
+    return _map(call, op.function, 0, 1, 2, cost=op.cost)
 
 
 @kernel(LogisticRegressionOutput, backend="loops", storage=ANY_STORAGE)
 def logistic_head(op: LogisticRegressionOutput, call: Call) -> Plan | Decline:
-    return _map(call, "sigmoid", 0)
-
-
-@kernel(LeakyReLU, backend="loops", storage=ANY_STORAGE)
-def leaky_relu(op: LeakyReLU, call: Call) -> Plan | Decline:
-    match op.act_type:
-        case "gelu":
-            return _map(call, "gelu", 0)
-        case "elu":
-            return _map(call, "elu", 0, constant(op.negative_slope), constant(1))
-        case "selu":
-            return _map(call, "elu", 0, constant(SELU_ALPHA), constant(SELU_SCALE))
-        case "prelu":
-            return _map(call, "leaky", 0, 1, shapes={1: op.gamma_shape(*call.inputs)})
-    return _map(call, "leaky", 0, constant(op.negative_slope))
-
-
-@kernel(HardSigmoid, backend="loops", storage=ANY_STORAGE)
-def hard_sigmoid(op: HardSigmoid, call: Call) -> Plan | Decline:
-    return _map(call, "hard_sigmoid", 0, constant(op.alpha), constant(op.beta))
+    return _apply(call, FUNCTIONS["sigmoid"], 0)
 
 
 @kernel(AddN, backend="loops", storage=ANY_LAYOUT)
@@ -130,7 +102,21 @@ def _result(call: Call) -> Spec:
     return out._replace(layout=next(layouts, None))
 
 
-def _map(call: Call, function: str, *operands: int | Source, shapes: dict[int, Shape] | None = None) -> Plan | Decline:
+def _apply(call: Call, row: Function, *operands: int | Source) -> Plan | Decline:
+    # np has sums of bools, which are no sums of bytes, and real magnitudes of complex numbers.
+    if (dtype := call.inputs[0].dtype).kind == "c" or (dtype.kind == "b" and row.integers != "truth"):
+        return Decline(f"no loop for {row.name} of {dtype}")
+    return _map(call, row.name, *operands, cost=row.cost, keeps_zero=row.keeps_zero)
+
+
+def _map(
+    call: Call,
+    function: str,
+    *operands: int | Source,
+    shapes: dict[int, Shape] | None = None,
+    cost: int = 1,
+    keeps_zero: bool = False,
+) -> Plan | Decline:
     """Apply a row loop to `operands`: scalars, and inputs by position.
 
     `shapes` gives the shape in which an input broadcasts, if that is not its own.
@@ -149,11 +135,12 @@ def _map(call: Call, function: str, *operands: int | Source, shapes: dict[int, S
         spec = _readable(spec, shape, out, views)
         views.append(broadcast_view(len(inputs), spec._replace(shape=shape), out.ndim))
         inputs.append(Input(operand, spec))
-    if function in KEEP_ZERO and out.layout and [spec for _, spec in inputs] == [out] * len(operands):
+    # A relu of 22 channels in nChw8c takes 1.4 times as long when it steps round the padding (56x56, Zen 3).
+    if keeps_zero and out.layout and [spec for _, spec in inputs] == [out] * len(operands):
         work = _over_buffers(function, out, len(operands))
     else:
         work = whole_passes(function, out, views)
-    native = native_kernel(work, call.threads, COSTS.get(function, 1), in_place=True)
+    native = native_kernel(work, call.threads, cost, in_place=True)
     return Plan(native, function, inputs, [out])
 
 

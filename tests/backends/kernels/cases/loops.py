@@ -3,17 +3,13 @@
 from mxlite._ops.pointwise.elementwise import Binary, Unary, WithScalar
 from mxlite._runtime import operators
 from tests.backends.kernels.case import SPECIAL_VALUES, Case, f32, typed
+from tests.ops.pointwise.cases import CASES as FUNCTION_CASES
 
 # 11 channels leave padding in every blocked layout, and 16 leave none.
 SHAPE = (2, 11, 3, 5)
 IMAGE, WHOLE_BLOCKS = f32(*SHAPE), f32(2, 16, 3, 5)
 WILD = f32(*SHAPE, planted=SPECIAL_VALUES)
 TIES = f32(*SHAPE, whole=True, planted=SPECIAL_VALUES)
-
-LEFT_TO_NUMPY = {
-    *("cbrt", "rcbrt", "log2", "log10", "degrees", "radians", "hypot", "erfinv", "gamma", "gammaln", "_digamma"),
-    *(f"{arc}{name}{h}" for arc in ("", "arc") for name in ("sin", "cos", "tan") for h in ("", "h")),
-} - {"tanh"}
 
 
 def loops(name, *inputs, **attributes):
@@ -22,7 +18,7 @@ def loops(name, *inputs, **attributes):
 
 def family(base, *inputs, **attributes):
     return [
-        Case(member.name, inputs, accepts="" if member.function in LEFT_TO_NUMPY else "loops", **attributes)
+        Case(member.name, inputs, accepts="loops" * FUNCTION_CASES[member.function].has_loop, **attributes)
         for member in operators()
         if issubclass(member, base)
     ]
