@@ -1,26 +1,22 @@
-"""The answers recorded from MXNet 1.9.1, on every backend. They are kept outside the project, and may be absent."""
+"""The answers recorded from MXNet 1.9.1, on every backend: the whole set where there is one, or else its slice."""
 
 import os
-import runpy
 from pathlib import Path
 
 import pytest
 
 import mxlite as mx
+from tests.conformance import runner
 from tests.processes import ROOT
 
-FOLDER = Path(os.environ.get("CONFORMANCE_FOLDER", ROOT.parent / "shared/conformance"))
+WHOLE_SET = Path(os.environ.get("CONFORMANCE_FOLDER", ROOT.parent / "shared/conformance"), "cases")
+SLICE = ROOT / "tests/conformance/cases"
 GROUPS = ("core", "nn", "chains", "more", "grad", "sparse", "errors")
-
-if not FOLDER.is_dir():
-    pytest.skip(f"there are no conformance cases in {FOLDER}", allow_module_level=True)
-
-runner = runpy.run_path(str(FOLDER / "run_cases.py"))
-CASES = [case for case in runner["load"](FOLDER / "cases") if case.group in GROUPS]
+CASES = [case for case in runner.load(WHOLE_SET if WHOLE_SET.is_dir() else SLICE) if case.group in GROUPS]
 
 
 def test_every_group_has_cases():
-    assert {case.group for case in CASES} == set(GROUPS)
+    assert {case.group for case in CASES} == {case.group for case in runner.load(SLICE)} == set(GROUPS)
 
 
 @pytest.mark.filterwarnings("ignore::mxlite.StorageFallbackWarning")
@@ -28,4 +24,4 @@ def test_every_group_has_cases():
 @pytest.mark.parametrize("backend", mx.available_backends())
 def test_matches_mxnet(backend, case):
     with mx.backend(backend):
-        runner["check"](mx, case)
+        runner.check(mx, case)

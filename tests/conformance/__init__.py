@@ -1,0 +1,1 @@
+"""Results recorded from MXNet 1.9.1. README.md says how."""
