@@ -2,6 +2,7 @@
 
 DNNLROOT names a oneDNN 3.x installation to use instead of the packaged one, or is "none".
 CXX, CXXFLAGS and LDFLAGS are honoured, MAX_JOBS limits the compilers, and MXLITE_WERROR=1 makes warnings errors.
+ccache is used where it is installed, unless CCACHE_DISABLE=1.
 """
 
 import importlib.metadata
@@ -13,7 +14,8 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +36,9 @@ INSTRUCTION_SETS: dict[str, list[str]] = {"kPortable": []}
 if platform.machine() == "x86_64":
     INSTRUCTION_SETS["kAvx2"] = ["-mavx2", "-mfma", "-mtune=haswell"]
     INSTRUCTION_SETS["kAvx512"] = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"]
+
+# These repeat private names of other files in their folder, so each is compiled by itself.
+APART = {"delegate.cc", "scalar.cc", "ufunc.cc"}
 
 
 class Onednn(NamedTuple):
@@ -65,24 +70,42 @@ def find_onednn() -> Onednn | None:
     return Onednn(next(folder for folder in header.parents if folder.name == "include"), library, licences)
 
 
-def compilations(onednn: Onednn | None) -> Iterator[tuple[Path, str, list[str]]]:
-    """Yield each source, its variant and its own flags. Only the folders that may use a library see its headers."""
+def units(sources: Iterable[Path]) -> list[list[Path]]:
+    """Group the sources that are compiled together: outside kernels/native, those of a folder.
+
+    pybind11 alone costs each compilation four seconds, which is several times what a file's own code takes.
+    """
+    groups = defaultdict(list)
+    for source in sorted(sources):
+        groups[source if source.parts[1] == "native" or source.name in APART else source.parent].append(source)
+    # The linker keeps the first copy of an inline function, which must be well optimised and run on any CPU.
+    return sorted(groups.values(), key=lambda unit: (".simd" in unit[0].suffixes, "bindings" in unit[0].parts))
+
+
+def compilations(onednn: Onednn | None) -> Iterator[tuple[list[Path], str, list[str]]]:
+    """Yield each unit, its variant and its own flags. Only the folders that may use a library see its headers."""
     python_headers = [sysconfig.get_path("include"), pybind11.get_include(), numpy.get_include()]
-    for source in sorted(Path("kernels").rglob("*.cc"), key=lambda path: ".simd" in path.suffixes):
-        if source.name == ("no_onednn_module.cc" if onednn else "onednn_module.cc"):
-            continue
+    unused = Path("kernels/python/bindings", "no_onednn.cc" if onednn else "onednn.cc")
+    for unit in units(set(Path("kernels").rglob("*.cc")) - {unused}):
+        source = unit[0]
         if source.parent.name == "onednn":
             if onednn:
-                yield source, "", ["-O2", f"-isystem{onednn.include}"]
+                yield unit, "", ["-O2", f"-isystem{onednn.include}"]
         elif source.parts[1] == "python":
-            # The modules only bind factories, which run once for each plan.
-            level = "-O1" if source.stem.endswith("module") else "-O2"
-            yield source, "", [level, *(f"-isystem{folder}" for folder in python_headers)]
+            # The bindings only call factories, which run once for each plan.
+            level = "-O1" if source.parent.name == "bindings" else "-O2"
+            yield unit, "", [level, *(f"-isystem{folder}" for folder in python_headers)]
         elif ".simd" in source.suffixes:
             for name, flags in INSTRUCTION_SETS.items():
-                yield source, name, [f"-DMXLITE_ISA={name}", "-ffp-contract=fast", "-Wno-psabi", *flags]
+                yield unit, name, [f"-DMXLITE_ISA={name}", "-ffp-contract=fast", "-Wno-psabi", *flags]
         else:
-            yield source, "", []
+            yield unit, "", []
+
+
+def cached(compiler: list[str]) -> list[str]:
+    """Put ccache before the compiler, if it is installed and the compiler is not already its wrapper."""
+    is_wrapper = Path(shutil.which(compiler[0]) or compiler[0]).resolve().name.endswith("ccache")
+    return compiler if is_wrapper or not shutil.which("ccache") else ["ccache", *compiler]
 
 
 def write_ninja_file(path: Path, target: Path, onednn: Onednn | None) -> None:
@@ -102,18 +125,14 @@ def write_ninja_file(path: Path, target: Path, onednn: Onednn | None) -> None:
     with path.open("w", encoding="utf-8") as file:
         writer = ninja.Writer(file)
         writer.variable("builddir", str(path.parent))
-        compile_command = f"{command(*compiler, *flags)} $own {user_flags} -MMD -MF $out.d -c $in -o $out"
-        writer.rule("compile", compile_command, "compiling $in $variant", depfile="$out.d", deps="gcc")
+        compile_command = f"{command(*cached(compiler), *flags)} $own {user_flags} -MMD -MF $out.d -c $in -o $out"
+        writer.rule("compile", compile_command, "compiling $label", depfile="$out.d", deps="gcc")
         writer.rule("link", f"{command(*compiler)} -shared -fopenmp $in {command(*libraries)} -o $out", "linking")
-        objects = [
-            writer.build(
-                f"{path.parent / source}{variant}.o",
-                "compile",
-                str(source),
-                variables={"own": command(*own), "variant": variant},
-            )[0]
-            for source, variant, own in compilations(onednn)
-        ]
+        objects = []
+        for (*others, source), variant, own in compilations(onednn):
+            label = f"{source.parent if others else source}{variant and '.'}{variant}"
+            variables = {"own": command(*own, *(f"-include{other}" for other in others)), "label": label}
+            objects += writer.build(f"{path.parent / label}.o", "compile", str(source), variables=variables)
         writer.build(str(target), "link", objects)
 
 

@@ -1,4 +1,4 @@
-// Backings, which hold values, and the arrays that look into it.
+// Backings, which hold values, and the arrays that look into them.
 #pragma once
 
 #include <memory>

@@ -22,7 +22,7 @@ struct Tile {
 // reference to a backend, so any backend can convert it. Padding always holds zeros.
 //
 // An encoded layout has no tiles. Its buffer is bytes that only its own kernels understand, which
-// the plan that makes them allocates, and which never change afterwards.
+// the kernel that makes them allocates, and which never change afterwards.
 class Layout : public RefCounted {
  public:
   // Throws unless `tiles` agree with `shape` in rank and in every dimension.

@@ -11,8 +11,7 @@ namespace mxlite {
 
 class Route;
 
-// Runs a kernel, or fetches packed weights. Arrays are named by their number among the route's
-// slots.
+// Runs a kernel, or fetches packed weights. It names arrays by their slots in the route.
 struct Step {
   Ref<Kernel> kernel;
   // Without a kernel: makes the one output from the call's inputs, when no cached copy is current.

@@ -18,8 +18,7 @@ constexpr double kMostVariance = 1e20;
 // Learned or random values never begin with so many of one sign.
 constexpr int kLongRun = 512;
 
-// Is entered with the GIL, which a reference needs, and releases it for each kernel that allows
-// that.
+// Is entered with the GIL, which a reference needs, and releases it for each kernel that allows it.
 class Replaceable final : public Kernel {
  public:
   Replaceable(Ref<Kernel> kernel, Ref<Kernel> fallback, std::vector<int> reads, bool is_reference)

@@ -21,6 +21,17 @@ py::tuple FromDims(const Dims& dims);
 Spec ToSpec(py::handle spec);
 py::object FromSpec(const Spec& spec);
 
+// Where C++ expects the enumeration, Python passes a member, or a string that names one.
+template <class Enum>
+void BindEnum(py::module_ module, const char* name,
+              std::initializer_list<std::pair<const char*, Enum>> members) {
+  py::enum_<Enum> type(module, name);
+  for (const auto& [member, value] : members) type.value(member, value);
+  type.def(py::init([members = type.attr("__members__").template cast<py::dict>().release()](
+                        py::str member) { return members[member].template cast<Enum>(); }));
+  py::implicitly_convertible<py::str, Enum>();
+}
+
 template <class T, auto kLoad, auto kCast>
 struct Caster {
   PYBIND11_TYPE_CASTER(T, py::detail::const_name("object"));

@@ -13,7 +13,7 @@ namespace {
 
 std::atomic<int> threads_inside = 0, forks_begun = 0;
 // Open blocks of this thread. Its own fork counts as one, so that other fork handlers may compute.
-thread_local int depth = 0;
+thread_local int entries = 0;
 
 // PyGILState_Check is always true once a subinterpreter has run.
 bool HoldsGil() {
@@ -37,30 +37,30 @@ void Admit() {
 }
 
 void Enter() {
-  if (depth++ == 0) Admit();
+  if (entries++ == 0) Admit();
   BeginWork();
 }
 
 void Leave() {
   EndWork();
-  if (--depth == 0) --threads_inside;
+  if (--entries == 0) --threads_inside;
 }
 
 // A thread that forks from inside steps out meanwhile, or it would wait for itself.
 void BeginFork() {
   ++forks_begun;
-  if (depth++ > 0) --threads_inside;
+  if (entries++ > 0) --threads_inside;
   AwaitZero(threads_inside);
 }
 
 void EndFork() {
   --forks_begun;
-  if (--depth > 0) Admit();
+  if (--entries > 0) Admit();
 }
 
 void EndForkInChild() {
   forks_begun = 0;
-  threads_inside = --depth > 0;
+  threads_inside = --entries > 0;
 }
 
 struct ForkGate {};

@@ -1,4 +1,4 @@
-# Types of the oneDNN plan factories; kernels/onednn's headers describe them.
+# Types of the oneDNN kernel factories; kernels/onednn's headers describe them.
 # A build without oneDNN has only `available` and `version`.
 from collections.abc import Callable, Sequence
 from typing import TypeVar

@@ -1,4 +1,4 @@
-# Types of the native recurrent plans; kernels/native/recurrent/kernels.h describes them.
+# Types of the native recurrent kernels; kernels/native/recurrent/kernels.h describes them.
 import enum
 from collections.abc import Sequence
 

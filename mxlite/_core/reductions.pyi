@@ -1,4 +1,4 @@
-# Types of the submodule that kernels/python/bindings/reductions_module.cc defines.
+# Types of the submodule that kernels/python/bindings/reductions.cc defines.
 # Each tuple holds a C++ struct's fields.
 from collections.abc import Sequence
 

@@ -1,9 +1,9 @@
-# Types of the submodule that kernels/python/bindings/sparse_module.cc defines.
-# kernels/native/sparse/kernels.h explains the plans.
+# Types of the submodule that kernels/python/bindings/sparse.cc defines.
+# kernels/native/sparse/kernels.h explains the kernels.
 from mxlite._core import Kernel
 from mxlite._runtime.spec import Shape, Spec
 
-def release_gil(plan: Kernel, /) -> None: ...
+def release_gil(kernel: Kernel, /) -> None: ...
 def product(
     matrix: Spec,
     other: Spec,

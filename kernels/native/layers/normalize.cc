@@ -91,7 +91,7 @@ class BatchNormPacker final : public Kernel {
 class BatchNormKernel final : public Kernel {
  public:
   BatchNormKernel(const ChannelRuns& runs, int threads)
-      : runs_(runs), periods_((runs.length + runs.period - 1) / runs.period), threads_(threads) {
+      : runs_(runs), periods_(DivideUp(runs.length, runs.period)), threads_(threads) {
     runs_in_place = true;
     releases_gil = runs.outer * runs.groups * runs.length >= 4 * kLongRun;
   }

@@ -5,6 +5,7 @@
 // line to one.
 #include "native/layers/normalize_loops.h"
 
+#include "mxlite/rounding.h"
 #include "native/layers/normalize_wide.h"
 #include "native/math.h"
 
@@ -290,7 +291,7 @@ constexpr int kBatch = 64;
 template <class Kernel>
 void RunShortLines(const Kernel& kernel, const Lines& lines, const int64_t* starts, int count) {
   alignas(64) float tile[kLanes][kBatch];
-  const int vectors = (count + kLanes - 1) / kLanes;
+  const int vectors = DivideUp(count, kLanes);
   for (float* row : tile) Store(row + (vectors - 1) * kLanes, Floats{});
   for (int64_t row = 0; row < lines.extent; ++row) {
     const float* x = lines.from + row * lines.inner;

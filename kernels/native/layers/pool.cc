@@ -16,7 +16,7 @@ class PoolKernel final : public Kernel {
       : pooling_(pooling),
         rows_(pooling.outer * pooling.depth.outputs * pooling.height.outputs),
         threads_(ThreadsFor(rows_, 1, threads)),
-        spare_floats_((loops_.spare_floats(pooling) + 15) / 16 * 16) {
+        spare_floats_(RoundUp(loops_.spare_floats(pooling), 16)) {
     scratch_bytes = threads_ * spare_floats_ * sizeof(float);
     const double window =
         double(pooling.depth.kernel) * pooling.height.kernel * pooling.width.kernel;
@@ -47,7 +47,7 @@ class PoolGradientKernel final : public Kernel {
       image_size_ *= axis.extent;
       output_size_ *= axis.outputs;
     }
-    const int64_t wanted = (threads + pooling.outer - 1) / pooling.outer;
+    const int64_t wanted = DivideUp(threads, pooling.outer);
     part_size_ = RoundUp(DivideUp(pooling.channels, wanted), 16);
     parts_ = DivideUp(pooling.channels, part_size_);
     threads_ = ThreadsFor(pooling.outer * parts_, 1, threads);

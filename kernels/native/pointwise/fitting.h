@@ -6,8 +6,7 @@
 
 namespace mxlite::native {
 
-// Runs `kernel` if its first argument, truncated, is from `lowest` to `highest`, which `dtype`
-// holds.
+// Runs `kernel` if its first argument, truncated, fits `dtype`: from `lowest` to `highest`.
 Ref<Kernel> IfArgumentFits(Ref<Kernel> kernel, DType dtype, int64_t lowest, int64_t highest);
 
 }  // namespace mxlite::native

@@ -1,4 +1,5 @@
 // The multiply-add kernel: a tile of up to 6 rows and one panel, held in registers.
+#include "mxlite/rounding.h"
 #include "native/products/finish.h"
 
 namespace mxlite::native {
@@ -178,14 +179,14 @@ void Multiply(const Block& block) {
   static constexpr auto kTable =
       StripFunctions<Type>(std::make_integer_sequence<int, kTileRows * kPanelVectors>{});
   // Rows are shared out evenly, since a tile of under four cannot hide the multiply-add's latency.
-  const int32_t strips = static_cast<int32_t>((block.row_count + kTileRows - 1) / kTileRows);
+  const int32_t strips = static_cast<int32_t>(DivideUp(block.row_count, kTileRows));
   const int32_t short_rows = static_cast<int32_t>(block.row_count) / strips;
   const int32_t tall_strips = static_cast<int32_t>(block.row_count) % strips;
   const int64_t step = block.prefetch_distance == 0 ? 0
                        : strips == 1                ? 64
                                                     : (127 + strips) / strips;
   const int64_t share = step ? block.depth / strips * kPanelColumns : 0;
-  const int64_t vectors = (block.columns + kLanes - 1) / kLanes;
+  const int64_t vectors = DivideUp(block.columns, kLanes);
   const int64_t whole = vectors / kPanelVectors * kPanelColumns, rest = vectors % kPanelVectors;
   int64_t row = 0;
   for (int32_t index = 0; index < strips; ++index) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mxlite/kernel.h"
+#include "mxlite/rounding.h"
 
 namespace mxlite {
 
@@ -18,7 +19,7 @@ class SparseParts {
 
   // Where the values begin, in a buffer that has `count` indices.
   static int64_t HeadBytes(int64_t offsets, int64_t count) {
-    return (1 + offsets + count + 7) / 8 * 64;
+    return WholeLines((1 + offsets + count) * sizeof(int64_t));
   }
 
   // Of stored elements for csr, and of stored rows for row_sparse.

@@ -1,12 +1,12 @@
 // Assembles mxlite._core.
 #include "mxlite/parallel.h"
 #include "mxlite/stats.h"
+#include "native/isa.h"
 #include "python/arrays/ndarray.h"
 #include "python/arrays/np.h"
 #include "python/arrays/numpy.h"
 #include "python/arrays/parameter_file.h"
-#include "python/bindings/backends.h"
-#include "python/bindings/sparse_module.h"
+#include "python/bindings/families.h"
 #include "python/dispatch/c_kernel.h"
 #include "python/dispatch/dispatcher.h"
 #include "python/dispatch/modes.h"
@@ -56,6 +56,16 @@ void BindLayout(py::module_ module) {
       .def("__hash__", &Layout::id)
       .def("__repr__",
            [](const Layout& layout) { return layout.name() + ToString(layout.shape()); });
+}
+
+void BindIsa(py::module_ module) {
+  using native::Isa;
+  BindEnum<Isa>(module, "Isa",
+                {{NameOf(Isa::kPortable), Isa::kPortable},
+                 {NameOf(Isa::kAvx2), Isa::kAvx2},
+                 {NameOf(Isa::kAvx512), Isa::kAvx512}});
+  module.def("active_isa", [] { return NameOf(native::ActiveIsa()); });
+  module.def("limit_isa", native::LimitIsa);
 }
 
 py::dict Counters() {
@@ -112,11 +122,15 @@ void Bind(py::module_ module) {
   BindUfunc(module.def_submodule("np"));
   BindDelegate(module.attr("np"));
   BindInnerLoop(module.attr("np"));
-  BindLoops(module.def_submodule("loops"));
-  BindGemm(module.def_submodule("gemm"));
+  BindIsa(module.def_submodule("loops"));
+  BindLayers(module.def_submodule("reductions"));
+  BindMovement(module.def_submodule("reductions"));
+  BindPointwise(module.def_submodule("loops"));
+  BindProducts(module.def_submodule("gemm"));
   BindRecurrent(module.def_submodule("recurrent"));
   BindReductions(module.def_submodule("reductions"));
   BindSparse(module.def_submodule("sparse"));
+  BindUpdates(module.def_submodule("loops"));
   BindOnednn(module.def_submodule("onednn"));
 }
 

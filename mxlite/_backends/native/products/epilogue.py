@@ -4,22 +4,17 @@ Only one call may scale, and the terms are not multiplied out. So the fused arit
 up to rounding, also where a scale is zero or infinite.
 """
 
-import enum
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mxlite._core.gemm import Change, Ending, Target
 from mxlite._ops.layers.normalization import BatchNorm
 from mxlite._ops.movement.identity import Identity
 from mxlite._ops.pointwise.activation import Activation, LeakyReLU
 from mxlite._ops.pointwise.elementwise import AddN, Binary, Clip, Unary, WithScalar
 from mxlite._runtime import Call, Decline, Input, Operator, Plan, Spec
 from mxlite._runtime.chain import Hold, Leaf, Node, Repeat, Rule
-
-# These three mirror the enumerations of kernels/native/products.
-Target = enum.IntEnum("Target", ["BEFORE", "SCALE", "AFTER", "SLOPE"], start=0)
-Change = enum.IntEnum("Change", ["ADD", "SUBTRACT", "MULTIPLY", "DIVIDE", "DIVIDE_BY_ROOT"], start=0)
-Ending = enum.IntEnum("Ending", ["NONE", "CLIP", "LEAKY", "GELU", "SIGMOID", "SWISH"], start=0)
 
 _ARITHMETIC = {"add": Change.ADD, "subtract": Change.SUBTRACT, "multiply": Change.MULTIPLY, "divide": Change.DIVIDE}
 
@@ -168,7 +163,7 @@ class Epilogue:
         elif isinstance(op, Activation | Unary) and name == "relu":
             ending = Ending.CLIP
         elif isinstance(op, Activation | Unary | LeakyReLU) and name in ("sigmoid", "gelu"):
-            ending = Ending[name.upper()]
+            ending = Ending.GELU if name == "gelu" else Ending.SIGMOID
         elif isinstance(op, LeakyReLU) and name in ("leaky", "rrelu", "prelu"):
             ending = Ending.LEAKY
             self.program.stages.append((Target.SLOPE, Change.MULTIPLY, self._slope(op, call), 0.0))

@@ -1,7 +1,6 @@
-// Binds the kernels of kernels/native/sparse. mxlite/_core/sparse.pyi has the signatures.
-#include "python/bindings/sparse_module.h"
-
+// Binds the kernels of kernels/native/sparse.
 #include "native/sparse/kernels.h"
+#include "python/bindings/families.h"
 
 namespace mxlite::python {
 namespace {

@@ -1,10 +1,7 @@
-// mxlite._core.loops: the factory of elementwise and copying kernels, and the choice of instruction
-// set.
-#include "mxlite/error.h"
+// Binds the kernels of kernels/native/pointwise.
 #include "native/pointwise/fitting.h"
 #include "native/pointwise/sweep.h"
-#include "native/updates/update.h"
-#include "python/bindings/backends.h"
+#include "python/bindings/families.h"
 
 namespace mxlite::python {
 namespace {
@@ -16,7 +13,7 @@ native::RowLoop FindFunction(const std::string& name, DType dtype) {
 }
 
 // From the tuples of mxlite._backends.native.pointwise.sweep.
-native::SweepOperand ToOperand(py::handle operand) {
+native::SweepOperand ToSweepOperand(py::handle operand) {
   const py::object source = operand.attr("source");
   return {{static_cast<native::Source::Kind>(source.attr("kind").cast<int>()),
            source.attr("position").cast<int>(), source.attr("constant").cast<double>()},
@@ -29,9 +26,9 @@ native::Pass ToPass(py::handle description) {
   native::Pass pass = {ToDims(description.attr("shape")),
                        ToDims(description.attr("block")),
                        nullptr,
-                       ToOperand(description.attr("output")),
+                       ToSweepOperand(description.attr("output")),
                        {}};
-  for (py::handle input : description.attr("inputs")) pass.inputs.push_back(ToOperand(input));
+  for (py::handle input : description.attr("inputs")) pass.inputs.push_back(ToSweepOperand(input));
   const std::string name = description.attr("function").cast<std::string>();
   const DType to = pass.output.dtype, from = pass.inputs.at(0).dtype;
   if (name == "copy" && to == from) return pass;
@@ -51,34 +48,15 @@ Ref<Kernel> Sweep(py::iterable descriptions, int threads, bool runs_in_place, bo
   return kernel;
 }
 
-py::object Update(const std::string& name, DType dtype, int64_t size, int threads,
-                  bool releases_gil) {
-  const Ref<Kernel> kernel = native::MakeUpdateKernel(name.c_str(), dtype, size, threads);
-  if (!kernel) return py::none();
-  kernel->releases_gil = releases_gil;
-  return py::cast(kernel);
-}
-
-void LimitIsa(const std::string& name) {
-  for (native::Isa isa : {native::Isa::kPortable, native::Isa::kAvx2, native::Isa::kAvx512}) {
-    if (name == NameOf(isa)) return native::LimitIsa(isa);
-  }
-  throw Error(ErrorKind::kValue,
-              "the instruction set is '" + name + "', expected portable, avx2 or avx512");
-}
-
 }  // namespace
 
-void BindLoops(py::module_ module) {
+void BindPointwise(py::module_ module) {
   module.attr("TILE_BYTES") = native::kTileBytes;
   module.attr("COPY_BLOCK_BYTES") = native::kCopyBlockBytes;
-  module.def("active_isa", [] { return NameOf(native::ActiveIsa()); });
-  module.def("limit_isa", LimitIsa, py::arg("name"));
   module.def("if_argument_fits", native::IfArgumentFits);
   module.def("has_function", [](const std::string& name, DType dtype) {
     return FindFunction(name, dtype) != nullptr;
   });
-  module.def("update", Update);
   module.def("sweep", Sweep, py::arg("passes"), py::arg("threads"), py::arg("runs_in_place"),
              py::arg("releases_gil"));
 }

@@ -1,11 +1,11 @@
-// mxlite._core.onednn in a build with oneDNN. mxlite/_core/onednn.pyi has the signatures.
+// Binds the kernels of kernels/onednn.
 #include "onednn/guards.h"
 #include "onednn/normalize_training.h"
 #include "onednn/primitives.h"
 #include "onednn/recurrent.h"
 #include "onednn/repairs.h"
 #include "onednn/team.h"
-#include "python/bindings/backends.h"
+#include "python/bindings/families.h"
 
 namespace mxlite::python {
 
@@ -34,7 +34,7 @@ void BindOnednn(py::module_ module) {
   module.def("inner_product", InnerProduct);
   module.def("matmul", Matmul);
   module.def("matmul_one_by_one", MatmulOneByOne);
-  module.def("pooling", Pooling);
+  module.def("pooling", onednn::Pooling);
   module.def("filter_gradient", FilterGradient);
   module.def("pooling_gradient", PoolingGradient);
   module.def("batch_norm", BatchNorm);

@@ -1,5 +1,5 @@
 // The oneDNN submodule of a build that has no oneDNN.
-#include "python/bindings/backends.h"
+#include "python/bindings/families.h"
 
 namespace mxlite::python {
 

@@ -1,17 +1,17 @@
-// Binds the kernels of kernels/native/recurrent. mxlite/_core/recurrent.pyi has the signatures.
+// Binds the kernels of kernels/native/recurrent.
 #include "native/recurrent/kernels.h"
-#include "python/bindings/backends.h"
+#include "python/bindings/families.h"
 
 namespace mxlite::python {
 
 void BindRecurrent(py::module_ module) {
   using namespace native;
 
-  py::enum_<CellKind>(module, "CellKind")
-      .value("rnn_relu", CellKind::kRelu)
-      .value("rnn_tanh", CellKind::kTanh)
-      .value("lstm", CellKind::kLstm)
-      .value("gru", CellKind::kGru);
+  BindEnum<CellKind>(module, "CellKind",
+                     {{"rnn_relu", CellKind::kRelu},
+                      {"rnn_tanh", CellKind::kTanh},
+                      {"lstm", CellKind::kLstm},
+                      {"gru", CellKind::kGru}});
   py::class_<ScanShape>(module, "ScanShape")
       .def(py::init<CellKind, int64_t, int64_t, int64_t, int64_t, bool>());
   py::class_<NetworkCell>(module, "NetworkCell")

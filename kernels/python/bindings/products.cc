@@ -1,0 +1,116 @@
+// Binds the kernels of kernels/native/products. Each description arrives as a tuple of its fields.
+#include "native/products/kernels.h"
+#include "python/bindings/families.h"
+
+namespace mxlite::python {
+namespace {
+
+using namespace native;
+
+template <class... Fields>
+void Unpack(py::handle tuple, Fields&... fields) {
+  const py::tuple items = py::reinterpret_borrow<py::object>(tuple);
+  size_t index = 0;
+  ((fields = items[index++].cast<Fields>()), ...);
+}
+
+Operand ToOperand(py::handle tuple) {
+  Operand operand;
+  Unpack(tuple, operand.input, operand.per_channel, operand.argument, operand.constant);
+  return operand;
+}
+
+EpilogueProgram ToEpilogue(py::handle tuple) {
+  EpilogueProgram program;
+  py::object stages, low, high;
+  Unpack(tuple, stages, program.residual, program.activation, low, high);
+  for (py::handle fields : stages) {
+    Stage& stage = program.stages.emplace_back();
+    py::object operand;
+    Unpack(fields, stage.target, stage.change, operand, stage.epsilon);
+    stage.operand = ToOperand(operand);
+  }
+  program.low = ToOperand(low);
+  program.high = ToOperand(high);
+  return program;
+}
+
+ConvolutionShape ToConvolution(py::handle tuple) {
+  ConvolutionShape shape;
+  Unpack(tuple, shape.batch, shape.channels, shape.filters, shape.groups, shape.input, shape.output,
+         shape.kernel, shape.stride, shape.dilation, shape.padding, shape.is_channels_first,
+         shape.is_transposed);
+  return shape;
+}
+
+Stack ToStack(py::handle tuple) {
+  Stack stack;
+  Matrix& matrix = stack.matrix;
+  Unpack(tuple, stack.batch, matrix.rows, matrix.columns, matrix.row_stride, matrix.column_stride);
+  return stack;
+}
+
+py::tuple FromLayer(const LayerKernels& kernels) {
+  return py::make_tuple(kernels.run, kernels.pack, kernels.packed_bytes);
+}
+
+}  // namespace
+
+void BindProducts(py::module_ module) {
+  BindEnum<Stage::Target>(module, "Target",
+                          {{"BEFORE", Stage::Target::kBefore},
+                           {"SCALE", Stage::Target::kScale},
+                           {"AFTER", Stage::Target::kAfter},
+                           {"SLOPE", Stage::Target::kSlope}});
+  BindEnum<Stage::Change>(module, "Change",
+                          {{"ADD", Stage::Change::kAdd},
+                           {"SUBTRACT", Stage::Change::kSubtract},
+                           {"MULTIPLY", Stage::Change::kMultiply},
+                           {"DIVIDE", Stage::Change::kDivide},
+                           {"DIVIDE_BY_ROOT", Stage::Change::kDivideByRoot}});
+  BindEnum<Activation>(module, "Ending",
+                       {{"NONE", Activation::kNone},
+                        {"CLIP", Activation::kClip},
+                        {"LEAKY", Activation::kLeaky},
+                        {"GELU", Activation::kGelu},
+                        {"SIGMOID", Activation::kSigmoid},
+                        {"SWISH", Activation::kSwish}});
+  module.def("has_bfloat16", HasBfloat16);
+  module.def("direct", [](py::handle shape, bool bfloat16, int threads, py::handle epilogue) {
+    return FromLayer(
+        DirectConvolution(ToConvolution(shape), ToEpilogue(epilogue), bfloat16, threads));
+  });
+  module.def("depthwise", [](py::handle shape, int threads, py::handle epilogue) {
+    return FromLayer(DepthwiseConvolution(ToConvolution(shape), ToEpilogue(epilogue), threads));
+  });
+  module.def("winograd", [](py::handle shape, int tile, int threads, py::handle epilogue) {
+    return FromLayer(
+        WinogradConvolution(ToConvolution(shape), ToEpilogue(epilogue), tile, threads));
+  });
+  module.def("deconvolution", [](py::handle shape, bool has_bias, int threads) {
+    return FromLayer(DirectDeconvolution(ToConvolution(shape), has_bias, threads));
+  });
+  module.def("direct_filter_gradient", [](py::handle shape, int threads) {
+    return DirectFilterGradient(ToConvolution(shape), threads);
+  });
+  module.def("winograd_filter_gradient", [](py::handle shape, int tile, int threads) {
+    return WinogradFilterGradient(ToConvolution(shape), tile, threads);
+  });
+  module.def("product", [](py::handle left, py::handle right, py::handle out, bool may_be_packed,
+                           py::handle epilogue, int threads) {
+    return FromLayer(MatrixProduct(ToStack(left), ToStack(right), ToStack(out), may_be_packed,
+                                   ToEpilogue(epilogue), threads));
+  });
+  module.def("matrix_vector", [](py::handle matrices, const Pieces& vectors, int threads) {
+    return MatrixVectorProduct(ToStack(matrices), vectors, threads);
+  });
+  module.def(
+      "attention", [](py::handle queries, py::handle keys, py::handle values, py::handle mask,
+                      py::handle out, float scale, py::handle scores, int threads) {
+        return Attention(
+            {ToStack(queries), ToStack(keys), ToStack(values), ToStack(mask), ToStack(out), scale},
+            ToEpilogue(scores), threads);
+      });
+}
+
+}  // namespace mxlite::python
