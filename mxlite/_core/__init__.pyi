@@ -60,6 +60,7 @@ class Function:
     """An operator's entry point: inputs, then attributes, then `out` and `name`. It binds like a method."""
 
     __name__: str
+    _definition: Any
     def __call__(self, *args: Any, **kwargs: Any) -> NDArray: ...  # A list of them, for several outputs.
 
 class NDArray(NDArrayMethods):
@@ -157,7 +158,7 @@ def c_kernel(
     /,
 ) -> Kernel: ...
 def new_function(
-    definition: type[Any],
+    definition: Any,
     inputs: Sequence[tuple[str, bool]],
     is_variadic: bool,
     attributes: Sequence[tuple[str, float | None]],

@@ -187,7 +187,7 @@ def _resolve(
             raise InvalidTypeError("it does not take complex numbers; the functions of mxlite.np do")
         else:
             inferred = op.infer(*(spec and spec.dense() for spec in inputs))
-        outputs = (inferred,) if isinstance(inferred, Spec) else tuple(inferred)
+        outputs: tuple[Spec, ...] = (inferred,) if isinstance(inferred, Spec) else tuple(inferred)
         for spec in outputs:
             _core.check_spec(spec)
         destinations = [Destination(*destination) for destination in given]

@@ -1,8 +1,8 @@
 """NumPy's ufuncs as spellings of the registry's operators. Each promotes and broadcasts as NumPy does."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, cast
 
 import numpy
 
@@ -33,7 +33,7 @@ class _Ufunc(Spelling):
             operands.insert(self._scalar_place, type(op.scalar))
         *dtypes, result = loop_dtypes(self._ufunc, *operands)
         if any(dtype.kind == "c" for dtype in dtypes):
-            op = _without_gradient(type(op))(**vars(op))
+            op = _without_gradient(cast(Hashable, self.definition))(**vars(op))
         if isinstance(op, WithScalar):
             op.rounds_scalar = True
             del dtypes[self._scalar_place]

@@ -315,13 +315,25 @@ double LogGamma(double x) {
   return ::lgamma_r(x, &sign);
 }
 
+// Winitzki's approximation has two or three digits, and each step of Halley's method trebles them.
+double InverseErf(double x) {
+  const double size = ::fabs(x), spread = ::fabs(::log((1 - size) * (1 + size)));
+  if (size == 1) return x * HUGE_VAL;
+  const double middle = M_2_PI / 0.147 - spread / 2;
+  double root = ::sqrt(::sqrt(middle * middle + spread / 0.147) - middle);
+  for (int round = 0; round < 3; ++round) {
+    const double excess = size < 0.5 ? ::erf(root) - size : 1 - size - ::erfc(root);
+    const double step = excess * ::exp(root * root) / M_2_SQRTPI;
+    root -= step / (1 + root * step);
+  }
+  return ::copysign(root, x);
+}
+
 // The float64 loops are these functions' references too.
 template <class T>
-constexpr Entry kLibm[] = {{"erf", LibmRow<T, ::erf>},
-                           {"erfc", LibmRow<T, ::erfc>},
-                           {"gamma", LibmRow<T, ::tgamma>},
-                           {"gammaln", LibmRow<T, LogGamma>},
-                           {}};
+constexpr Entry kLibm[] = {{"erf", LibmRow<T, ::erf>},         {"erfc", LibmRow<T, ::erfc>},
+                           {"erfinv", LibmRow<T, InverseErf>}, {"gamma", LibmRow<T, ::tgamma>},
+                           {"gammaln", LibmRow<T, LogGamma>},  {}};
 
 template <class... Tables>
 RowLoop Search(const char* name, const Tables&... tables) {

@@ -130,8 +130,8 @@ _row("radians", np.radians, "the angle in radians", lambda grad: grad * math.rad
 
 _row("erf", special.erf, "the error function",
      lambda grad, data: grad * calls.exp(-calls.square(data)) * (2 / math.sqrt(math.pi)), in_npx=True, cost=10)
-_row("erfinv", special.erfinv, "the inverse error function",
-     lambda grad, out: grad * calls.exp(calls.square(out)) * (math.sqrt(math.pi) / 2), in_npx=True)
+_row("erfinv", special.from_libm("erfinv"), "the inverse error function",
+     lambda grad, out: grad * calls.exp(calls.square(out)) * (math.sqrt(math.pi) / 2), in_npx=True, cost=500)
 _row("gamma", special.from_libm("gamma"), "the gamma function",
      lambda grad, data, out: grad * out * calls._digamma(data), in_npx=True, cost=200)
 _row("gammaln", special.gammaln, "log(|gamma(x)|)", lambda grad, data: grad * calls._digamma(data),

@@ -28,19 +28,6 @@ def gelu(x: Array) -> Array:
     return x / 2 * erfc(x.astype(np.float64) / -math.sqrt(2))
 
 
-def erfinv(x: Array) -> Array:
-    size = np.abs(x, dtype=np.float64)
-    # Winitzki's approximation has two or three digits, and each step of Halley's method trebles them.
-    spread = np.abs(np.log1p(-size) + np.log1p(size))
-    middle = 2 / (math.pi * 0.147) - spread / 2
-    root = np.sqrt(np.sqrt(middle**2 + spread / 0.147) - middle)
-    for _ in range(3):
-        excess = np.where(size < 0.5, erf(root) - size, 1 - size - erfc(root))  # Each keeps its digits there.
-        step = excess * np.exp(root**2) * (math.sqrt(math.pi) / 2)
-        root = root - step / (1 + root * step)
-    return np.copysign(np.where(size == 1, np.inf, root), x)
-
-
 def digamma(x: Array) -> Array:
     x = x.astype(np.float64)
     # Reflection makes the argument positive, and a recurrence makes it large enough for the asymptotic series.

@@ -54,7 +54,7 @@ CASES = {
     "degrees": Case(math.degrees),
     "radians": Case(math.radians),
     "erf": Case(math.erf, has_loop=True),
-    "erfinv": Case(lambda x: statistics.NormalDist().inv_cdf((x + 1) / 2) / math.sqrt(2), FRACTIONS),
+    "erfinv": Case(lambda x: statistics.NormalDist().inv_cdf((x + 1) / 2) / math.sqrt(2), FRACTIONS, has_loop=True),
     "gamma": Case(math.gamma, (-1.9, 2), has_loop=True),
     "gammaln": Case(math.lgamma, (-1.9, 2), has_loop=True),
     "_digamma": Case(lambda x: pytest.importorskip("scipy.special").digamma(x), POSITIVE),
