@@ -229,7 +229,7 @@ def find_operator(name: str) -> type[Operator]:
 
 def operators() -> list[type[Operator]]:
     """Return each definition once, in the order of registration."""
-    return list(dict.fromkeys(operators_by_name().values()))
+    return [definition for definition in dict.fromkeys(_by_name.values()) if "." not in definition.name]
 
 
 def operators_by_name(prefix: str = "") -> dict[str, type[Operator]]:
