@@ -117,7 +117,6 @@ class ndarray(NpMethods):
     """The same object with NumPy's semantics. mxlite.np adds the other methods to this class."""
 
     dtype: DType  # type: ignore[assignment]
-    _suits_kernels: bool
 
 class Saved:
     def __init__(self, array: NDArray) -> None: ...

@@ -12,8 +12,8 @@ from mxlite._runtime import Operator
 from mxlite._runtime.reference import argument_names, with_arguments
 from mxlite._runtime.route import Description
 from mxlite._runtime.sparse import densified
-from mxlite.autograd._tape import Gradients, Node, carried, carried_spec, origin_of
-from mxlite.errors import MXNetError, UnsupportedError
+from mxlite.autograd._tape import Gradients, Node, carried, carried_spec, origin_of, overwritten
+from mxlite.errors import UnsupportedError
 
 
 class _Rule(NamedTuple):
@@ -123,11 +123,7 @@ class CallNode(Node):
             return None
         array = self._saved[place].load()
         if array is None:
-            subject = name if place < count else "result"
-            raise MXNetError(
-                f"the gradient of {self._op.name} needs its {subject}, which was overwritten after the call was "
-                "recorded. Call backward before that write, or write to a copy"
-            )
+            raise overwritten(self._op.name, name if place < count else "result")
         array._origin = self.inputs[place] if place < count else (self, place - count)
         return carried(densified(array) if self._reads_dense else array)
 

@@ -88,6 +88,13 @@ def origin_of(array: NDArray) -> "Origin | None":
     return None if origin is None or origin[0].is_freed else origin
 
 
+def overwritten(name: str, subject: str) -> MXNetError:
+    return MXNetError(
+        f"the gradient of {name} needs its {subject}, which was overwritten after the call was recorded. "
+        "Call backward before that write, or write to a copy"
+    )
+
+
 def holds_recorded(value: object) -> bool:
     """Tell whether `value` is a recorded array, or nested lists that hold one."""
     if isinstance(value, list | tuple):
@@ -183,7 +190,8 @@ def record_view(base: NDArray, keys: tuple[Any, ...], view: NDArray) -> None:
     """Record that `view` is `base[keys[0]]`, or without a key that it is `base` reshaped."""
     if origin_of(base):
         spec, keys = carried_spec(base._dense_spec), frozen(keys)
-        Linear(base, view, (lambda grad: _placed(grad, spec, *keys)) if keys else lambda grad: grad._view(spec.shape))
+        kind = _core.ndarray if _core.is_np(base) else NDArray
+        Linear(base, view, lambda grad: _placed(grad, spec, kind, *keys) if keys else grad._view(spec.shape))
 
 
 def frozen(key: Any) -> Any:
@@ -195,12 +203,12 @@ def frozen(key: Any) -> Any:
     return key if key is None or key is ... else operator.index(key)
 
 
-def _placed(part: NDArray, spec: Spec, key: Any) -> NDArray:
-    """Return zeros with `part` at `key`."""
+def _placed(part: NDArray, spec: Spec, kind: type[NDArray], key: Any) -> NDArray:
+    """Return zeros with `part` at `key`, which is read as arrays of type `kind` read it."""
     whole = _core.empty(spec)
     with UNRECORDED:
-        whole[...] = 0
-        whole[key] = part
-    if origin_of(part):
-        Linear(part, whole, lambda grad: grad[key])
+        whole._as(kind)[...] = 0
+        whole._as(kind)[key] = part
+    if origin_of(part) and _core.is_recording():
+        Linear(part, whole, lambda grad: grad._as(kind)[key]._as(NDArray))
     return whole

@@ -4,7 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from mxlite._core import ndarray
-from mxlite.np import _methods, _namespace, _recorded_arithmetic, _recorded_moves, _scalars, _table, fft, linalg, random  # noqa: F401
+from mxlite.np import _gradients, _methods, _namespace, _scalars, _table, fft, linalg, random  # noqa: F401
 
 _names = _namespace.FUNCTIONS | _table.SHARED | _scalars.NAMES
 globals().update(_names)

@@ -10,12 +10,10 @@ from mxlite._core import NDArray, ndarray
 from mxlite._runtime import DTYPES, calls
 from mxlite.errors import InvalidValueError
 from mxlite.np._delegation import Function, delegate, is_numpy_subclass, named
+from mxlite.np._operator_calls import spelled
 
 _array = delegate("array", numpy.array, computes=False)
 _astype = delegate("astype", numpy.ndarray.astype)
-_FLOATS = [dtype for dtype in DTYPES if dtype.kind == "f"]
-_FLOAT_NAMES: dict[object, str] = {each: dtype.name for dtype in _FLOATS for each in (dtype, dtype.name, dtype.type)}
-_SPELLINGS = {*map(type, _FLOAT_NAMES), _core.np.ScalarType}
 
 
 def check_device(device: object) -> None:
@@ -58,11 +56,8 @@ def _new_array(
     return result
 
 
-def astype(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, device: Any = None) -> ndarray:
+def _converted(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, device: Any = None) -> ndarray:
     """Return the values in `dtype`. Without `copy`, an array that has it is returned as it is."""
-    name = _FLOAT_NAMES.get(dtype) if type(dtype) in _SPELLINGS else None
-    if name and copy and device is None and isinstance(x, ndarray) and x._suits_kernels:
-        return calls.Cast(x, name)  # type: ignore[return-value]
     check_device(device)
     if isinstance(x, numpy.generic):
         return _core.np.as_scalar(astype(asarray(x), dtype))
@@ -71,8 +66,8 @@ def astype(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, device:
     if wanted == x.dtype:
         result = calls._copy(x) if copy else x
     # To integers, nd saturates where NumPy does not.
-    elif wanted in _FLOATS and x.dtype in DTYPES and not _core.np.reports_errors():
-        result = calls.Cast(x, _FLOAT_NAMES[wanted])
+    elif wanted.kind == "f" and wanted in DTYPES and x.dtype in DTYPES and not _core.np.reports_errors():
+        result = calls.Cast(x, wanted.name)
     else:
         result = _astype(x, wanted)
     return _core.as_np(result)
@@ -90,5 +85,5 @@ def _converter(name: str, general: Function, copies: bool) -> Any:
 
 
 array, asarray = _converter("array", _new_array, True), _converter("asarray", _asarray, False)
-named(astype, "astype")
+astype = named(spelled("astype", _converted), "astype")
 named(asanyarray, "asanyarray")

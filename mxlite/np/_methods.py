@@ -20,7 +20,7 @@ from mxlite.np._namespace import FUNCTIONS
 from mxlite.np._table import delegates
 
 # Functions that are methods just as they are.
-_FUNCTIONS = "conj conjugate dot max mean min sum"
+_FUNCTIONS = "clip conj conjugate dot max mean min sum"
 # NumPy's own methods: those that compute, that make views or Python values, and that write.
 _COMPUTERS = """
     all any argmax argmin argpartition argsort byteswap choose cumprod cumsum nonzero prod repeat round searchsorted
@@ -92,8 +92,7 @@ class _Methods(_Base):
     def _reshape(self, *shape: Any, **options: Any) -> Any:
         return FUNCTIONS["reshape"](self, *([shape] if len(shape) > 1 else shape), **options)
 
-    def transpose(self, *axes: Any) -> Any:
-        """Return a view with the axes in another order, by default reversed."""
+    def _transpose(self, *axes: Any) -> Any:
         return FUNCTIONS["transpose"](self, *([axes] if len(axes) > 1 else axes))
 
     def astype(
@@ -102,7 +101,7 @@ class _Methods(_Base):
         """Return the values in `dtype`. Without `copy`, an array that has it is returned as it is."""
         if order != "K" or casting != "unsafe":
             return _astype(self, dtype, order, casting, subok, copy)
-        return astype(self, dtype, copy=copy)
+        return astype(self, dtype) if copy else astype(self, dtype, copy=False)
 
     def copy(self, order: Any = "C") -> Any:
         """Return a copy that shares no memory with this array."""
@@ -111,10 +110,6 @@ class _Methods(_Base):
     def flatten(self, order: Any = "C") -> Any:
         """Return a copy with one axis."""
         return calls._copy(self)._view((self.size,)) if order == "C" else _flatten(self, order)
-
-    def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
-        """Limit each element to a range."""
-        return FUNCTIONS["clip"](self, min, max, out, **options)
 
     def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
         """Return the slices along `axis` for which `condition` holds."""

@@ -15,7 +15,8 @@ from mxlite._core import ndarray
 from mxlite.autograd._tape import origin_of
 from mxlite.np import _protocols
 from mxlite.np._creation import asarray
-from mxlite.np._delegation import Function, arrays_in
+from mxlite.np._delegation import Function
+from mxlite.np._recording import arrays_in
 
 _as_scalar = _core.np.as_scalar
 
@@ -27,7 +28,7 @@ _GIVING_SCALARS = """
 """
 _GIVING_OTHERS = """
     as_nd_ndarray as_np_ndarray asnumpy asscalar backward context copyto ctx device grad is_opaque layout stype
-    to_layout tofile wait_to_read _as _dense_spec _export _fresh_grad _spec _suits_kernels _view __array_namespace__
+    to_layout tofile wait_to_read _as _dense_spec _export _fresh_grad _spec _view __array_namespace__
     __ceil__ __dlpack__ __dlpack_device__ __floor__ __trunc__
 """
 # What a lookalike takes from the value, as it is no subtype of NumPy's.

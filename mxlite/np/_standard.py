@@ -42,6 +42,15 @@ def argsort(
     return values.argsort(axis, "stable", order)
 
 
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None, **options: Any
+) -> Any:
+    if (min is not None or max is not None) and (a_min is not None or a_max is not None):
+        raise ValueError("clip: the bounds are given both as a_min and a_max, and as min and max")
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    return (numpy.ndarray.clip if type(a) is numpy.ndarray else numpy.clip)(a, low, high, out=out, **options)
+
+
 def unique_values(x: Any, /) -> Values[Any]:
     """They are sorted. The standard does not promise that, nor NumPy since 2.3, but scikit-learn counts on it."""
     return numpy.unique(x, equal_nan=False)
@@ -73,6 +82,6 @@ def _frequencies(name: str) -> Any:
     return delegate(f"fft.{name}", frequencies, computes=False)
 
 
-FUNCTIONS = {each.__name__: delegate(each.__name__, each) for each in (sort, argsort, unique_values)}
+FUNCTIONS = {each.__name__: delegate(each.__name__, each) for each in (sort, argsort, clip, unique_values)}
 FUNCTIONS |= {each.__name__: delegate(each.__name__, each, computes=False) for each in (finfo, from_dlpack, iinfo)}
 FFT_FUNCTIONS = {name: _frequencies(name) for name in ("fftfreq", "rfftfreq")}

@@ -31,6 +31,7 @@ _COMPUTERS = """
     ravel_multi_index real_if_close repeat resize roll roots round searchsorted select setdiff1d setxor1d sinc
     sort_complex std take take_along_axis tensordot tile trace trapezoid tril trim_zeros triu union1d unique unique_all
     unique_counts unique_inverse unpackbits unravel_index unwrap vander var vdot vstack
+    concatenate max mean min stack sum where
 """
 _WRITERS = "copyto fill_diagonal place put put_along_axis putmask"
 # They give no arrays, so they are NumPy's own.
@@ -54,4 +55,5 @@ def delegates(owner: ModuleType | type, names: str, **options: bool) -> dict[str
 
 FUNCTIONS = delegates(numpy, _MAKERS, computes=False) | delegates(numpy, _COMPUTERS)
 FUNCTIONS |= delegates(numpy, _WRITERS, writes_first=True)
+FUNCTIONS |= {"amax": FUNCTIONS["max"], "amin": FUNCTIONS["min"], "concat": FUNCTIONS["concatenate"]}
 SHARED = {name: getattr(numpy, name) for name in _SHARED.split() if hasattr(numpy, name)}

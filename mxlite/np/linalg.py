@@ -5,7 +5,6 @@ import typing as _typing
 import numpy.linalg as _numpys
 from numpy.linalg import LinAlgError
 
-from mxlite.np import _kernels
 from mxlite.np._table import delegates as _delegates
 from mxlite.np._ufuncs import UFUNCS as _UFUNCS
 
@@ -14,7 +13,7 @@ _NAMES = """
     matrix_transpose multi_dot norm outer pinv qr slogdet solve svd svdvals tensordot tensorinv tensorsolve trace vecdot
     vector_norm
 """
-globals().update(_delegates(_numpys, _NAMES), norm=_kernels.norm)
+globals().update(_delegates(_numpys, _NAMES))
 matmul = _UFUNCS["matmul"]
 
 __all__ = ["LinAlgError", "matmul"]

@@ -343,6 +343,7 @@ void BindDelegate(py::module_ module) {
       .value("READ", Access::kRead)
       .value("READ_UNFLAGGED", Access::kReadUnflagged)
       .value("WRITE", Access::kWrite);
+  BindSpelling(module);
   module.def("new_converter", NewConverter);
   module.def("new_delegate", NewDelegate);
   module.def("set_hooks", [](py::object policy, py::object intercept) {

@@ -234,16 +234,17 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
           .ptr();
     }
     Array view;
-    if (is_recorded || !Select(array, key, view, Dialect::kNp)) {
+    if (!Select(array, key, view, Dialect::kNp)) {
       static PyObject* const name = PyUnicode_InternFromString("_get_by_numpy");
       return PyObject_CallMethodOneArg(self, name, key);
     }
-    if (!view.shape.empty() || HasEllipsis(key)) {
+    const bool is_element = view.shape.empty() && !HasEllipsis(key);
+    if (!is_element) {
       Pin(array);
     } else {
       if (array.backing->layout) Pin(array);
       BeforeRead(*array.backing, "it was read");
-      if (Py_IS_TYPE(self, np_type)) {
+      if (Py_IS_TYPE(self, np_type) && !is_recorded) {
         return NewScalar(array.dtype, view.data(), DeviceOf(self)).release().ptr();
       }
       // A subclass's element is a copy too, or `x[0], x[1] = x[1], x[0]` would lose a value.
@@ -253,7 +254,8 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
     }
     py::object result = NewNDArray(Py_TYPE(self));
     ArrayOf(result.ptr()) = std::move(view);
-    DeviceOf(result.ptr()) = DeviceOf(self);
+    result = Checked(RecordedView(self, key, result.release().ptr()));
+    if (is_element && Py_IS_TYPE(self, np_type)) result = AsScalar(std::move(result));
     return result.release().ptr();
   });
 }

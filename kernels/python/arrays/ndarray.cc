@@ -1,8 +1,8 @@
 // The array types: their lifetime, attributes and method tables.
 #include "python/arrays/ndarray.h"
 
-#include "python/arrays/error_state.h"
 #include "python/arrays/metatype.h"
+#include "python/arrays/np.h"
 #include "python/arrays/numpy.h"
 #include "python/arrays/numpy_api.h"
 #include "python/arrays/scalar.h"
@@ -80,12 +80,6 @@ py::bool_ IsOpaque(const Array& array) {
 }
 py::bool_ Writable(const Array& array) { return IsWritable(array); }
 py::object Descriptor(const Array& array) { return FromDType(array.dtype); }
-// Whether nd's kernels would serve it without a copy, and with NumPy's results and errors.
-py::bool_ SuitsKernels(const Array& array) {
-  return (array.dtype == DType::kFloat32 || array.dtype == DType::kFloat64) &&
-         array.strides.empty() && !array.shape.empty() && Product(array.shape) > 0 &&
-         !ReportsErrors();
-}
 py::object SpecOf(const Array& array) { return FromSpec(array.spec()); }
 py::object DenseSpecOf(const Array& array) {
   return FromSpec({array.shape, array.dtype, nullptr, {}});
@@ -219,7 +213,6 @@ PyGetSetDef np_attributes[] = {
     {"__class__", GetClass, nullptr, nullptr, nullptr},
     {"shape", OfArray<Shape, void>, SetShape, "The size of each axis.", nullptr},
     Attribute<Descriptor>("dtype", "The type of the elements, as a NumPy dtype."),
-    Attribute<SuitsKernels>("_suits_kernels", nullptr),
     {"T", NpTransposed, nullptr, "A view with the axes reversed.", nullptr},
     {},
 };
@@ -229,6 +222,9 @@ PyMethodDef np_methods[] = {
     {"reshape", FastMethod(NpReshape), METH_FASTCALL | METH_KEYWORDS,
      "reshape($self, *shape, order='C', copy=None)\n--\n\n"
      "Return the values in another shape, as a view where that can be."},
+    {"transpose", FastMethod(NpTranspose), METH_FASTCALL | METH_KEYWORDS,
+     "transpose($self, *axes)\n--\n\n"
+     "Return a view with the axes in another order, by default reversed."},
     {"ravel", FastMethod(NpRavel), METH_FASTCALL | METH_KEYWORDS,
      "ravel($self, order='C')\n--\n\nReturn the values with one axis, as a view where that can "
      "be."},

@@ -1,5 +1,6 @@
 // The commonest reshapes and transposes. Everything else goes to methods in Python.
 #include "python/arrays/ndarray.h"
+#include "python/arrays/np.h"
 #include "python/arrays/numpy.h"
 #include "python/arrays/scalar.h"
 #include "python/arrays/views.h"
@@ -76,21 +77,40 @@ PyObject* NpRavel(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObj
   });
 }
 
-PyObject* NpTransposed(PyObject* self, void*) {
+PyObject* NpTranspose(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
   return Guarded([&] {
-    if (IsRecorded(self)) return PyObject_CallMethod(self, "transpose", nullptr);
     const Array& array = ArrayOf(self);
+    std::span<PyObject* const> items(args, count);
+    if (count == 1 && PyTuple_CheckExact(args[0])) {
+      items = {&PyTuple_GET_ITEM(args[0], 0), static_cast<size_t>(PyTuple_GET_SIZE(args[0]))};
+    }
+    const int64_t rank = std::ssize(array.shape);
+    const Dims strides = array.strides.empty() ? ContiguousStrides(array.shape) : array.strides;
     py::object result = NewNDArray(Py_TYPE(self));
     Array& view = ArrayOf(result.ptr());
-    view.shape = array.shape;
-    view.strides = array.strides.empty() ? ContiguousStrides(array.shape) : array.strides;
-    std::reverse(view.shape.begin(), view.shape.end());
-    std::reverse(view.strides.begin(), view.strides.end());
+    bool is_plain = !keywords && !IsRecorded(self) && (count == 0 || std::ssize(items) == rank);
+    uint64_t seen = 0;
+    for (int64_t place = 0; is_plain && place < rank; ++place) {
+      const int64_t axis = count == 0                        ? rank - 1 - place
+                           : PyLong_CheckExact(items[place]) ? ToInteger(items[place])
+                                                             : -1;
+      is_plain = axis >= 0 && axis < rank && !(seen >> axis & 1);
+      if (!is_plain) break;
+      seen |= uint64_t{1} << axis;
+      view.shape.push_back(array.shape[axis]);
+      view.strides.push_back(strides[axis]);
+    }
+    if (!is_plain) {
+      return PyObject_Vectorcall(py::object(py::handle(self).attr("_transpose")).ptr(), args, count,
+                                 keywords);
+    }
     if (IsContiguous(view.shape, view.strides)) view.strides.clear();
     DeviceOf(result.ptr()) = DeviceOf(self);
     return FinishView(std::move(result), array, 0);
   });
 }
+
+PyObject* NpTransposed(PyObject* self, void*) { return NpTranspose(self, nullptr, 0, nullptr); }
 
 PyObject* View(PyObject* self, PyObject* shape) {
   return Guarded([&] {

@@ -1,0 +1,168 @@
+"""Which calls of np's functions are calls of operators. NumPy serves the others, and raises its own errors.
+
+A row takes the function's arguments, and returns what serves all calls of that kind, or None. The core asks once for
+each kind, so a row may look at shapes, dtypes, strides, axes and names, but not at the value of an operand. It is
+not asked while `errstate` wants reports, or about arguments other than np arrays and plain Python values.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from mxlite import _core
+from mxlite._core import ndarray
+from mxlite._runtime import calls
+from mxlite.np import _contractions
+from mxlite.np._carrying import LONGEST_RUN
+
+Function: TypeAlias = Callable[..., Any]
+
+# Up to about this many elements NumPy's product or gather is done before ours has begun.
+_LARGE = 4096
+_rows: dict[str, tuple[Function, int]] = {}
+
+
+def spelled(name: str, general: Any) -> Any:
+    """Return np's function `name`: its row, if it has one, and `general` for the calls that this declines."""
+    if (key := name.removeprefix("ndarray.")) not in _rows:
+        return general
+    row, least_size = _rows[key]
+
+    def decide(*args: Any, **options: Any) -> Any:
+        given = {name: value for name, value in options.items() if value is not None or name not in ("out", "dtype")}
+        try:
+            return row(*args, **given)
+        except (TypeError, ValueError, IndexError):  # Arguments that the row does not take, or that are wrong.
+            return None
+
+    function = _core.np.new_spelling(decide, general, least_size)
+    vars(function).update({"__wrapped__": general} | vars(general), __doc__=general.__doc__)
+    return function
+
+
+def _row(name: str, least_size: int = 1) -> Callable[[Function], Function]:
+    return lambda row: _rows.setdefault(name, (row, least_size))[0]
+
+
+def _are_floats(*arrays: Any) -> bool:
+    """Tell whether they have elements and axes, and one of the dtypes in which nd computes as NumPy does."""
+    is_each = all(isinstance(each, ndarray) and each.ndim and each.size for each in arrays)
+    return is_each and {each.dtype.char for each in arrays} in ({"f"}, {"d"})
+
+
+def _are_dense_floats(*arrays: Any) -> bool:
+    return _are_floats(*arrays) and not any(each._spec.strides for each in arrays)
+
+
+def _axis(axis: Any, rank: int) -> int:
+    if type(axis) is not int:
+        raise TypeError("only NumPy knows what such an axis means")
+    return normalize_axis_index(axis, rank)
+
+
+def _reduction(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Function | None:
+    if not _are_floats(a) or axis == ():
+        return None
+    # NumPy's sums drift along most axes of a long view. A copy of a broadcast one might not fit.
+    if (strides := a._spec.strides) and (name in ("max", "min") or a.size <= LONGEST_RUN or 0 in strides):
+        return None
+    named = range(a.ndim) if axis is None else axis if isinstance(axis, tuple) else [axis]
+    axes, reduce = normalize_axis_tuple([_axis(each, a.ndim) for each in named], a.ndim), getattr(calls, name)
+    if len(axes) == a.ndim and not keepdims:
+        return lambda a, axis=None, **_: reduce(a)._view(())  # nd gives a vector of one element.
+    chosen, keeps = axes[0] if len(axes) == 1 else axes, bool(keepdims)
+    return lambda a, axis=None, **_: reduce(a, chosen, keeps)
+
+
+for _name in ("sum", "mean", "max", "min"):
+    _row(_name)(functools.partial(_reduction, _name))
+
+
+@_row("linalg.norm")
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Function | None:
+    if ord is not None or axis is not None or keepdims or not _are_dense_floats(x) or x.dtype.char != "f":
+        return None
+    return lambda x, *_, **__: calls.norm(x)._view(())
+
+
+@_row("concatenate")
+def _concatenate(arrays: Any, /, axis: Any = 0) -> Function | None:
+    if isinstance(arrays, ndarray) or not _are_dense_floats(*arrays):
+        return None
+    dim = _axis(axis, arrays[0].ndim)
+    fit = len({(each.ndim, each.shape[:dim], each.shape[dim + 1 :]) for each in arrays}) == 1
+    return (lambda arrays, axis=0, **_: calls.Concat(*arrays, dim=dim)) if fit else None
+
+
+@_row("stack")
+def _stack(arrays: Any, axis: Any = 0) -> Function | None:
+    if isinstance(arrays, ndarray) or not _are_dense_floats(*arrays) or len({each.shape for each in arrays}) > 1:
+        return None
+    place = _axis(axis, arrays[0].ndim + 1)
+    return lambda arrays, axis=0, **_: calls.stack(*arrays, axis=place)
+
+
+@_row("where", least_size=500)
+def _where(condition: Any, x: Any, y: Any, /) -> Function | None:
+    is_mask = isinstance(condition, ndarray) and condition.dtype.kind == "b"
+    return calls.where if is_mask and _are_dense_floats(x, y) and condition.shape == x.shape == y.shape else None
+
+
+def _clipped(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None, **_: None) -> Any:
+    low = a_min if a_min is not None else min if min is not None else -math.inf
+    high = a_max if a_max is not None else max if max is not None else math.inf
+    return calls.clip(a, low, high) if low <= high else NotImplemented
+
+
+@_row("clip")
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Function | None:
+    are_numbers = {type(each) for each in (a_min, a_max, min, max)} <= {int, float, type(None)}
+    is_one_pair = are_numbers and (None, None) in ((a_min, a_max), (min, max))
+    return _clipped if is_one_pair and _are_dense_floats(a) else None
+
+
+@_row("astype")
+def _astype(x: Any, dtype: Any, /) -> Function | None:
+    if not _are_floats(x) or (wanted := numpy.dtype(dtype)).char not in "efd" or not wanted.isnative:
+        return None
+    name = wanted.name
+    return lambda x, dtype, **_: calls.Cast(x, name)
+
+
+def _gathers(a: Any, indices: Any, axis: int) -> bool:
+    are_indices = isinstance(indices, ndarray) and indices.ndim > 0 and indices.dtype in ("int32", "int64")
+    is_table = are_indices and _are_dense_floats(a) and math.prod(a.shape[axis + 1 :]) >= 16
+    return is_table and indices.size * a.size >= _LARGE * a.shape[axis]
+
+
+@_row("take", _LARGE)
+def _take(a: Any, indices: Any, axis: Any) -> Function | None:
+    if not isinstance(a, ndarray) or not _gathers(a, indices, place := _axis(axis, a.ndim)):
+        return None
+    return lambda a, indices, axis, **_: calls.take(a, indices, place, "raise")
+
+
+@_row("getitem", _LARGE)
+def _getitem(a: Any, key: Any) -> Function | None:
+    return (lambda a, key: calls.take(a, key, 0, "raise")) if _gathers(a, key, 0) else None
+
+
+def _product(notation: Function, a: Any, b: Any, /, *args: Any, **options: Any) -> Function | None:
+    multiply = _contractions.as_matmul(notation(a, b, *args, **options), a, b) if _are_floats(a, b) else None
+    return multiply and (lambda a, b, *_, **__: multiply(a, b))
+
+
+for _name, _notation in _contractions.OF_TWO.items():
+    _row(_name, _LARGE)(functools.partial(_product, _notation))
+
+
+@_row("einsum", _LARGE)
+def _einsum(subscripts: Any, a: Any, b: Any, /, *, optimize: Any = False) -> Function | None:
+    multiply = _product(_contractions.einsum, a, b, subscripts=subscripts) if isinstance(subscripts, str) else None
+    if multiply:
+        numpy.einsum(subscripts, *(numpy.zeros((1,) * each.ndim) for each in (a, b)), optimize=optimize)  # For errors.
+    return multiply and (lambda subscripts, a, b, **_: multiply(a, b))
