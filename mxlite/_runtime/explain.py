@@ -1,5 +1,6 @@
 """Asking the dispatcher what it would do with a call."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 from mxlite import _core
@@ -12,7 +13,7 @@ from mxlite._runtime.route import Conversion, Description
 from mxlite._runtime.spec import Spec
 from mxlite._runtime.table import Row, rows
 from mxlite._support.text import format_table
-from mxlite.errors import InvalidTypeError, InvalidValueError
+from mxlite.errors import InvalidTypeError, MXNetError
 
 
 class Candidate(NamedTuple):
@@ -105,16 +106,18 @@ def _precision_note(decision: Decision) -> str:
 def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     """Say how `op(*args, **kwargs)` would run, without running it.
 
-    `op` is an operator of `nd` or its name, or a function of `np` or `npx`, whose first operator is then explained.
+    `op` is an operator of `nd` or its name, or any other function, such as one of `np` or `npx`. That is run up to
+    its first operator, which is then explained.
     """
     if isinstance(op, str):
         op = function(find_operator(op))
     if isinstance(op, _core.Function):
         return _explanation(*_core.describe(op, args, kwargs), "out" in kwargs)
+    refusal = InvalidTypeError(f"explain: {op!r} is not an operator, such as nd.Convolution, 'broadcast_add' or np.sum")
     # Only a dispatch stops the call, so one that is made for its effect, as `seed` and `save` are, would have it.
     is_action = getattr(op, "__annotations__", {}).get("return", Any) is None
-    if is_action or not str(getattr(op, "__module__", "")).startswith("mxlite.np"):
-        raise InvalidTypeError(f"explain: {op!r} is not an operator, such as nd.Convolution or 'broadcast_add'")
+    if is_action or not callable(op):
+        raise refusal
     try:
         with config.Override(explaining=True, recording=False):
             op(*args, **kwargs)
@@ -122,8 +125,23 @@ def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:
         (found,) = stop.args
         if isinstance(found, Explanation):
             return found
-        return _explanation(found, [False] * len(found.packings), [False] * len(found.inputs), None, "out" in kwargs)
-    raise InvalidValueError(f"explain: {op.__name__} dispatches nothing here, as it only makes a view or a new array")
+        return _explanation(*_in_present_state(found, [*args, *kwargs.values()]), "out" in kwargs)
+    raise refusal
+
+
+def _in_present_state(found: Description, arguments: list[Any]) -> Any:
+    """Add what is packed, shared and waiting, as `describe` does, if the operator's inputs are the arguments."""
+    op, call = found.decision.op, found.decision.call
+    inputs: list[Any] = [each for each in arguments if isinstance(each, _core.NDArray)]
+    if tuple(each._spec for each in inputs) == found.inputs:
+        for position in call.absent:
+            inputs.insert(position, None)
+        attributes = {name: value for name, value in vars(op).items() if name in op.attributes()}
+        with contextlib.suppress(MXNetError):  # Under nd's rules the operator may not take them.
+            _, *state = _core.describe(function(type(op)), tuple(inputs), attributes)
+            if len(state[0]) == len(found.packings):
+                return found, *state
+    return found, [False] * len(found.packings), [False] * len(found.inputs), None
 
 
 def _explanation(

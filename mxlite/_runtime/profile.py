@@ -37,6 +37,7 @@ class Event(NamedTuple):
     fused: tuple[str, ...]  # Every call of the chain, if the kernel ran several. `op` is the one that began it.
     ended: str  # Why a call that waited for others to join it was run; empty if it did not wait.
     is_densified: bool = False  # Whether it ran on dense copies of sparse arrays.
+    extra_work: tuple[str, ...] = ()  # Each of its reorders and repacks, in words.
 
     @property
     def title(self) -> str:
@@ -62,7 +63,7 @@ class Profile:
         self.events: list[Event] = []
 
     def summary(self) -> str:
-        """Return a table by operator and kernel, the costliest first, and why calls fell back and chains ended."""
+        """Return a table by operator and kernel, the costliest first, and the causes of what was slow."""
         groups: dict[tuple[str, str, str], list[Event]] = defaultdict(list)
         for event in self.events:
             groups[event.title, event.backend, event.kernel].append(event)
@@ -82,7 +83,14 @@ class Profile:
             if event.is_fallback or event.is_densified
         ]
         endings = [event.ended for event in self.events if event.ended]
-        sections = [_tally("Fallbacks", fallbacks), _tally("Chains ended because", endings)]
+        extras = [
+            f"{event.op} at {event.filename}:{event.lineno}: {work}"
+            for event in self.events
+            for work in event.extra_work
+        ]
+        sections = map(
+            _tally, ["Fallbacks", "Reorders and repacks", "Chains ended because"], [fallbacks, extras, endings]
+        )
         return "\n\n".join(filter(None, [format_table(rows, range(3, len(header))), *sections]))
 
     def save_trace(self, path: PathLike) -> None:
@@ -192,8 +200,15 @@ def observe(
         tuple(calls) if len(calls) > 1 else (),
         cause,
         bool(decision.densified),
+        (*map(str, description.conversions), *(_repacked(description) if repacks else ())),
     )
     publish(event, decision.call.settings.log, own_profiles)
+
+
+def _repacked(description: Description) -> Iterator[str]:
+    for packed in description.packings:
+        weights = ", ".join(str(source.spec) for source in packed.sources)
+        yield f"repack {weights}, which is new, has been written, or is shared with NumPy"
 
 
 def publish(event: Event, is_logged: bool, own_profiles: Sequence[Profile]) -> None:

@@ -280,7 +280,7 @@ class NpMethods(_NDArray):
     def tofile(self, /, file: _t.Any, sep: _t.Any = '', format: _t.Any = '%s') -> _t.Any: """As NumPy's `ndarray.tofile`."""  # NumPy's
     def tolist(self, /) -> _t.Any: """As NumPy's `ndarray.tolist`."""  # NumPy's
     def trace(self, /, offset: _t.Any = 0, axis1: _t.Any = 0, axis2: _t.Any = 1, dtype: _t.Any = None, out: _t.Any = None) -> _ndarray: """As NumPy's `ndarray.trace`."""  # NumPy's
-    def transpose(self, *axes: _t.Any) -> _ndarray: """Return a view with the axes in another order, by default reversed."""
+    def transpose(self, /, *axes: _t.Any) -> _ndarray: """Return a view with the axes in another order, by default reversed."""  # NumPy's
     def var(self, /, axis: _t.Any = None, dtype: _t.Any = None, out: _t.Any = None, ddof: _t.Any = 0, **kwargs: _t.Any) -> _ndarray: """As NumPy's `ndarray.var`."""  # NumPy's
     def view(self, /, *args: _t.Any, **kwargs: _t.Any) -> _ndarray: """As NumPy's `ndarray.view`."""  # NumPy's
 

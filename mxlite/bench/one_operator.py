@@ -1,5 +1,8 @@
 """Benchmarking any operator at a user's shapes, dtype, layout and attributes."""
 
+import ast
+import inspect
+import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -115,9 +118,69 @@ def run_operator(
 
     progress("checking results", 0)
     statement, expected = _valid_call(op, specs, parsed)
-    warm = [
-        backend_case(Key("op", name, size, backend), statement, None if op.is_random else expected)
-        for backend in backends
-    ]
+    return _timed(name, size, statement, None if op.is_random else expected, backends, seconds, progress)
+
+
+def run_function(
+    name: str,
+    shapes: Sequence[Shape],
+    attributes: Mapping[str, str],
+    dtype: DType,
+    layout: str,
+    backends: Sequence[str],
+    seconds: float,
+    progress: Progress = no_progress,
+) -> Run:
+    """As `run_operator`, for a function of `np` or `npx` by its dotted name. Attributes are Python's literals."""
+    try:
+        target = pkgutil.resolve_name(f"mxlite.{name}")
+    except (AttributeError, ImportError, ValueError):
+        raise InvalidValueError(f"there is no function named {name!r}") from None
+    if isinstance(operator := inspect.unwrap(target), _core.Function):  # One of nd's, under npx's name.
+        return run_operator(
+            vars(operator)["_definition"], shapes, attributes, dtype, layout, backends, seconds, progress
+        )
+    if not shapes:
+        raise InvalidValueError(f"{name}: give the shape of each array, such as 32x64")
+    specs = [Spec(shape, dtype) for shape in [*shapes, *shapes[-1:] * (getattr(target, "nin", 0) - len(shapes))]]
+    for spec in specs:
+        _core.check_spec(spec)
+    generator, bounds = np.random.default_rng(0), _FLOAT_RANGES[1] if dtype.kind == "f" else (1, 10)
+    arrays = [in_layout(generator.uniform(*bounds, spec.shape).astype(dtype), layout).as_np_ndarray() for spec in specs]
+    options = {key: _literal(text) for key, text in attributes.items()}
+    leading = [options.pop("subscripts")] if "subscripts" in options else []
+    arguments = [arrays] if name.endswith(("stack", "concatenate", "concat")) else [*leading, *arrays]
+    statement = Statement(
+        "z = _function(*args, **options)", {"_function": target, "args": arguments, "options": options}
+    )
+    try:
+        with running_as("numpy"):
+            expected = statement.evaluate()
+    except (TypeError, ValueError, IndexError) as error:
+        raise InvalidValueError(f"{name}: {error}") from None
+    if isinstance(expected, _core.NDArray):
+        statement = statement._replace(source=f"{statement.source}; z.wait_to_read()")
+    title = f"{name}({', '.join([*map(str, specs), *(f'{key}={text}' for key, text in attributes.items())])})"
+    size, is_checked = max(spec.size for spec in specs), isinstance(expected, _core.NDArray) and ".random." not in name
+    return _timed(title, size, statement, expected if is_checked else None, backends, seconds, progress)
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        return text
+
+
+def _timed(
+    name: str,
+    size: int,
+    statement: Statement,
+    expected: Any,
+    backends: Sequence[str],
+    seconds: float,
+    progress: Progress,
+) -> Run:
+    warm = [backend_case(Key("op", name, size, backend), statement, expected) for backend in backends]
     cases = [*control_cases(), *warm, *(case.cold() for case in warm)]
     return new_run(measure(cases, seconds, "timing", progress).items())

@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from mxlite._support.progress import progress_bar
 from mxlite.bench import chart, results
 from mxlite.bench.compare import DEFAULT_THRESHOLD, compare
 from mxlite.bench.dispatch_suite import LARGEST_SHARED_SIZE, SECTIONS, run_suite
-from mxlite.bench.one_operator import run_operator
+from mxlite.bench.one_operator import run_function, run_operator
 from mxlite.bench.report import format_run
 from mxlite.bench.timing import Progress
 from mxlite.cli.parser import Commands, Parser, add_command, unknown
@@ -31,6 +32,7 @@ mxlite bench dispatch --only sweep --max-size 1e8
 _OP_EXAMPLES = """
 mxlite bench op softmax 128x1000 axis=-1
 mxlite bench op broadcast_add 256x256x3 3 --dtype float64
+mxlite bench op np.sum 1000x1000 axis=0
 mxlite bench op Convolution 1x64x56x56 kernel=3,3 pad=1,1 num_filter=64 --layout nhwc
 """
 _COMPARE_EXAMPLES = """
@@ -111,7 +113,7 @@ def register(commands: Commands) -> None:
     _add_run_options(parser, seconds=15)
 
     parser = add_command(benchmarks, "op", _op, _OP_EXAMPLES, overflow="operands")
-    parser.add_argument("name", metavar="NAME", help="an operator, as `mxlite ops` lists them")
+    parser.add_argument("name", metavar="NAME", help="an operator, as `mxlite ops` lists them, or np.NAME or npx.NAME")
     parser.add_argument(
         "operands", nargs="*", default=[], metavar="SHAPE|ATTRIBUTE=VALUE", help="such as 32x64 and axis=1"
     )
@@ -196,8 +198,11 @@ def _op(arguments: argparse.Namespace) -> int:
     """
     if arguments.layout not in (layouts := (*LAYOUT_NAMES, *encodings)):
         raise InvalidValueError(unknown("layout", arguments.layout, layouts))
-    call = find_operator(arguments.name), *_operands(arguments.operands), np.dtype(arguments.dtype), arguments.layout
-    return _benchmark(arguments, lambda backends, progress: run_operator(*call, backends, arguments.seconds, progress))
+    name, call = arguments.name, (*_operands(arguments.operands), np.dtype(arguments.dtype), arguments.layout)
+    run = (
+        partial(run_function, name) if name.startswith(("np.", "npx.")) else partial(run_operator, find_operator(name))
+    )
+    return _benchmark(arguments, lambda backends, progress: run(*call, backends, arguments.seconds, progress))
 
 
 def _compare(arguments: argparse.Namespace) -> int:

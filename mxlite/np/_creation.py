@@ -58,7 +58,8 @@ def _new_array(
 
 def _converted(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, device: Any = None) -> ndarray:
     """Return the values in `dtype`. Without `copy`, an array that has it is returned as it is."""
-    check_device(device)
+    if device is not None:
+        check_device(device)
     if isinstance(x, numpy.generic):
         return _core.np.as_scalar(astype(asarray(x), dtype))
     x, wanted = asarray(x), numpy.dtype(dtype)
@@ -67,7 +68,7 @@ def _converted(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, dev
         result = calls._copy(x) if copy else x
     # To integers, nd saturates where NumPy does not.
     elif wanted.kind == "f" and wanted in DTYPES and x.dtype in DTYPES and not _core.np.reports_errors():
-        result = calls.Cast(x, wanted.name)
+        result = calls.Cast(x, wanted.type)
     else:
         result = _astype(x, wanted)
     return _core.as_np(result)

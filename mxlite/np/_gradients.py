@@ -134,7 +134,9 @@ def _where(call: Served, condition: Any, x: Any, y: Any) -> None:
 
 
 @gradient("clip")
-def _clip(call: Served, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> None:
+def _clip(
+    call: Served, a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min: Any = None, max: Any = None
+) -> None:
     """An element that equals a bound keeps the gradient."""
     a, low, high = asarray(a), min if a_min is None else a_min, max if a_max is None else a_max
     is_own = asarray(True) if low is None else a >= low

@@ -20,7 +20,7 @@ from mxlite.np._namespace import FUNCTIONS
 from mxlite.np._table import delegates
 
 # Functions that are methods just as they are.
-_FUNCTIONS = "clip conj conjugate dot max mean min sum"
+_FUNCTIONS = "conj conjugate dot max mean min sum"
 # NumPy's own methods: those that compute, that make views or Python values, and that write.
 _COMPUTERS = """
     all any argmax argmin argpartition argsort byteswap choose cumprod cumsum nonzero prod repeat round searchsorted
@@ -110,6 +110,10 @@ class _Methods(_Base):
     def flatten(self, order: Any = "C") -> Any:
         """Return a copy with one axis."""
         return calls._copy(self)._view((self.size,)) if order == "C" else _flatten(self, order)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+        """Limit each element to a range."""
+        return FUNCTIONS["clip"](self, min, max, out, **options)
 
     def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
         """Return the slices along `axis` for which `condition` holds."""

@@ -75,7 +75,7 @@ def _reduction(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -
     if len(axes) == a.ndim and not keepdims:
         return lambda a, axis=None, **_: reduce(a)._view(())  # nd gives a vector of one element.
     chosen, keeps = axes[0] if len(axes) == 1 else axes, bool(keepdims)
-    return lambda a, axis=None, **_: reduce(a, chosen, keeps)
+    return lambda a, axis=None, keepdims=False, **_: reduce(a, chosen, keeps)
 
 
 for _name in ("sum", "mean", "max", "min"):
@@ -112,17 +112,21 @@ def _where(condition: Any, x: Any, y: Any, /) -> Function | None:
     return calls.where if is_mask and _are_dense_floats(x, y) and condition.shape == x.shape == y.shape else None
 
 
-def _clipped(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None, **_: None) -> Any:
+def _clipped(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, min: Any = None, max: Any = None, **_: None
+) -> Any:
     low = a_min if a_min is not None else min if min is not None else -math.inf
     high = a_max if a_max is not None else max if max is not None else math.inf
     return calls.clip(a, low, high) if low <= high else NotImplemented
 
 
 @_row("clip")
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Function | None:
+def _clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> Function | None:
     are_numbers = {type(each) for each in (a_min, a_max, min, max)} <= {int, float, type(None)}
     is_one_pair = are_numbers and (None, None) in ((a_min, a_max), (min, max))
-    return _clipped if is_one_pair and _are_dense_floats(a) else None
+    return _clipped if out is None and is_one_pair and _are_dense_floats(a) else None
 
 
 @_row("astype")

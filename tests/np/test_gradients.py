@@ -27,7 +27,7 @@ EXPRESSIONS = """
     np.tril(x); np.diag(x[0]); np.pad(x, 1); np.pad(x, 2, "reflect"); np.broadcast_to(x, (2, 3, 4)); x.take([1, 1], 1)
     x + np.zeros_like(x); numpy.sum(x); numpy.exp(x); numpy.concatenate([x, y]); x * x.argmax(); x * float(x[0, 0] * 0)
     np.atleast_2d(x[0], np.arange(4.0))[1] * x; np.atleast_3d(np.ones(2), x)[1]; x.flat[5] * y; x.conj()
-    np.diff(x > 1) * y[:, 1:]
+    np.diff(x > 1) * y[:, 1:]; x.T.clip(0.8, max=1.5); np.clip(x, y[0], 1.5); np.diff(x, 5).sum() + x; x[0, 0].std()
 """
 VALUES = numpy.random.default_rng(0).uniform(0.5, 2, (2, 3, 4))
 

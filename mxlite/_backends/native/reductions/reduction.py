@@ -1,16 +1,22 @@
 """Builders for sums, products, extremes, norms and the positions of extremes."""
 
 from mxlite import _core
-from mxlite._backends.geometry import ANY_LAYOUT, around, is_padded, places_of, resized, tiles
-from mxlite._backends.native.reductions.stages import merge_axes, pairwise_stages, stage_for
+from mxlite._backends.geometry import ANY_LAYOUT, around, places_of, resized
+from mxlite._backends.native.reductions.stages import (
+    fills_its_memory,
+    memory_order,
+    merge_axes,
+    pairwise_stages,
+    stage_for,
+)
 from mxlite._ops.reductions.reduction import ArgmaxChannel, ArgReduction, Norm, Reduction
-from mxlite._runtime import Call, Decline, Input, Plan, Shape, Spec, kernel
+from mxlite._runtime import Call, Decline, Input, Plan, Shape, Spec, Storage, kernel
 
 # The loops count the rows of 4-byte data in int32, and do not check that float32 holds the position that they find.
 LONGEST_SEARCH, LONGEST_FLOAT32_SEARCH = 2**31 - 1, 2**24 + 1
 
 
-@kernel(Reduction, Norm, backend="loops", storage=ANY_LAYOUT)
+@kernel(Reduction, Norm, backend="loops", storage=ANY_LAYOUT | Storage.STRIDED)
 def reduce(op: Reduction | Norm, call: Call) -> Plan | Decline:
     (data,), (out,) = call.inputs, call.outputs
     function = f"norm{op.ord}" if isinstance(op, Norm) else op.function
@@ -51,12 +57,12 @@ def search(op: ArgReduction | ArgmaxChannel, call: Call) -> Plan | Decline:
 
 
 def _specs(data: Spec, out: Spec, axes: Shape, is_ordered: bool) -> tuple[Spec, Spec]:
-    """Return the forms to read and write. Opaque data is read in place if its buffer reduces to a valid result."""
+    """Return the forms to read and write. Data is read in place if its memory reduces to a valid result."""
     reduces_one_tile = len(axes) == 1 and len(places_of(data, axes[0])) == 1
-    if not is_padded(data) and (reduces_one_tile or not is_ordered):
-        kept = [axis for axis, extent in tiles(data) if axis not in axes and extent > 1]
+    if fills_its_memory(data) and (reduces_one_tile or not is_ordered):
+        kept = [axis for axis, extent in memory_order(data) if axis not in axes and extent > 1]
         if kept == sorted(kept):
             return data, out.dense()
-        if out.ndim == data.ndim and all(len(places_of(data, axis)) == 1 for axis in axes):
+        if data.layout and out.ndim == data.ndim and all(len(places_of(data, axis)) == 1 for axis in axes):
             return data, resized(data, out.shape)
     return data.dense(), out.dense()

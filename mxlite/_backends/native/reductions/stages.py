@@ -5,8 +5,9 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from mxlite._backends.geometry import AroundAxis, around, threads_for, tiles
+from mxlite._backends.geometry import AroundAxis, around, is_padded, threads_for, tiles
 from mxlite._runtime import Spec
+from mxlite._runtime.spec import contiguous_strides
 
 # In elements, at 0.06 ns for a sum in cache. Finishing a matrix, such as one short row, takes 1.5 ns or more.
 GRAIN = 65536
@@ -35,9 +36,23 @@ class MergedAxes(NamedTuple):
     reduced: list[int]
 
 
+def memory_order(data: Spec) -> list[tuple[int, int]]:
+    """Return the logical axis and the extent of each axis of the memory, outermost first."""
+    strides = data.strides
+    return sorted(tiles(data), key=lambda tile: -strides[tile[0]]) if strides else tiles(data)
+
+
+def fills_its_memory(data: Spec) -> bool:
+    """Tell whether its elements lie side by side in some order, as those of a transpose do."""
+    if not data.strides:
+        return not is_padded(data)
+    order = [tile for tile in memory_order(data) if tile[1] > 1]
+    return tuple(data.strides[axis] for axis, _ in order) == contiguous_strides(tuple(extent for _, extent in order))
+
+
 def merge_axes(data: Spec, axes: Collection[int]) -> MergedAxes:
     """Merge neighbours of the same kind. At least one axis is reduced, if only of extent 1."""
-    groups = itertools.groupby((tile for tile in tiles(data) if tile[1] > 1), lambda tile: tile[0] in axes)
+    groups = itertools.groupby((tile for tile in memory_order(data) if tile[1] > 1), lambda tile: tile[0] in axes)
     merged = [(is_reduced, math.prod(extent for _, extent in group)) for is_reduced, group in groups]
     if not any(is_reduced for is_reduced, _ in merged):
         merged.insert(0, (True, 1))
