@@ -129,7 +129,9 @@ def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     raise refusal
 
 
-def _in_present_state(found: Description, arguments: list[Any]) -> Any:
+def _in_present_state(
+    found: Description, arguments: list[Any]
+) -> tuple[Description, list[bool], list[bool], Description | None]:
     """Add what is packed, shared and waiting, as `describe` does, if the operator's inputs are the arguments."""
     op, call = found.decision.op, found.decision.call
     inputs: list[Any] = [each for each in arguments if isinstance(each, _core.NDArray)]
@@ -138,9 +140,9 @@ def _in_present_state(found: Description, arguments: list[Any]) -> Any:
             inputs.insert(position, None)
         attributes = {name: value for name, value in vars(op).items() if name in op.attributes()}
         with contextlib.suppress(MXNetError):  # Under nd's rules the operator may not take them.
-            _, *state = _core.describe(function(type(op)), tuple(inputs), attributes)
-            if len(state[0]) == len(found.packings):
-                return found, *state
+            _, cached, shared, joined = _core.describe(function(type(op)), tuple(inputs), attributes)
+            if len(cached) == len(found.packings):
+                return found, cached, shared, joined
     return found, [False] * len(found.packings), [False] * len(found.inputs), None
 
 

@@ -142,11 +142,13 @@ def run_function(
         )
     if not shapes:
         raise InvalidValueError(f"{name}: give the shape of each array, such as 32x64")
-    specs = [Spec(shape, dtype) for shape in [*shapes, *shapes[-1:] * (getattr(target, "nin", 0) - len(shapes))]]
+    specs = [Spec(shape, dtype) for shape in [*shapes, *[shapes[-1]] * (getattr(target, "nin", 0) - len(shapes))]]
     for spec in specs:
         _core.check_spec(spec)
-    generator, bounds = np.random.default_rng(0), _FLOAT_RANGES[1] if dtype.kind == "f" else (1, 10)
-    arrays = [in_layout(generator.uniform(*bounds, spec.shape).astype(dtype), layout).as_np_ndarray() for spec in specs]
+    generator, (low, high) = np.random.default_rng(0), _FLOAT_RANGES[1] if dtype.kind == "f" else (1, 10)
+    arrays = [
+        in_layout(generator.uniform(low, high, spec.shape).astype(dtype), layout).as_np_ndarray() for spec in specs
+    ]
     options = {key: _literal(text) for key, text in attributes.items()}
     leading = [options.pop("subscripts")] if "subscripts" in options else []
     arguments = [arrays] if name.endswith(("stack", "concatenate", "concat")) else [*leading, *arrays]

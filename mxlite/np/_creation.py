@@ -1,5 +1,6 @@
 """Turning other things into np arrays, and np arrays into other dtypes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -86,5 +87,5 @@ def _converter(name: str, general: Function, copies: bool) -> Any:
 
 
 array, asarray = _converter("array", _new_array, True), _converter("asarray", _asarray, False)
-astype = named(spelled("astype", _converted), "astype")
+astype: Callable[..., ndarray] = named(spelled("astype", _converted), "astype")
 named(asanyarray, "asanyarray")

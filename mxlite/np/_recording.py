@@ -56,7 +56,8 @@ class _Step(Node):
 
     def gradients(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
         with _quietly():
-            grad = self.first(_core.as_np(grads[0])) if self.first else _core.as_np(grads[0])
+            (grad,) = (_core.as_np(each) for each in grads if each is not None)
+            grad = self.first(grad) if self.first else grad
             pairs = zip(self.pullbacks, wanted, strict=True)
             return [_core.as_np(pull(grad)).as_nd_ndarray() if is_wanted else None for pull, is_wanted in pairs]
 

@@ -134,7 +134,7 @@ def test_op_shows_the_kernel_that_each_backend_took(cli):
     (row,) = results.load(Path("run.json")).section("op").values()
     with mx.backend("loops"):
         kernel = mx.explain("exp", mx.nd.ones((1, 3, 4, 4)).to_layout("nhwc")).kernel
-    assert [result.taken[:3] for result in row.values()] == [("loops", kernel, 0), ("numpy", "reference", 1)]
+    assert [result.taken[:3] for result in row.values()] == [("loops", kernel, 0), ("numpy", "inner_loop", 1)]
     assert f"loops {kernel}" in out
 
 
