@@ -122,14 +122,7 @@ def run_operator(
 
 
 def run_function(
-    name: str,
-    shapes: Sequence[Shape],
-    attributes: Mapping[str, str],
-    dtype: DType,
-    layout: str,
-    backends: Sequence[str],
-    seconds: float,
-    progress: Progress = no_progress,
+    name: str, shapes: Sequence[Shape], attributes: Mapping[str, str], dtype: DType, layout: str, *timing: Any
 ) -> Run:
     """As `run_operator`, for a function of `np` or `npx` by its dotted name. Attributes are Python's literals."""
     try:
@@ -137,9 +130,7 @@ def run_function(
     except (AttributeError, ImportError, ValueError):
         raise InvalidValueError(f"there is no function named {name!r}") from None
     if isinstance(operator := inspect.unwrap(target), _core.Function):  # One of nd's, under npx's name.
-        return run_operator(
-            vars(operator)["_definition"], shapes, attributes, dtype, layout, backends, seconds, progress
-        )
+        return run_operator(vars(operator)["_definition"], shapes, attributes, dtype, layout, *timing)
     if not shapes:
         raise InvalidValueError(f"{name}: give the shape of each array, such as 32x64")
     specs = [Spec(shape, dtype) for shape in [*shapes, *[shapes[-1]] * (getattr(target, "nin", 0) - len(shapes))]]
@@ -164,7 +155,7 @@ def run_function(
         statement = statement._replace(source=f"{statement.source}; z.wait_to_read()")
     title = f"{name}({', '.join([*map(str, specs), *(f'{key}={text}' for key, text in attributes.items())])})"
     size, is_checked = max(spec.size for spec in specs), isinstance(expected, _core.NDArray) and ".random." not in name
-    return _timed(title, size, statement, expected if is_checked else None, backends, seconds, progress)
+    return _timed(title, size, statement, expected if is_checked else None, *timing)
 
 
 def _literal(text: str) -> Any:
