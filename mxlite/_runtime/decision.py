@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from mxlite._runtime.config import REFERENCE
 from mxlite._runtime.foreign import ForeignKernel, blamed
 from mxlite._runtime.operator import Operator
 from mxlite._runtime.plan import Call, Decline, Plan, expansion_plan
@@ -27,17 +28,21 @@ class Decision(NamedTuple):
 
     @property
     def is_fallback(self) -> bool:
-        return self.row.backend == "numpy" != self.call.settings.base_backend
+        return self.row.is_reference and self.call.settings.base_backend != REFERENCE
 
     @property
     def reason(self) -> str:
         """Say why no earlier kernel ran. It is empty when the first choice did."""
         if self.declined:
             return "; ".join(f"{row.backend} {row.name}: {reason}" for row, reason in self.declined)
-        if self.row.backend != "numpy":
+        if not self.row.is_reference:
             return ""
         setting = self.call.settings.backend
-        return f"backend {setting} has no kernel for {self.op.name}" if setting != "numpy" else "the backend is numpy"
+        return (
+            f"the backend is {setting}"
+            if setting == REFERENCE
+            else f"backend {setting} has no kernel for {self.op.name}"
+        )
 
     def input_name(self, position: int) -> str:
         names = [name for place, name in enumerate(self.op.input_names()) if place not in self.call.absent]
@@ -51,7 +56,7 @@ def shown_to(row: Row, call: Call) -> Call:
 
 def _ask(row: Row, op: Operator, call: Call, shown: Call) -> Plan | Decline:
     arrays = call.inputs + call.outputs
-    if row.backend != "numpy":
+    if not row.is_reference:
         for spec in arrays:
             if spec.size == 0:
                 return Decline(f"shape {spec.shape} has no elements")

@@ -14,7 +14,7 @@ from mxlite._runtime.plan import Call
 from mxlite._runtime.profile import observe, origin
 from mxlite._runtime.reference import argument_names
 from mxlite._runtime.route import Destination, compose
-from mxlite._runtime.spec import DType, Spec
+from mxlite._runtime.spec import Spec
 from mxlite._runtime.table import on_one_table
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, named
 
@@ -142,22 +142,6 @@ def _unrecorded_route(
     return route
 
 
-def _casting_route(spelling: Spelling, op: Operator, call: Call, request: int, route: _core.Route) -> _core.Route:
-    """Have a route cast its inputs by calls of their own, which the tape records. Gradient rules take one dtype."""
-
-    def cast(array: NDArray, dtype: DType) -> Any:
-        copy = function(find_operator("_copyto"))
-        return array if array._spec.dtype == dtype else copy(array, out=blank(Spec(array.shape, dtype)))
-
-    def run(arguments: Sequence[float], arrays: list[NDArray], given: list[NDArray]) -> Any:
-        attributes = dict(zip(argument_names(op), arguments, strict=True), out=given or None)
-        inputs = tuple(map(cast, arrays, (spec.dtype for spec in call.inputs)))
-        return _core.invoke(function(spelling), inputs, attributes, request)
-
-    route.expansion = run
-    return route
-
-
 def _call(inputs: Sequence[Spec | None], outputs: Sequence[Spec], has_out: bool, modes: int, threads: int) -> Call:
     present = tuple(spec for spec in inputs if spec is not None)
     absent = tuple(position for position, spec in enumerate(inputs) if spec is None)
@@ -177,12 +161,11 @@ def _resolve(
     """Validate a call that missed the cache, and decide its route."""
     with _naming(definition, label):
         op = definition(**attributes)
-        present, is_cast = [spec for spec in inputs if spec], False
+        present = [spec for spec in inputs if spec]
         if isinstance(definition, Spelling):
             op, dtypes, inferred = definition.plan(op, present)
             pairs = zip(present, dtypes, strict=True)
             inputs = [spec if spec.dtype == dtype else Spec(spec.shape, dtype) for spec, dtype in pairs]
-            is_cast = inputs != present
         elif not op.takes_complex and any(spec.dtype.kind == "c" for spec in present):
             raise InvalidTypeError("it does not take complex numbers; the functions of mxlite.np do")
         else:
@@ -200,8 +183,6 @@ def _resolve(
             outputs = tuple(destination.spec for destination in destinations)
         call = _call(inputs, outputs, bool(destinations), modes, threads)
         route = compose(op.lowered(call), call, destinations, _REQUESTS[request] == "add", present)
-        if isinstance(definition, Spelling) and is_cast and call.settings.recording and not op.has_zero_gradient:
-            return _casting_route(definition, op, call, request, route)
     if call.settings.explaining:
         raise Stopped(route.description)
     return route

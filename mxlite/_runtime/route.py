@@ -10,7 +10,7 @@ from mxlite import _core
 from mxlite._runtime import guards
 from mxlite._runtime.chain import Node
 from mxlite._runtime.checking import check_kernel
-from mxlite._runtime.config import Settings
+from mxlite._runtime.config import REFERENCE, Settings
 from mxlite._runtime.decision import Decision, decide
 from mxlite._runtime.expansion import expander
 from mxlite._runtime.operator import Operator, find_operator
@@ -108,7 +108,7 @@ class Composer:
             self.steps += [_core.Step(guard, [], []) for guard in guards.densifying_kernels(decision)]
         expected = []
         is_checked = self.settings.check and hasattr(decision.op, "reference") and not decision.op.is_random
-        if is_checked and decision.row.backend != "numpy":
+        if is_checked and not decision.row.is_reference:
             reads = [
                 read if self.slots[read].dtype == spec.dtype else self._convert(read, spec, decision.input_name(place))
                 for place, (read, spec) in enumerate(zip(reads, decision.call.inputs, strict=True))
@@ -239,7 +239,7 @@ def _role(decision: Decision, alone: Node) -> _core.Role:
     if not settings.fusion or settings.recording or settings.check or decision.is_fallback or decision.plan.is_foreign:
         return _core.Role.IMMEDIATE
     is_encoded = any(spec.is_encoded for spec in (*alone.inputs, alone.output))
-    if settings.base_backend == "numpy" or len(decision.call.outputs) > 1 or is_encoded:
+    if settings.base_backend == REFERENCE or len(decision.call.outputs) > 1 or is_encoded:
         return _core.Role.IMMEDIATE
     if alone.output.size * alone.output.dtype.itemsize > _core.physical_memory:
         return _core.Role.IMMEDIATE  # So that the call itself raises.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 from mxlite import _core
 from mxlite._core import NDArray
 from mxlite._ops.adjoints import zeros
-from mxlite._runtime import Operator
+from mxlite._runtime import Call, Operator
 from mxlite._runtime.reference import argument_names, with_arguments
 from mxlite._runtime.route import Description
 from mxlite._runtime.sparse import densified
@@ -42,13 +42,13 @@ def has_gradient(definition: type[Operator]) -> bool:
 
 
 class CallNode(Node):
-    __slots__ = ("_op", "_reads_dense", "_saved")
+    __slots__ = ("_call", "_op", "_reads_dense", "_saved")
 
     def __init__(
-        self, op: Operator, inputs: Sequence[NDArray | None], outputs: Sequence[NDArray], reads_dense: bool
+        self, op: Operator, call: Call, inputs: Sequence[NDArray | None], outputs: Sequence[NDArray], reads_dense: bool
     ) -> None:
         super().__init__(inputs, outputs)
-        self._op, self._reads_dense = op, reads_dense
+        self._op, self._call, self._reads_dense = op, call, reads_dense
         # Inputs by position, and then outputs.
         arrays = [*inputs, *outputs]
         wanted = [origin is not None and getattr(origin[0], "request", "") != "null" for origin in self.inputs]
@@ -125,6 +125,9 @@ class CallNode(Node):
         if array is None:
             raise overwritten(self._op.name, name if place < count else "result")
         array._origin = self.inputs[place] if place < count else (self, place - count)
+        # Rules take one dtype, so they read an input as the kernel did. A dialect may have promoted it.
+        if place < count and not self._call.absent and self.specs[place] != (read := self._call.inputs[place]):
+            array = array.astype(read.dtype, copy=False)
         return carried(densified(array) if self._reads_dense else array)
 
 
@@ -136,4 +139,4 @@ def record_call(description: Description, arguments: Sequence[float], inputs: li
             inputs.insert(position, None)
         op = with_arguments(decision.op, argument_names(decision.op), arguments)
         reads_dense = bool(decision.sparse) and (op.saves_dense or not decision.row.is_sparse)
-        CallNode(op, inputs, results if isinstance(results, list) else [results], reads_dense)
+        CallNode(op, decision.call, inputs, results if isinstance(results, list) else [results], reads_dense)

@@ -57,7 +57,7 @@ def _sorted_operators() -> list[type[Operator]]:
 def _dispatch_table() -> str:
     backend = config.settings().backend
     lines = [
-        [definition.name, " > ".join(f"{row.backend}:{row.name}" for row in rows(definition, backend))]
+        [definition.name, " > ".join(f"{row.backend}:{row.name}" for row in dict.fromkeys(rows(definition, backend)))]
         for definition in _sorted_operators()
     ]
     return format_table([["operator", f"kernels, in the order that backend {backend} tries them"], *lines])
@@ -84,7 +84,7 @@ def _details(definition: type[Operator]) -> str:
     ]
     kernels = [
         ["", row.backend, row.name, row.kind.value, ", ".join(str(s.name).lower() for s in Storage if s in row.storage)]
-        for row in rows(definition, backend)
+        for row in dict.fromkeys(rows(definition, backend))
     ]
     parts = [
         textwrap.fill(call, 100, subsequent_indent="    "),
@@ -103,7 +103,7 @@ def markdown() -> str:
 
     def line(definition: type[Operator]) -> str:
         names = f"`{definition.name}`" + f" ({code(definition.aliases)})" * bool(definition.aliases)
-        backends = dict.fromkeys(row.backend for row in rows(definition) if row.backend != "numpy")
+        backends = dict.fromkeys(row.backend for row in rows(definition) if not row.is_reference)
         gradient = "yes" if has_gradient(definition) else "by parts" * (definition.expands is not Operator.expands)
         cells = [names, code(definition.inputs), code(_attributes(definition)), ", ".join(backends), gradient]
         return f"| {' | '.join(cells)} |"

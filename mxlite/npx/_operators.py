@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from mxlite._core import NDArray
+from mxlite._ops.pointwise.functions import FUNCTIONS
 from mxlite._runtime.dialect import narrowed
 from mxlite.nd._operators import entry_point
 
-_SAME_NAMES = """
-    batch_dot cast erf erfinv gamma gammaln gather_nd log_softmax one_hot pick relu reshape_like shape_array sigmoid
-    slice smooth_l1 softmax topk
-"""
-ND_NAMES = {name: name for name in _SAME_NAMES.split()} | {
+_SAME_NAMES = "batch_dot cast gather_nd log_softmax one_hot pick reshape_like shape_array slice smooth_l1 softmax topk"
+ND_NAMES = {name: name for name in _SAME_NAMES.split()} | {name: name for name, row in FUNCTIONS.items() if row.in_npx}
+ND_NAMES |= {
     "activation": "Activation",
     "arange_like": "_contrib_arange_like",
     "batch_flatten": "Flatten",

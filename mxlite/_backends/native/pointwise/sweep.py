@@ -9,6 +9,7 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._backends.geometry import threads_for
+from mxlite._backends.loop_order import collapse
 from mxlite._backends.native.pointwise.views import (
     Source,
     View,
@@ -95,16 +96,6 @@ def _work(one: Pass) -> int:
 
 def _item_size(output: Operand, inputs: Sequence[Operand]) -> int:
     return max(operand.dtype.itemsize for operand in (output, *inputs))
-
-
-def collapse(loops: list[tuple[int, list[int]]]) -> tuple[Shape, list[Shape]]:
-    """Order loops as the output lies in memory, and merge those that every operand steps through evenly."""
-    merged: list[tuple[int, list[int]]] = []
-    for extent, strides in sorted(loops, key=lambda loop: -abs(loop[1][0])):
-        if merged and merged[-1][1] == [stride * extent for stride in strides]:
-            extent *= merged.pop()[0]
-        merged.append((extent, strides))
-    return tuple(extent for extent, _ in merged), list(zip(*(strides for _, strides in merged), strict=True))
 
 
 def _block(function: str, shape: Shape, output: Operand, inputs: Sequence[Operand]) -> Shape:
