@@ -37,8 +37,14 @@ if platform.machine() == "x86_64":
     INSTRUCTION_SETS["kAvx2"] = ["-mavx2", "-mfma", "-mtune=haswell"]
     INSTRUCTION_SETS["kAvx512"] = ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"]
 
-# These repeat private names of other files in their folder, so each is compiled by itself.
-APART = {"delegate.cc", "scalar.cc", "ufunc.cc"}
+# Outside kernels/native, a folder is compiled as one unit, since pybind11 alone costs each compilation four seconds.
+# These files and folders go to another unit: they are small, or repeat a private name of a file in their folder.
+OTHER_UNITS = {
+    "kernels/python/regions": "kernels/python",
+    "kernels/python/arrays/delegate.cc": "kernels/python",
+    "kernels/python/arrays/scalar.cc": "kernels/python",
+    "kernels/python/arrays/ufunc.cc": "kernels/python/arrays/ufunc.cc",
+}
 
 
 class Onednn(NamedTuple):
@@ -70,36 +76,34 @@ def find_onednn() -> Onednn | None:
     return Onednn(next(folder for folder in header.parents if folder.name == "include"), library, licences)
 
 
-def units(sources: Iterable[Path]) -> list[list[Path]]:
-    """Group the sources that are compiled together: outside kernels/native, those of a folder.
-
-    pybind11 alone costs each compilation four seconds, which is several times what a file's own code takes.
-    """
+def units(sources: Iterable[Path]) -> list[tuple[str, list[Path]]]:
+    """Return the name and the sources of each unit that is compiled."""
     groups = defaultdict(list)
     for source in sorted(sources):
-        groups[source if source.parts[1] == "native" or source.name in APART else source.parent].append(source)
+        name = str(source if source.parts[1] == "native" or str(source) in OTHER_UNITS else source.parent)
+        groups[OTHER_UNITS.get(name, name)].append(source)
     # The linker keeps the first copy of an inline function, which must be well optimised and run on any CPU.
-    return sorted(groups.values(), key=lambda unit: (".simd" in unit[0].suffixes, "bindings" in unit[0].parts))
+    return sorted(groups.items(), key=lambda unit: (".simd" in unit[0], "bindings" in unit[0]))
 
 
 def compilations(onednn: Onednn | None) -> Iterator[tuple[list[Path], str, list[str]]]:
-    """Yield each unit, its variant and its own flags. Only the folders that may use a library see its headers."""
+    """Yield each object's sources, name and own flags. Only the folders that may use a library see its headers."""
     python_headers = [sysconfig.get_path("include"), pybind11.get_include(), numpy.get_include()]
     unused = Path("kernels/python/bindings", "no_onednn.cc" if onednn else "onednn.cc")
-    for unit in units(set(Path("kernels").rglob("*.cc")) - {unused}):
+    for label, unit in units(set(Path("kernels").rglob("*.cc")) - {unused}):
         source = unit[0]
         if source.parent.name == "onednn":
             if onednn:
-                yield unit, "", ["-O2", f"-isystem{onednn.include}"]
+                yield unit, label, ["-O2", f"-isystem{onednn.include}"]
         elif source.parts[1] == "python":
             # The bindings only call factories, which run once for each plan.
             level = "-O1" if source.parent.name == "bindings" else "-O2"
-            yield unit, "", [level, *(f"-isystem{folder}" for folder in python_headers)]
+            yield unit, label, [level, *(f"-isystem{folder}" for folder in python_headers)]
         elif ".simd" in source.suffixes:
             for name, flags in INSTRUCTION_SETS.items():
-                yield unit, name, [f"-DMXLITE_ISA={name}", "-ffp-contract=fast", "-Wno-psabi", *flags]
+                yield unit, f"{label}.{name}", [f"-DMXLITE_ISA={name}", "-ffp-contract=fast", "-Wno-psabi", *flags]
         else:
-            yield unit, "", []
+            yield unit, label, []
 
 
 def cached(compiler: list[str]) -> list[str]:
@@ -129,8 +133,7 @@ def write_ninja_file(path: Path, target: Path, onednn: Onednn | None) -> None:
         writer.rule("compile", compile_command, "compiling $label", depfile="$out.d", deps="gcc")
         writer.rule("link", f"{command(*compiler)} -shared -fopenmp $in {command(*libraries)} -o $out", "linking")
         objects = []
-        for (*others, source), variant, own in compilations(onednn):
-            label = f"{source.parent if others else source}{variant and '.'}{variant}"
+        for (*others, source), label, own in compilations(onednn):
             variables = {"own": command(*own, *(f"-include{other}" for other in others)), "label": label}
             objects += writer.build(f"{path.parent / label}.o", "compile", str(source), variables=variables)
         writer.build(str(target), "link", objects)
