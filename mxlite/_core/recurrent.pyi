@@ -3,7 +3,7 @@ import enum
 from collections.abc import Sequence
 
 from mxlite._core import Kernel
-from mxlite._core.gemm import LayerKernels
+from mxlite._core.products import LayerKernels
 
 class CellKind(enum.Enum):
     rnn_relu = 0

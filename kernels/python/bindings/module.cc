@@ -122,15 +122,15 @@ void Bind(py::module_ module) {
   BindUfunc(module.def_submodule("np"));
   BindDelegate(module.attr("np"));
   BindInnerLoop(module.attr("np"));
-  BindIsa(module.def_submodule("loops"));
-  BindLayers(module.def_submodule("reductions"));
-  BindMovement(module.def_submodule("reductions"));
-  BindPointwise(module.def_submodule("loops"));
-  BindProducts(module.def_submodule("gemm"));
+  BindIsa(module);
+  BindLayers(module.def_submodule("layers"));
+  BindMovement(module.def_submodule("movement"));
+  BindPointwise(module.def_submodule("pointwise"));
+  BindProducts(module.def_submodule("products"));
   BindRecurrent(module.def_submodule("recurrent"));
   BindReductions(module.def_submodule("reductions"));
   BindSparse(module.def_submodule("sparse"));
-  BindUpdates(module.def_submodule("loops"));
+  BindUpdates(module.def_submodule("updates"));
   BindOnednn(module.def_submodule("onednn"));
 }
 

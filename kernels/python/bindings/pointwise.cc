@@ -15,8 +15,8 @@ native::RowLoop FindFunction(const std::string& name, DType dtype) {
 // From the tuples of mxlite._backends.native.pointwise.sweep.
 native::SweepOperand ToSweepOperand(py::handle operand) {
   const py::object source = operand.attr("source");
-  return {{static_cast<native::Source::Kind>(source.attr("kind").cast<int>()),
-           source.attr("position").cast<int>(), source.attr("constant").cast<double>()},
+  return {{source.attr("kind").cast<native::Source::Kind>(), source.attr("position").cast<int>(),
+           source.attr("constant").cast<double>()},
           ToDType(operand.attr("dtype")),
           operand.attr("offset").cast<int64_t>(),
           ToDims(operand.attr("strides"))};
@@ -51,6 +51,12 @@ Ref<Kernel> Sweep(py::iterable descriptions, int threads, bool runs_in_place, bo
 }  // namespace
 
 void BindPointwise(py::module_ module) {
+  using Kind = native::Source::Kind;
+  BindEnum<Kind>(module, "SourceKind",
+                 {{"ARRAY", Kind::kArray},
+                  {"ARGUMENT", Kind::kArgument},
+                  {"BOUND", Kind::kBound},
+                  {"CONSTANT", Kind::kConstant}});
   module.attr("TILE_BYTES") = native::kTileBytes;
   module.attr("COPY_BLOCK_BYTES") = native::kCopyBlockBytes;
   module.def("if_argument_fits", native::IfArgumentFits);

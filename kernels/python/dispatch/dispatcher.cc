@@ -49,8 +49,7 @@ void MakeKey(const Invocation& invocation, Circumstances circumstances, RouteKey
   }
   return hooks
       .resolve(signature.definition, GivenAttributes(invocation), py::handle(invocation.label),
-               inputs, destinations, static_cast<int>(invocation.request), circumstances.modes,
-               circumstances.threads)
+               inputs, destinations, invocation.request, circumstances.modes, circumstances.threads)
       .cast<Ref<DescribedRoute>>();
 }
 

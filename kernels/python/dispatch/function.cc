@@ -214,10 +214,12 @@ void BindFunction(py::module_ module) {
   function_type =
       MakeCallableType(module, "mxlite._core.Function", sizeof(FunctionObject), "operator",
                        {"__signature__", GetSignature, nullptr, nullptr, nullptr});
+  BindEnum<Request>(module, "Request",
+                    {{"WRITE", Request::kWrite}, {"ADD", Request::kAdd}, {"NULL", Request::kNull}});
   module.def("new_function", NewFunction);
-  module.def("invoke", [](py::handle function, py::tuple args, py::dict kwargs, int request) {
+  module.def("invoke", [](py::handle function, py::tuple args, py::dict kwargs, Request request) {
     return WithBoundCall(function, args, kwargs, [&](Invocation& invocation, PyObject* out) {
-      invocation.request = static_cast<Request>(request);
+      invocation.request = request;
       return DispatchTo(invocation, out);
     });
   });

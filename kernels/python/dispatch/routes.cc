@@ -35,11 +35,11 @@ void BindRoutes(py::module_ module) {
                     reads,   {write}, is_optional ? Make<PackingHistory>() : nullptr};
       });
   using Role = DescribedRoute::Role;
-  py::enum_<Role>(module, "Role")
-      .value("IMMEDIATE", Role::kImmediate)
-      .value("FOLLOWER", Role::kFollower)
-      .value("PRODUCER", Role::kProducer)
-      .value("VIEW", Role::kView);
+  BindEnum<Role>(module, "Role",
+                 {{"IMMEDIATE", Role::kImmediate},
+                  {"FOLLOWER", Role::kFollower},
+                  {"PRODUCER", Role::kProducer},
+                  {"VIEW", Role::kView}});
   py::class_<DescribedRoute, Ref<DescribedRoute>>(module, "Route")
       .def(py::init<const std::vector<Spec>&, int, int, std::vector<Step>>())
       .def_readwrite("reorders", &Route::reorders)
