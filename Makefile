@@ -22,9 +22,10 @@ demo: extension
 	$(BIN)/python docs/examples/demo.py
 
 # Many tests start Python, and with PYTHONDONTWRITEBYTECODE each would compile the package again.
+# Whole files go to each of up to four processes. PYTEST_FLAGS="-n 0" runs all in one.
 test: extension $(VENV)/has-test
 	$(BIN)/python -m compileall -q mxlite
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check

@@ -241,7 +241,7 @@ def _read_environment() -> None:
             _core.set_default_modes(*_encode(setting, value, name))
     if limit := variable("MXLITE_MAX_ISA"):
         _choose("MXLITE_MAX_ISA", limit, ("portable", "avx2", "avx512"))
-        _core.loops.limit_isa(limit)
+        _core.limit_isa(limit)
 
 
 def _is_command_line() -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from mxlite import _core
-from mxlite._core import NDArray
+from mxlite._core import NDArray, Request
 from mxlite._runtime import config
 from mxlite._runtime.attributes import Argument, parse, plain
 from mxlite._runtime.fusion import fuse
@@ -18,8 +18,8 @@ from mxlite._runtime.spec import Spec
 from mxlite._runtime.table import on_one_table
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, named
 
-# In the order of the core's Request. A write into one of the call's inputs is the in-place request.
-_REQUESTS = ("write", "add", "null")
+# A write into one of the call's inputs is the in-place request.
+_REQUESTS = {"write": Request.WRITE, "inplace": Request.WRITE, "add": Request.ADD, "null": Request.NULL}
 
 
 class Stopped(BaseException):
@@ -52,12 +52,12 @@ def function(called: type[Operator] | Spelling) -> _core.Function:
 
 def invoke(function: _core.Function, /, *args: Any, req: str = "write", **kwargs: Any) -> Any:
     """Call an operator with a request for `out=`: 'write' (or 'inplace'), 'add', or 'null', which only validates."""
-    request = "write" if req == "inplace" else req
-    if request not in _REQUESTS:
+    request = _REQUESTS.get(str(req))
+    if request is None:
         raise InvalidValueError(f"req is {req!r}, expected one of write, inplace, add, null")
-    if request != "write" and kwargs.get("out") is None:
+    if request is not Request.WRITE and kwargs.get("out") is None:
         raise InvalidValueError(f"req is {req!r}, which needs out=")
-    return _core.invoke(function, args, kwargs, _REQUESTS.index(request))
+    return _core.invoke(function, args, kwargs, request)
 
 
 @contextlib.contextmanager
@@ -100,13 +100,13 @@ def _mutating_route(
     inputs: Sequence[Spec | None],
     outputs: Sequence[Spec],
     destinations: Sequence[Destination],
-    request: int,
+    request: Request,
     modes: int,
     threads: int,
 ) -> _core.Route:
     """Return a route that makes the call again, with the inputs that it mutates at the end of `out=`."""
     visible, names = outputs[: -len(op.mutates)], argument_names(op)
-    states, adds = list(map(op.input_names().index, op.mutates)), _REQUESTS[request] == "add"
+    states, adds = list(map(op.input_names().index, op.mutates)), request == Request.ADD
     if destinations:
         _check_destinations(op, visible, destinations)
     route = compose(op, _call(inputs, outputs, False, modes, threads), [], adds=False)
@@ -125,7 +125,7 @@ def _mutating_route(
 
 
 def _unrecorded_route(
-    op: Operator, inputs: Sequence[Spec | None], outputs: Sequence[Spec], request: int, modes: int, threads: int
+    op: Operator, inputs: Sequence[Spec | None], outputs: Sequence[Spec], request: Request, modes: int, threads: int
 ) -> _core.Route:
     """Return a route that makes a mutating call again with recording off, if that loses no gradient."""
     names = argument_names(op)
@@ -154,7 +154,7 @@ def _resolve(
     label: object,
     inputs: Sequence[Spec | None],
     given: Sequence[tuple[Spec, bool]],
-    request: int,
+    request: Request,
     modes: int,
     threads: int,
 ) -> _core.Route:
@@ -182,7 +182,7 @@ def _resolve(
             _check_destinations(op, outputs, destinations)
             outputs = tuple(destination.spec for destination in destinations)
         call = _call(inputs, outputs, bool(destinations), modes, threads)
-        route = compose(op.lowered(call), call, destinations, _REQUESTS[request] == "add", present)
+        route = compose(op.lowered(call), call, destinations, request == Request.ADD, present)
     if call.settings.explaining:
         raise Stopped(route.description)
     return route

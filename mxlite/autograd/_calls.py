@@ -45,7 +45,12 @@ class CallNode(Node):
     __slots__ = ("_call", "_op", "_reads_dense", "_saved")
 
     def __init__(
-        self, op: Operator, call: Call, inputs: Sequence[NDArray | None], outputs: Sequence[NDArray], reads_dense: bool
+        self,
+        op: Operator,
+        inputs: Sequence[NDArray | None],
+        outputs: Sequence[NDArray],
+        reads_dense: bool,
+        call: Call | None = None,
     ) -> None:
         super().__init__(inputs, outputs)
         self._op, self._call, self._reads_dense = op, call, reads_dense
@@ -126,7 +131,12 @@ class CallNode(Node):
             raise overwritten(self._op.name, name if place < count else "result")
         array._origin = self.inputs[place] if place < count else (self, place - count)
         # Rules take one dtype, so they read an input as the kernel did. A dialect may have promoted it.
-        if place < count and not self._call.absent and self.specs[place] != (read := self._call.inputs[place]):
+        if (
+            place < count
+            and (call := self._call)
+            and not call.absent
+            and self.specs[place] != (read := call.inputs[place])
+        ):
             array = array.astype(read.dtype, copy=False)
         return carried(densified(array) if self._reads_dense else array)
 
@@ -139,4 +149,4 @@ def record_call(description: Description, arguments: Sequence[float], inputs: li
             inputs.insert(position, None)
         op = with_arguments(decision.op, argument_names(decision.op), arguments)
         reads_dense = bool(decision.sparse) and (op.saves_dense or not decision.row.is_sparse)
-        CallNode(op, decision.call, inputs, results if isinstance(results, list) else [results], reads_dense)
+        CallNode(op, inputs, results if isinstance(results, list) else [results], reads_dense, decision.call)

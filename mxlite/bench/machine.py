@@ -51,7 +51,7 @@ def describe_machine() -> dict[str, Any]:
         "cpus": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
         "cpu_quota": cpu_quota(),
         "threads": mxlite.get_num_threads(),
-        "loops_isa": _core.loops.active_isa(),
+        "loops_isa": _core.active_isa(),
         "backends": list(config.available_backends()),
         "settings": {name: value for name, value in config.settings()._asdict().items() if name != "explaining"},
         "environment": {name: os.environ[name] for name in sorted(os.environ) if name.startswith(_VARIABLE_PREFIXES)},

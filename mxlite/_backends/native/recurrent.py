@@ -25,11 +25,11 @@ def _shape(op: Scanning, call: Call, features: int) -> recurrent.ScanShape:
     return recurrent.ScanShape(getattr(recurrent.CellKind, op.mode), steps, batch, features, op.state_size, op.reverse)
 
 
-def _plan(call: Call, plans: "_core.gemm.LayerKernels", sources: int, key: Hashable | None) -> Plan:
+def _plan(call: Call, plans: "_core.products.LayerKernels", sources: int, key: Hashable | None) -> Plan:
     """Plan a call on data, that many `sources` of weights, and states. Without a `key`, no packing is kept."""
     native, pack, nbytes = plans
     data, *rest = (Input(position, spec) for position, spec in enumerate(call.inputs))
-    name, weights = f"recurrent:{_core.loops.active_isa()}", rest[:sources]
+    name, weights = f"recurrent:{_core.active_isa()}", rest[:sources]
     packed = weights if key is None else [Packed(pack, weights, nbytes, (name, key))]
     return Plan(native, name, [data, *rest[sources:], *packed])
 
@@ -64,4 +64,4 @@ def scan_gradient(op: ScanBackward, call: Call) -> Plan | Decline:
     if declined := _declined(op, call):
         return declined
     native = recurrent.scan_gradient(_shape(op, call, call.inputs[0].shape[2]), call.threads)
-    return Plan(native, f"recurrent:{_core.loops.active_isa()}")
+    return Plan(native, f"recurrent:{_core.active_isa()}")

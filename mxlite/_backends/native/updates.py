@@ -25,5 +25,5 @@ def update(op: updates.Update, call: Call) -> Plan | Decline:
     weight = call.inputs[0]
     work = weight.size * weight.dtype.itemsize * len(call.outputs)
     threads = threads_for(work, WORK_PER_THREAD, call.threads)
-    native = _core.loops.update(op.name, weight.dtype, weight.size, threads, work >= WORK_TO_RELEASE_GIL)
+    native = _core.updates.update(op.name, weight.dtype, weight.size, threads, work >= WORK_TO_RELEASE_GIL)
     return Decline(f"no loop for {op.name} in {weight.dtype}") if native is None else Plan(native, "update")

@@ -43,8 +43,8 @@ def threads(request, monkeypatch):
     if request.param > 1:
         monkeypatch.setattr(sweep, "WORK_PER_THREAD", 1)
     if request.param > 2:
-        monkeypatch.setattr(_core.loops, "TILE_BYTES", 512)
-        monkeypatch.setattr(_core.loops, "COPY_BLOCK_BYTES", 512)
+        monkeypatch.setattr(_core.pointwise, "TILE_BYTES", 512)
+        monkeypatch.setattr(_core.pointwise, "COPY_BLOCK_BYTES", 512)
         monkeypatch.setattr(sweep, "TRANSPOSED_RUN_BYTES", 32)
     before = mx.get_num_threads()
     mx.set_num_threads(request.param)

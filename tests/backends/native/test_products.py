@@ -160,8 +160,8 @@ def rounded(values):
 
 @pytest.mark.parametrize("attributes", [{"pad": (1, 1), "stride": (2, 2)}, {"num_group": 2, "dilate": (2, 1)}])
 def test_bfloat16_rounds_the_operands_and_nothing_else(attributes, monkeypatch):
-    isa = BEST_ISA if _core.gemm.has_bfloat16() else "portable"  # That one imitates the instruction.
-    monkeypatch.setattr(_core.gemm, "has_bfloat16", lambda: True)
+    isa = BEST_ISA if _core.products.has_bfloat16() else "portable"  # That one imitates the instruction.
+    monkeypatch.setattr(_core.products, "has_bfloat16", lambda: True)
     data, weight = normal(2, 76, 9, 8), normal(42, 76 // attributes.get("num_group", 1), 3, 3)
     _, expected, _ = convolve(rounded(data), rounded(weight), **attributes)
     with machine(isa, 2), mx.precision("bfloat16"):

@@ -50,7 +50,7 @@ def softmax(op: Softmax, call: Call) -> Plan | Decline:
         return Decline(f"temperature is {op.temperature}; only magnitudes from 1e-30 to 1e30 are supported")
     data, lines = lines_along(call.inputs[0], op.axis)
     threads = threads_for(data.size, SOFTMAX_GRAIN, call.threads)
-    native = _core.reductions.softmax(lines, op.scale, op.function == "log_softmax", threads)
+    native = _core.layers.softmax(lines, op.scale, op.function == "log_softmax", threads)
     return Plan(native, op.function, [Input(0, data)], [data])
 
 
@@ -59,7 +59,7 @@ def layer_norm(op: LayerNorm, call: Call) -> Plan | Decline:
     if decline := _unless_one_float32_output(call):
         return decline
     data, lines = lines_along(call.inputs[0], op.axis)
-    native = _core.reductions.layer_norm(lines, op.eps, threads_for(data.size, LAYER_NORM_GRAIN, call.threads))
+    native = _core.layers.layer_norm(lines, op.eps, threads_for(data.size, LAYER_NORM_GRAIN, call.threads))
     return Plan(native, "layer_norm", [Input(0, data), *_parameters(call)], [data])
 
 
@@ -74,12 +74,12 @@ def batch_norm(op: BatchNorm, call: Call) -> Plan | Decline:
         data = data.dense()
     runs = _channel_runs(data, axis)
     coefficients = Packed(
-        _core.reductions.batch_norm_packer(runs, op.eps, op.fix_gamma),
+        _core.layers.batch_norm_packer(runs, op.eps, op.fix_gamma),
         _parameters(call),
         nbytes=runs.groups * 3 * runs.period * data.dtype.itemsize,
         key=("batch_norm", runs.groups, runs.period, runs.width, runs.spread, op.eps, op.fix_gamma),
     )
-    native = _core.reductions.batch_norm(runs, threads_for(data.size, BATCH_NORM_GRAIN, call.threads))
+    native = _core.layers.batch_norm(runs, threads_for(data.size, BATCH_NORM_GRAIN, call.threads))
     return Plan(native, "batch_norm", [Input(0, data), coefficients], [data])
 
 

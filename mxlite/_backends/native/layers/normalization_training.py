@@ -8,7 +8,7 @@ import math
 from mxlite._backends.dtypes import require_float32
 from mxlite._backends.geometry import ANY_LAYOUT, AroundAxis, around, threads_for
 from mxlite._backends.native.layers.normalization import BATCH_NORM_GRAIN, LAYER_NORM_GRAIN, SOFTMAX_GRAIN, lines_along
-from mxlite._core import Kernel, reductions
+from mxlite._core import Kernel, layers
 from mxlite._ops.layers.loss import SoftmaxOutput, SoftmaxOutputBackward
 from mxlite._ops.layers.normalization_training import BatchNormBackward, BatchNormTraining, LayerNormBackward
 from mxlite._ops.layers.softmax import SoftmaxBackward
@@ -19,7 +19,7 @@ from mxlite._runtime import Call, Decline, Input, Plan, Spec, kernel
 @kernel(BatchNormTraining, backend="loops", storage=ANY_LAYOUT)
 def batch_norm_training(op: BatchNormTraining, call: Call) -> Plan | Decline:
     data, lines = _channels(call.inputs[0], op.axis)
-    native = reductions.batch_norm_training(lines, op.eps, op.fix_gamma, _threads(call, BATCH_NORM_GRAIN))
+    native = layers.batch_norm_training(lines, op.eps, op.fix_gamma, _threads(call, BATCH_NORM_GRAIN))
     return _plan(call, native, "batch_norm_training", data, 1)
 
 
@@ -27,7 +27,7 @@ def batch_norm_training(op: BatchNormTraining, call: Call) -> Plan | Decline:
 def batch_norm_backward(op: BatchNormBackward, call: Call) -> Plan | Decline:
     data, lines = _channels(call.inputs[1], op.axis)
     threads = _threads(call, BATCH_NORM_GRAIN)
-    native = reductions.batch_norm_backward(lines, op.eps, op.fix_gamma, op.use_global_stats, threads)
+    native = layers.batch_norm_backward(lines, op.eps, op.fix_gamma, op.use_global_stats, threads)
     return _plan(call, native, "batch_norm_backward", data, 2)
 
 
@@ -35,31 +35,31 @@ def batch_norm_backward(op: BatchNormBackward, call: Call) -> Plan | Decline:
 def layer_norm_backward(op: LayerNormBackward, call: Call) -> Plan | Decline:
     data = call.inputs[1]
     rows, width, _ = around(data.shape, data.ndim - 1)
-    native = reductions.layer_norm_backward(rows, width, op.eps, _threads(call, LAYER_NORM_GRAIN))
+    native = layers.layer_norm_backward(rows, width, op.eps, _threads(call, LAYER_NORM_GRAIN))
     return _plan(call, native, "layer_norm_backward", data, 2)
 
 
 @kernel(SoftmaxBackward, backend="loops", storage=ANY_LAYOUT)
 def softmax_backward(op: SoftmaxBackward, call: Call) -> Plan | Decline:
     result, lines = lines_along(call.inputs[1], op.axis)
-    native = reductions.softmax_backward(lines, op.scale, op.logarithm, _threads(call, LAYER_NORM_GRAIN))
+    native = layers.softmax_backward(lines, op.scale, op.logarithm, _threads(call, LAYER_NORM_GRAIN))
     return _plan(call, native, "softmax_backward", result, 2)
 
 
 @kernel(SoftmaxOutput, backend="loops", storage=ANY_LAYOUT)
 def softmax_output(op: SoftmaxOutput, call: Call) -> Plan | Decline:
     data, lines = _classes(op, call.inputs[0])
-    native = reductions.softmax(lines, 1, False, _threads(call, SOFTMAX_GRAIN))
+    native = layers.softmax(lines, 1, False, _threads(call, SOFTMAX_GRAIN))
     return _plan(call._replace(inputs=call.inputs[:1]), native, "softmax", data, 1)
 
 
 @kernel(SoftmaxOutputBackward, backend="loops", storage=ANY_LAYOUT)
 def softmax_output_backward(op: SoftmaxOutputBackward, call: Call) -> Plan | Decline:
     result, lines = _classes(op, call.inputs[0])
-    loss = reductions.CrossEntropy(
+    loss = layers.CrossEntropy(
         *op.targets(result), op.factor(result), op.ignore_label, op.use_ignore, op.normalization == "valid"
     )
-    native = reductions.softmax_output_backward(lines, loss, _threads(call, BATCH_NORM_GRAIN))
+    native = layers.softmax_output_backward(lines, loss, _threads(call, BATCH_NORM_GRAIN))
     return _plan(call, native, "softmax_output_backward", result, 1)
 
 
@@ -70,7 +70,7 @@ def dropout(op: SeededDropout, call: Call) -> Plan | Decline:
         shape = AroundAxis(data.shape[0], math.prod(data.shape[2:]), data.shape[1])
     else:
         data, shape = data.dense(), AroundAxis(1, 1, data.size)
-    native = reductions.dropout(shape, op.threshold, op.scale, _threads(call, LAYER_NORM_GRAIN))
+    native = layers.dropout(shape, op.threshold, op.scale, _threads(call, LAYER_NORM_GRAIN))
     return _plan(call, native, "dropout", data, 1)
 
 

@@ -56,7 +56,7 @@ def pooling(op: Pooling, call: Call) -> Plan | Decline:
     shape = physical_shape(data)
     outer, channels = math.prod(shape[: places[0]]), math.prod(shape[places[-1] + 1 :])
     threads = threads_for(out.size * math.prod(window.kernel), GRAIN, call.threads)
-    native = _core.reductions.pooling(_pool(op), outer, channels, axes, threads)
+    native = _core.layers.pooling(_pool(op), outer, channels, axes, threads)
     return Plan(native, f"pooling:{op.pool_type}", [Input(0, data)], [out])
 
 
@@ -69,7 +69,7 @@ def pooling_gradient(op: MaxPoolingGradient | SumPoolingGradient, call: Call) ->
         return declined
     threads = threads_for(data.size + output.size * math.prod(op.window(data).kernel), GRAIN, call.threads)
     batch, channels = data.shape[:2]
-    native = _core.reductions.pooling_gradient(_pool(op), batch, channels, _axes(op, data, output), threads)
+    native = _core.layers.pooling_gradient(_pool(op), batch, channels, _axes(op, data, output), threads)
     return Plan(native, f"pooling_gradient:{op.pool_type}", inputs, [data])
 
 

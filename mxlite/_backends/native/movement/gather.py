@@ -21,7 +21,7 @@ def gather(op: Take | Embedding, call: Call) -> Plan | Decline:
     outer, extent, inner = around(table.shape, axis % table.ndim)
     slice_bytes = inner * table.dtype.itemsize
     threads = _threads(call, outer * indices.size, slice_bytes)
-    native = _core.reductions.gather((outer, extent, indices.size, slice_bytes), False, mode, indices.dtype, threads)
+    native = _core.movement.gather((outer, extent, indices.size, slice_bytes), False, mode, indices.dtype, threads)
     return Plan(native, "gather", [Input(position, call.inputs[position]) for position in order])
 
 
@@ -33,7 +33,7 @@ def gather_backward(op: TakeBackward, call: Call) -> Plan | Decline:
     outer, extent, inner = around(call.outputs[0].shape, op.axis)
     slice_bytes = inner * head.dtype.itemsize
     threads = _threads(call, outer * (indices.size + extent), slice_bytes)
-    native = _core.reductions.gather((outer, extent, indices.size, slice_bytes), True, op.mode, indices.dtype, threads)
+    native = _core.movement.gather((outer, extent, indices.size, slice_bytes), True, op.mode, indices.dtype, threads)
     return Plan(native, "gather_backward")
 
 
@@ -46,7 +46,7 @@ def pick(op: Pick | PickBackward, call: Call) -> Plan | Decline:
     whole = call.outputs[0] if is_backward else values
     lines = around(whole.shape, op.axis % whole.ndim)
     threads = _threads(call, indices.size, (lines.extent if is_backward else 1) * whole.dtype.itemsize)
-    native = _core.reductions.pick(lines, is_backward, op.mode, indices.dtype, threads)
+    native = _core.movement.pick(lines, is_backward, op.mode, indices.dtype, threads)
     return Plan(native, "pick_backward" if is_backward else "pick")
 
 

@@ -27,7 +27,7 @@ from mxlite._runtime import Call, Decline, Input, Plan, Shape, Spec, kernel
 
 
 def has_loop(function: str) -> bool:
-    return _core.loops.has_function(function, np.dtype(np.float32))
+    return _core.pointwise.has_function(function, np.dtype(np.float32))
 
 
 @kernel(*members(Unary, has_loop), backend="loops", storage=ANY_STORAGE)
@@ -83,7 +83,7 @@ def logistic_head(op: LogisticRegressionOutput, call: Call) -> Plan | Decline:
 @kernel(AddN, backend="loops", storage=ANY_LAYOUT)
 def add_n(op: AddN, call: Call) -> Plan | Decline:
     out = _result(call)
-    if not _core.loops.has_function("add_n", out.dtype):
+    if not _core.pointwise.has_function("add_n", out.dtype):
         return Decline(f"no loop for add_n of {out.dtype}")
     # All share one layout, and padding sums to zero, so the buffers are added whole.
     positions = range(len(call.inputs))
@@ -122,7 +122,7 @@ def _map(
     `shapes` gives the shape in which an input broadcasts, if that is not its own.
     """
     out = _result(call)
-    if not _core.loops.has_function(function, out.dtype):
+    if not _core.pointwise.has_function(function, out.dtype):
         return Decline(f"no loop for {function} of {out.dtype}")
     inputs: list[Input] = []
     views: list[View] = []

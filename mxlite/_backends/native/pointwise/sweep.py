@@ -86,7 +86,7 @@ def native_kernel(all_passes: Sequence[Pass], threads: int, cost: int = 1, in_pl
     """Prepare the passes. `cost` is their time for each element, in multiples of a plain copy's."""
     work = cost * sum(map(_work, all_passes))
     threads = threads_for(work, WORK_PER_THREAD, threads)
-    return _core.loops.sweep(all_passes, threads, runs_in_place=in_place, releases_gil=work >= WORK_TO_RELEASE_GIL)
+    return _core.pointwise.sweep(all_passes, threads, runs_in_place=in_place, releases_gil=work >= WORK_TO_RELEASE_GIL)
 
 
 def _work(one: Pass) -> int:
@@ -102,7 +102,7 @@ def _block(function: str, shape: Shape, output: Operand, inputs: Sequence[Operan
     """Choose a box that stays in the L1 cache, and uses whole cache lines of the output and of the inputs."""
     item_size = _item_size(output, inputs)
     is_plain_copy = function == "copy" and output.dtype == inputs[0].dtype
-    capacity = (_core.loops.COPY_BLOCK_BYTES if is_plain_copy else _core.loops.TILE_BYTES) // item_size
+    capacity = (_core.pointwise.COPY_BLOCK_BYTES if is_plain_copy else _core.pointwise.TILE_BYTES) // item_size
     block = [1] * len(shape)
 
     def grow(order: Iterable[int], limit: int) -> None:
@@ -138,4 +138,4 @@ def filling(native: _core.Kernel, dtype: DType) -> _core.Kernel:
     """Make a plan that writes its argument refuse one that an integer `dtype` would wrap."""
     if dtype.kind not in "iu":
         return native
-    return _core.loops.if_argument_fits(native, dtype, np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return _core.pointwise.if_argument_fits(native, dtype, np.iinfo(dtype).min, np.iinfo(dtype).max)

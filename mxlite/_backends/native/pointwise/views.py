@@ -1,12 +1,12 @@
 """Where each element of an operand lies, in one form for dense, strided and opaque storage and for scalars."""
 
-import enum
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from mxlite._core import Layout
+from mxlite._core.pointwise import SourceKind
 from mxlite._runtime import DType, Shape, Spec, Storage
 from mxlite._runtime.spec import contiguous_strides
 
@@ -15,13 +15,6 @@ ANY_STORAGE = Storage.DENSE | Storage.STRIDED | Storage.OPAQUE
 # An index is a number with a digit for each tile of its axis. These are each digit's place value and
 # stride, highest first: the channels of nChw8c are ((8, 8 * H * W), (1, 1)). A broadcast axis has none.
 Digits: TypeAlias = tuple[tuple[int, int], ...]
-
-
-class SourceKind(enum.IntEnum):
-    ARRAY = 0
-    ARGUMENT = 1
-    BOUND = 2  # An argument that saturates, where others wrap.
-    CONSTANT = 3
 
 
 class Source(NamedTuple):

@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mxlite._core.gemm import Change, Ending, Target
+from mxlite._core.products import Change, Ending, Target
 from mxlite._ops.layers.normalization import BatchNorm
 from mxlite._ops.movement.identity import Identity
-from mxlite._ops.pointwise.activation import Activation, LeakyReLU
+from mxlite._ops.pointwise.activation import Activating, LeakyReLU
 from mxlite._ops.pointwise.elementwise import AddN, Binary, Clip, Unary, WithScalar
 from mxlite._runtime import Call, Decline, Input, Operator, Plan, Spec
 from mxlite._runtime.chain import Hold, Leaf, Node, Repeat, Rule
@@ -151,7 +151,7 @@ class Epilogue:
 
     def _activate(self, call: Node) -> None:
         op, low, high = call.op, Operand(), _UNBOUNDED
-        name = getattr(op, "act_type" if isinstance(op, Activation | LeakyReLU) else "function", None)
+        name = op.row.name if isinstance(op, Activating | Unary | WithScalar) else op.name
         if isinstance(op, Clip):
             ending, low, high = Ending.CLIP, *(Operand(argument=call.first_argument + index) for index in range(2))
         elif isinstance(op, WithScalar) and name == "maximum":
@@ -160,15 +160,12 @@ class Epilogue:
             ending, low, high = Ending.CLIP, Operand(constant=-math.inf), Operand(argument=call.first_argument)
             if (self.program.ending, self.program.high) == (Ending.CLIP, _UNBOUNDED):  # As relu6 is often written.
                 low, self.program = self.program.low, self.program._replace(ending=Ending.NONE)
-        elif isinstance(op, Activation | Unary) and name == "relu":
-            ending = Ending.CLIP
-        elif isinstance(op, Activation | Unary | LeakyReLU) and name in ("sigmoid", "gelu"):
-            ending = Ending.GELU if name == "gelu" else Ending.SIGMOID
-        elif isinstance(op, LeakyReLU) and name in ("leaky", "rrelu", "prelu"):
-            ending = Ending.LEAKY
-            self.program.stages.append((Target.SLOPE, Change.MULTIPLY, self._slope(op, call), 0.0))
+        elif isinstance(op, Activating | Unary) and op.row.ending:
+            ending = getattr(Ending, op.row.ending)
+            if isinstance(op, LeakyReLU) and ending == Ending.LEAKY:
+                self.program.stages.append((Target.SLOPE, Change.MULTIPLY, self._slope(op, call), 0.0))
         else:
-            raise UnfusableError(f"{name or op.name} is not among the activations that fuse")
+            raise UnfusableError(f"{name} is not among the activations that fuse")
         self._require_open()
         self.program = self.program._replace(ending=ending, low=low, high=high)
 

@@ -15,7 +15,7 @@ from mxlite._runtime import Call, Decline, Input, Packed, Plan, kernel
 from mxlite._runtime.chain import Leaf, Node
 
 if TYPE_CHECKING:
-    from mxlite._core.gemm import LayerKernels
+    from mxlite._core.products import LayerKernels
 
 _Layer: TypeAlias = Convolution | Deconvolution | FullyConnected
 
@@ -64,7 +64,7 @@ def _plan(method: Method, chain: Node, call: Call) -> Plan:
 
 
 def _alone(method: Method, op: _Layer, call: Call) -> Plan:
-    named = method._replace(name=f"{method.name}:{_core.loops.active_isa()}")
+    named = method._replace(name=f"{method.name}:{_core.active_isa()}")
     return _plan(named, Node.alone(op, call.inputs, call.outputs[0]), call)
 
 
@@ -72,7 +72,7 @@ def _bars_bfloat16(geometry: Geometry) -> str:
     """Say why the direct kernel could not use bfloat16, or nothing."""
     if geometry.is_transposed:
         return "a deconvolution has no bfloat16 form"
-    if not _core.gemm.has_bfloat16():
+    if not _core.products.has_bfloat16():
         return "this CPU has no bfloat16 instructions"
     if (channels := geometry.channels // geometry.groups) % 2:
         return f"bfloat16 takes channels in pairs, and a group has {channels}"
@@ -91,7 +91,7 @@ def winograd(op: Convolution | Deconvolution, call: Call) -> Plan | Decline:
     tile = winograd_tile(geometry, window, call, direct_speed=2 if _uses_bfloat16(geometry, call) else 1)
     if isinstance(tile, Decline):
         return tile
-    make = functools.partial(_core.gemm.winograd, geometry, tile, call.threads)
+    make = functools.partial(_core.products.winograd, geometry, tile, call.threads)
     why = _bars_bfloat16(geometry) or "Winograd's method is faster still"
     return _alone(Method(f"winograd_{tile}x{tile}", make, why, reads_dense_weights=True), op, call)
 
@@ -103,7 +103,7 @@ def depthwise(op: Convolution, call: Call) -> Plan | Decline:
     geometry = _geometry(op, call)
     if not 1 < geometry.groups == geometry.channels == geometry.filters:
         return Decline(f"num_group is {op.num_group}, for {geometry.channels} channels and {geometry.filters} filters")
-    return _alone(Method("depthwise", functools.partial(_core.gemm.depthwise, geometry, call.threads)), op, call)
+    return _alone(Method("depthwise", functools.partial(_core.products.depthwise, geometry, call.threads)), op, call)
 
 
 @kernel(Convolution, FullyConnected, backend="loops", storage=ANY_LAYOUT)
@@ -114,10 +114,10 @@ def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
     if declined := geometry.bars_staging():
         return declined
     if _uses_bfloat16(geometry, call):
-        method = Method("direct_bfloat16", functools.partial(_core.gemm.direct, geometry, True, call.threads))
+        method = Method("direct_bfloat16", functools.partial(_core.products.direct, geometry, True, call.threads))
         return _alone(method, op, call)
     geometry = geometry.reading(call.inputs[0])
-    make = functools.partial(_core.gemm.direct, geometry, False, call.threads)
+    make = functools.partial(_core.products.direct, geometry, False, call.threads)
     return _alone(
         Method("direct", make, _bars_bfloat16(geometry), reads_dense_image=geometry.is_channels_first), op, call
     )
@@ -128,8 +128,8 @@ def deconvolution(op: Deconvolution, call: Call) -> Plan | Decline:
     data, weight, *bias = call.inputs
     if declined := require_float32(data):
         return declined
-    name = f"deconvolution:{_core.loops.active_isa()}"
-    native, pack, nbytes = _core.gemm.deconvolution(_geometry(op, call), bool(bias), call.threads)
+    name = f"deconvolution:{_core.active_isa()}"
+    native, pack, nbytes = _core.products.deconvolution(_geometry(op, call), bool(bias), call.threads)
     packed = Packed(pack, [Input(1, weight.dense())], nbytes, (name, op.num_group), call.keeps_filters)
     inputs: list[Input | Packed] = [Input(0, data.in_layout("nhwc")), packed, *(Input(2, spec) for spec in bias)]
     return Plan(native, name, inputs, [call.outputs[0].in_layout("nhwc")])
@@ -142,9 +142,9 @@ def filter_gradient(op: FilterGradient, call: Call) -> Plan | Decline:
     if declined := require_float32(data) or geometry.bars_staging():
         return declined
     if isinstance(tile := winograd_tile(geometry, window, call), Decline):
-        name, native = "direct", _core.gemm.direct_filter_gradient(geometry, call.threads)
+        name, native = "direct", _core.products.direct_filter_gradient(geometry, call.threads)
     else:
-        name, native = f"winograd_{tile}x{tile}", _core.gemm.winograd_filter_gradient(geometry, tile, call.threads)
+        name, native = f"winograd_{tile}x{tile}", _core.products.winograd_filter_gradient(geometry, tile, call.threads)
     image = data if geometry.is_channels_first else data.in_layout("nhwc")
     inputs = [Input(0, output.in_layout("nhwc")), Input(1, image)]
-    return Plan(native, f"{name}:{_core.loops.active_isa()}", inputs, [call.outputs[0].dense()])
+    return Plan(native, f"{name}:{_core.active_isa()}", inputs, [call.outputs[0].dense()])

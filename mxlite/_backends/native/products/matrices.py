@@ -107,8 +107,8 @@ def _multiply(product: Node, followers: list[Node], call: Call) -> Plan:
     rows, out = left.stack, _output(product, views)
     if right.stack.repeats_one_matrix and (tall := rows.stacked()) and (tall_out := out.stacked()):
         rows, out = tall, tall_out
-    native, pack, nbytes = _core.gemm.product(rows, right.stack, out, may_be_packed, epilogue.program, call.threads)
-    name = f"product:{_core.loops.active_isa()}"
+    native, pack, nbytes = _core.products.product(rows, right.stack, out, may_be_packed, epilogue.program, call.threads)
+    name = f"product:{_core.active_isa()}"
     packed = Packed(pack, [right.source], nbytes, (name, *right.stack[1:]), is_optional=True)
     inputs: list[Input | Packed] = [left.source, right.source, *[packed] * may_be_packed, *epilogue.inputs]
     return Plan(native, name, inputs, [(followers or [product])[-1].output.dense()], fuses=_fuse)
@@ -166,9 +166,11 @@ def _attend(weights: Node, product: Node, views: list[Node], call: Call) -> Plan
     factors = _left_factor(first), _factor(first, 1), _factor(product, 1)
     queries, keys, values = (factor.stack for factor in factors)
     out, scale = _output(product, views), scores.softmax.scale
-    native = _core.gemm.attention(queries, keys, values, scores.mask, out, scale, scores.epilogue.program, call.threads)
+    native = _core.products.attention(
+        queries, keys, values, scores.mask, out, scale, scores.epilogue.program, call.threads
+    )
     inputs = [*(factor.source for factor in factors), *scores.epilogue.inputs]
-    return Plan(native, f"attention:{_core.loops.active_isa()}", inputs, [(views or [product])[-1].output.dense()])
+    return Plan(native, f"attention:{_core.active_isa()}", inputs, [(views or [product])[-1].output.dense()])
 
 
 @declining
@@ -203,8 +205,8 @@ def _stream(product: Node, call: Call) -> Plan:
         raise UnfusableError("an operand has no contiguous lines")
     if (line := k if matrices.stack.column_stride == 1 else m * n) < _SHORTEST_LINE:
         raise UnfusableError(f"the matrix lies in lines of {line}, too short for a vector")
-    native = _core.gemm.matrix_vector(matrices.stack, vectors.stack.batch, call.threads)
-    name, inputs = f"matrix_vector:{_core.loops.active_isa()}", [matrices.source, vectors.source]
+    native = _core.products.matrix_vector(matrices.stack, vectors.stack.batch, call.threads)
+    name, inputs = f"matrix_vector:{_core.active_isa()}", [matrices.source, vectors.source]
     return Plan(native, name, inputs, [product.output.dense()], fuses=_stream)
 
 

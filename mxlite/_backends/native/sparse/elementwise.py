@@ -16,7 +16,7 @@ def _in_dense_storage(call: Call) -> Call:
 
 def _lacks_loop(function: str, call: Call) -> Decline | None:
     dtype = call.outputs[0].dtype
-    return None if _core.loops.has_function(function, dtype) else Decline(f"no loop for {function} of {dtype}")
+    return None if _core.pointwise.has_function(function, dtype) else Decline(f"no loop for {function} of {dtype}")
 
 
 @sparse_kernel(*members(Unary, dense.has_loop), *members(WithScalar, dense.has_loop), Clip)

@@ -79,7 +79,7 @@ def test_every_function_with_a_sparse_result(stype, dtype):
     lhs, rhs = (sample.array(rng, stype, (12, 5)) for _ in range(2))
 
     def served(name):
-        return _core.loops.has_function(name, np.dtype(dtype))
+        return _core.pointwise.has_function(name, np.dtype(dtype))
 
     for op in members(Unary, served):
         if sparse_result(op, stype):
