@@ -40,10 +40,14 @@ def is_padded(data: Spec) -> bool:
 
 
 def resized(data: Spec, shape: Shape) -> Spec:
-    """Return a spec of the same layout for `shape`, which may differ on axes that are not blocked."""
+    """Return a spec with the same order and blocks for another shape of the same rank."""
     if data.layout is None:
         return Spec(shape, data.dtype)
-    changed = [(axis, extent if shape[axis] == data.shape[axis] else shape[axis]) for axis, extent in tiles(data)]
+    changed = list(tiles(data))
+    for axis, extent in enumerate(shape):
+        if extent != data.shape[axis]:
+            outermost, *inner = places_of(data, axis)
+            changed[outermost] = axis, -(-extent // math.prod(changed[place][1] for place in inner))
     return Spec(shape, data.dtype, Layout(data.layout.name, shape, changed))
 
 

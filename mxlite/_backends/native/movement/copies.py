@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from mxlite._backends.dtypes import refuse_dtypes
+from mxlite._backends.geometry import resized
 from mxlite._backends.native.pointwise.sweep import Pass, filling, native_kernel, padding_passes, passes, whole_passes
 from mxlite._backends.native.pointwise.views import (
     ANY_STORAGE,
@@ -14,7 +15,6 @@ from mxlite._backends.native.pointwise.views import (
     array_view,
     blocks_nest,
     constant,
-    resized,
     scalar_view,
     strided_view,
 )
@@ -76,8 +76,8 @@ def concat(op: Concat, call: Call) -> Plan | Decline:
     out = call.outputs[0]
     axis = op.dim % out.ndim
     opaque = [spec for spec in call.inputs if spec.layout]
-    if not call.has_destination and opaque and (layout := max(opaque, key=lambda spec: spec.size).layout):
-        out = out._replace(layout=resized(layout, out.shape))
+    if not call.has_destination and opaque:
+        out = out._replace(layout=resized(max(opaque, key=lambda spec: spec.size), out.shape).layout)
     views = [array_view(position, spec) for position, spec in enumerate(call.inputs)]
     return _join(call, out, axis, views, [spec.shape[axis] for spec in call.inputs])
 

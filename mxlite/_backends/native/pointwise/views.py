@@ -5,9 +5,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from mxlite._core import Layout
 from mxlite._core.pointwise import SourceKind
-from mxlite._runtime import DType, Shape, Spec, Storage
+from mxlite._runtime import DType, Spec, Storage
 from mxlite._runtime.spec import contiguous_strides
 
 ANY_STORAGE = Storage.DENSE | Storage.STRIDED | Storage.OPAQUE
@@ -126,12 +125,3 @@ def padding(spec: Spec) -> Iterator[list[range]]:
     for axis, extent in enumerate(spec.shape):
         if padded[axis] > extent:
             yield [*map(range, spec.shape[:axis]), range(extent, padded[axis]), *map(range, padded[axis + 1 :])]
-
-
-def resized(layout: Layout, shape: Shape) -> Layout:
-    """Return the layout with the same order and blocks for another shape of the same rank."""
-    tiles = list(layout.tiles)
-    for axis, extent in enumerate(shape):
-        outermost, *inner = (index for index, (tiled, _) in enumerate(tiles) if tiled == axis)
-        tiles[outermost] = axis, -(-extent // math.prod(tiles[index][1] for index in inner))
-    return Layout(layout.name, shape, tiles)
