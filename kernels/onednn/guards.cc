@@ -7,6 +7,7 @@
 #include "mxlite/executor.h"
 #include "mxlite/stats.h"
 #include "onednn/scan.h"
+#include "onednn/wrap.h"
 
 namespace mxlite::onednn {
 namespace {
@@ -54,29 +55,13 @@ class Replaceable final : public Kernel {
 // Calls `check` on the addresses from `operand` on, as soon as they hold values. Never in place, as
 // the fallback reads the inputs again.
 template <class Check>
-class Checked final : public Kernel {
- public:
-  Checked(Ref<Kernel> kernel, int operand, Check check)
-      : kernel_(kernel), operand_(operand), check_(check) {
-    scratch_bytes = kernel->scratch_bytes;
-    releases_gil = kernel->releases_gil;
-  }
-
-  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    if (operand_ >= 0) check_(inputs.data() + operand_);
-    kernel_->Run(inputs, outputs, context);
-    if (operand_ < 0) check_(outputs.data() + outputs.size() + operand_);
-  }
-
- private:
-  Ref<Kernel> kernel_;
-  int operand_;
-  Check check_;
-};
-
-template <class Check>
 Ref<Kernel> If(Ref<Kernel> kernel, int operand, Check check) {
-  return Make<Checked<Check>>(kernel, operand, check);
+  return Wrap(kernel,
+              [=](const Kernel& inner, Inputs inputs, Outputs outputs, const Context& context) {
+                if (operand >= 0) check(inputs.data() + operand);
+                inner.Run(inputs, outputs, context);
+                if (operand < 0) check(outputs.data() + outputs.size() + operand);
+              });
 }
 
 const float* Floats(const void* data) { return static_cast<const float*>(data); }

@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "onednn/replay.h"
+#include "onednn/wrap.h"
 
 namespace mxlite::onednn {
 namespace {
 
 using dnnl::algorithm;
 using dnnl::memory;
-using dnnl::normalization_flags;
 
 constexpr dnnl::prop_kind kInference = dnnl::prop_kind::forward_inference;
 constexpr dnnl::prop_kind kTraining = dnnl::prop_kind::forward_training;
@@ -100,8 +100,6 @@ class TwoSteps : public Primitive {
     implementation = first->implementation + "+" + second->implementation;
   }
 
-  Packing PackWeights(const Spec& weights) const override { return first_->PackWeights(weights); }
-
  protected:
   Context Beyond(Context context) const {
     context.scratch += room_;
@@ -152,57 +150,6 @@ class MaximumGradient final : public TwoSteps {
   int64_t maxima_;
 };
 
-// oneDNN lets only the first operand be the destination, so the second is copied if it is.
-class InPlaceBinary final : public Primitive {
- public:
-  InPlaceBinary(Ref<Primitive> kernel, int64_t bytes) : kernel_(kernel), bytes_(bytes) {
-    scratch_bytes = kernel->scratch_bytes;
-    runs_in_place = true;
-    releases_gil = kernel->releases_gil;
-    implementation = kernel->implementation;
-  }
-
-  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    if (inputs[1] != outputs[0]) return kernel_->Run(inputs, outputs, context);
-    const Ref<Buffer> copy = Buffer::AllocateEncoded(bytes_);  // The pool needs the GIL.
-    const void* const operands[] = {inputs[0], std::memcpy(copy->data(), inputs[1], bytes_)};
-    kernel_->Run(operands, outputs, context);
-  }
-
-  Packing PackWeights(const Spec& weights) const override { return kernel_->PackWeights(weights); }
-
- private:
-  Ref<Primitive> kernel_;
-  int64_t bytes_;
-};
-
-class OneByOne final : public Primitive {
- public:
-  // `steps` are the bytes from one matrix to the next, in each operand and in the result.
-  OneByOne(Ref<Primitive> kernel, int64_t count, const Dims& steps)
-      : kernel_(kernel), count_(count), steps_(steps) {
-    scratch_bytes = kernel->scratch_bytes;
-    releases_gil = kernel->releases_gil;
-    implementation = kernel->implementation;
-  }
-
-  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    for (int64_t i = 0; i < count_; ++i) {
-      const void* const operands[] = {static_cast<const std::byte*>(inputs[0]) + i * steps_[0],
-                                      static_cast<const std::byte*>(inputs[1]) + i * steps_[1]};
-      void* const result = static_cast<std::byte*>(outputs[0]) + i * steps_[2];
-      kernel_->Run(operands, {&result, 1}, context);
-    }
-  }
-
-  Packing PackWeights(const Spec& weights) const override { return kernel_->PackWeights(weights); }
-
- private:
-  Ref<Primitive> kernel_;
-  int64_t count_;
-  Dims steps_;
-};
-
 }  // namespace
 
 Ref<Primitive> Convolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
@@ -228,10 +175,16 @@ Ref<Primitive> Matmul(const Spec& lhs, const Spec& rhs, const Spec& out) {
 }
 
 Ref<Primitive> MatmulOneByOne(int64_t count, const Spec& lhs, const Spec& rhs, const Spec& out) {
-  const auto bytes = [](const Spec& matrix) {
-    return Product(matrix.shape) * SizeOf(matrix.dtype);
-  };
-  return Make<OneByOne>(Matmul(lhs, rhs, out), count, Dims{bytes(lhs), bytes(rhs), bytes(out)});
+  const int64_t steps[] = {lhs.bytes(), rhs.bytes(), out.bytes()};
+  return Wrap(Matmul(lhs, rhs, out), [=](const Kernel& inner, Inputs inputs, Outputs outputs,
+                                         const Context& context) {
+    for (int64_t i = 0; i < count; ++i) {
+      const void* const operands[] = {static_cast<const std::byte*>(inputs[0]) + i * steps[0],
+                                      static_cast<const std::byte*>(inputs[1]) + i * steps[1]};
+      void* const result = static_cast<std::byte*>(outputs[0]) + i * steps[2];
+      inner.Run(operands, {&result, 1}, context);
+    }
+  });
 }
 
 Ref<Primitive> Pooling(const std::string& algorithm, const Spec& data, const Spec& out,
@@ -271,25 +224,6 @@ Ref<Primitive> PoolingGradient(const std::string& algorithm, const Spec& out, co
   return Replay(backward, {DNNL_ARG_DIFF_DST}, {DNNL_ARG_DIFF_SRC});
 }
 
-Ref<Primitive> BatchNorm(const Spec& data, bool has_gamma, float epsilon) {
-  std::vector<int> inputs = {DNNL_ARG_SRC, DNNL_ARG_SHIFT, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE};
-  normalization_flags flags =
-      normalization_flags::use_global_stats | normalization_flags::use_shift;
-  if (has_gamma) {
-    inputs.insert(inputs.begin() + 1, DNNL_ARG_SCALE);
-    flags |= normalization_flags::use_scale;
-  }
-  const memory::desc both = Describe(data);
-  return Create<dnnl::batch_normalization_forward>(inputs, kInference, both, both, epsilon, flags);
-}
-
-Ref<Primitive> LayerNorm(const Spec& data, float epsilon) {
-  const memory::desc both = Describe(data);
-  return Create<dnnl::layer_normalization_forward>(
-      {DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT}, kInference, both, both, epsilon,
-      normalization_flags::use_scale | normalization_flags::use_shift);
-}
-
 Ref<Primitive> Lrn(const Spec& data, int64_t size, float alpha, float beta, float k) {
   const memory::desc both = Describe(data);
   return Create<dnnl::lrn_forward>({DNNL_ARG_SRC}, kInference, algorithm::lrn_across_channels, both,
@@ -312,10 +246,20 @@ Ref<Primitive> Softmax(const std::string& algorithm, const Spec& data, int axis)
 
 Ref<Primitive> Binary(const std::string& algorithm, const Spec& lhs, const Spec& rhs,
                       const Spec& out) {
-  return Make<InPlaceBinary>(
-      Create<dnnl::binary>({DNNL_ARG_SRC_0, DNNL_ARG_SRC_1}, Algorithm(algorithm), Describe(lhs),
-                           Describe(rhs), Describe(out)),
-      out.bytes());
+  // oneDNN lets only the first operand be the destination, so the second is copied if it is.
+  const auto run = [bytes = out.bytes()](const Kernel& inner, Inputs inputs, Outputs outputs,
+                                         const Context& context) {
+    if (inputs[1] != outputs[0]) return inner.Run(inputs, outputs, context);
+    const Ref<Buffer> copy = Buffer::AllocateEncoded(bytes);  // The pool needs the GIL.
+    const void* const operands[] = {inputs[0], std::memcpy(copy->data(), inputs[1], bytes)};
+    inner.Run(operands, outputs, context);
+  };
+  const Ref<Primitive> kernel =
+      Wrap(Create<dnnl::binary>({DNNL_ARG_SRC_0, DNNL_ARG_SRC_1}, Algorithm(algorithm),
+                                Describe(lhs), Describe(rhs), Describe(out)),
+           run);
+  kernel->runs_in_place = true;
+  return kernel;
 }
 
 Ref<Primitive> Sum(const Spec& each, int count) {

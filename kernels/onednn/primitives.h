@@ -19,20 +19,20 @@ class Unsupported : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Packing;
-
-class Primitive : public Kernel {
- public:
-  // How to bring `weights` into the layout that this convolution or inner product chose.
-  virtual Packing PackWeights(const Spec& weights) const = 0;
-
-  std::string implementation;  // Such as "brgconv:avx2" or "ref:any".
-};
-
 struct Packing {
   Ref<Kernel> kernel;
   int64_t bytes;
   Dims format;  // Equal for equal packed layouts.
+};
+
+class Primitive : public Kernel {
+ public:
+  // How to bring weights into the layout that this convolution or inner product chose.
+  virtual Packing PackWeights(const Spec&) const {
+    throw std::logic_error(implementation + " has no weights");
+  }
+
+  std::string implementation;  // Such as "brgconv:avx2" or "ref:any".
 };
 
 // How a kernel slides over each spatial axis.
@@ -82,5 +82,16 @@ std::string Version();
 
 // How many descriptors have been made or queried, and primitives created. A replay adds none.
 int64_t DescriptorQueries();
+
+// For training. Each takes the inputs of its private operator in order, and gives its outputs.
+// These two are not passed gamma unless `has_gamma`.
+Ref<Primitive> BatchNormTraining(const Spec& data, bool has_gamma, float epsilon);
+Ref<Primitive> BatchNormBackward(const Spec& data, bool has_gamma, bool use_global_stats,
+                                 float epsilon);
+
+// These two work along the rows of a matrix.
+Ref<Primitive> LayerNormBackward(const Spec& data, float epsilon);
+// It reads the result first, and then its gradient.
+Ref<Primitive> SoftmaxBackward(const Spec& data, bool logarithm);
 
 }  // namespace mxlite::onednn

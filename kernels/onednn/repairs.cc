@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "onednn/scan.h"
+#include "onednn/wrap.h"
 
 namespace mxlite::onednn {
 namespace {
@@ -32,26 +33,12 @@ constexpr Weakness kWeaknesses[] = {
 
 // Runs `kernel`, then `repair(input, output)`. Never in place, as that reads the input.
 template <class Repair>
-class Repaired final : public Kernel {
- public:
-  Repaired(Ref<Kernel> kernel, Repair repair) : kernel_(kernel), repair_(repair) {
-    scratch_bytes = kernel->scratch_bytes;
-    releases_gil = kernel->releases_gil;
-  }
-
-  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    kernel_->Run(inputs, outputs, context);
-    repair_(static_cast<const float*>(inputs[0]), static_cast<float*>(outputs[0]));
-  }
-
- private:
-  Ref<Kernel> kernel_;
-  Repair repair_;
-};
-
-template <class Repair>
 Ref<Kernel> Then(Ref<Kernel> kernel, Repair repair) {
-  return Make<Repaired<Repair>>(kernel, repair);
+  return Wrap(kernel,
+              [=](const Kernel& inner, Inputs inputs, Outputs outputs, const Context& context) {
+                inner.Run(inputs, outputs, context);
+                repair(static_cast<const float*>(inputs[0]), static_cast<float*>(outputs[0]));
+              });
 }
 
 }  // namespace

@@ -159,7 +159,7 @@ class ReplayKernel final : public Primitive {
 
   Packing PackWeights(const Spec& weights) const override {
     const auto packed = std::ranges::find(inputs_, DNNL_ARG_WEIGHTS, &Argument::id);
-    if (packed == inputs_.end()) throw std::logic_error(implementation + " has no weights");
+    if (packed == inputs_.end()) return Primitive::PackWeights(weights);
     const memory::desc& descriptor = packed->descriptor;
     const Ref<Kernel> reorder =
         Create<dnnl::reorder>({DNNL_ARG_SRC}, Describe(weights), Engine(), descriptor);

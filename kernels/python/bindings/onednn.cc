@@ -1,6 +1,5 @@
 // Binds the kernels of kernels/onednn.
 #include "onednn/guards.h"
-#include "onednn/normalize_training.h"
 #include "onednn/primitives.h"
 #include "onednn/recurrent.h"
 #include "onednn/repairs.h"

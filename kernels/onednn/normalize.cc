@@ -1,7 +1,6 @@
-// The factories of the primitives that train BatchNorm, LayerNorm and softmax.
-#include "onednn/normalize_training.h"
-
+// The factories of primitives.h for BatchNorm and LayerNorm, and for the gradient of softmax.
 #include "onednn/replay.h"
+#include "onednn/wrap.h"
 
 namespace mxlite::onednn {
 namespace {
@@ -19,38 +18,23 @@ std::vector<int> WithGamma(bool has_gamma, std::vector<int> arguments) {
   return arguments;
 }
 
-// The tape keeps no statistics of a LayerNorm, so a forward pass first finds them again. Its result
-// goes where the gradient will.
-class WithStatistics final : public Primitive {
- public:
-  WithStatistics(Ref<Primitive> forward, Ref<Primitive> backward, int64_t rows)
-      : forward_(forward), backward_(backward), room_(WholeLines(rows * sizeof(float))) {
-    scratch_bytes = 2 * room_ + std::max(forward->scratch_bytes, backward->scratch_bytes);
-    releases_gil = backward->releases_gil;
-    implementation = backward->implementation;
-  }
-
-  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    void *mean = context.scratch, *variance = context.scratch + room_;
-    Context inner = context;
-    inner.scratch += 2 * room_;
-    void* const written[] = {outputs[0], mean, variance};
-    forward_->Run(inputs.subspan(1, 1), written, inner);
-    // oneDNN demands a beta, which it never reads, so gamma stands in.
-    const void* const read[] = {inputs[0], inputs[1], inputs[2], inputs[2], mean, variance};
-    backward_->Run(read, outputs, inner);
-  }
-
-  Packing PackWeights(const Spec& weights) const override {
-    return backward_->PackWeights(weights);
-  }
-
- private:
-  Ref<Primitive> forward_, backward_;
-  int64_t room_;  // In bytes, for one statistic.
-};
-
 }  // namespace
+
+Ref<Primitive> BatchNorm(const Spec& data, bool has_gamma, float epsilon) {
+  const memory::desc both = Describe(data);
+  return Create<dnnl::batch_normalization_forward>(
+      WithGamma(has_gamma,
+                {DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE}),
+      prop_kind::forward_inference, both, both, epsilon,
+      Affine(has_gamma) | Flags::use_global_stats);
+}
+
+Ref<Primitive> LayerNorm(const Spec& data, float epsilon) {
+  const memory::desc both = Describe(data);
+  return Create<dnnl::layer_normalization_forward>({DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT},
+                                                   prop_kind::forward_inference, both, both,
+                                                   epsilon, Affine(true));
+}
 
 Ref<Primitive> BatchNormTraining(const Spec& data, bool has_gamma, float epsilon) {
   const memory::desc all = Describe(data);
@@ -81,13 +65,28 @@ Ref<Primitive> LayerNormBackward(const Spec& data, float epsilon) {
       prop_kind::forward_training, all, all, epsilon, Flags::none);
   const auto backward = Descriptor<dnnl::layer_normalization_backward>(
       prop_kind::backward, all, all, all, epsilon, Affine(true), forward);
-  return Make<WithStatistics>(
-      Replay(forward, {DNNL_ARG_SRC}, {DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE}),
-      Replay(backward,
-             {DNNL_ARG_DIFF_DST, DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT, DNNL_ARG_MEAN,
-              DNNL_ARG_VARIANCE},
-             {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT}),
-      data.shape[0]);
+  // The tape keeps no statistics, so a forward pass first finds them again. Its result goes where
+  // the gradient will.
+  const Ref<Primitive> first =
+      Replay(forward, {DNNL_ARG_SRC}, {DNNL_ARG_DST, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE});
+  const int64_t room = WholeLines(data.shape[0] * sizeof(float));  // For one statistic.
+  const auto run = [=](const Kernel& second, Inputs inputs, Outputs outputs, Context context) {
+    void *mean = context.scratch, *variance = context.scratch + room;
+    context.scratch += 2 * room;
+    void* const written[] = {outputs[0], mean, variance};
+    first->Run(inputs.subspan(1, 1), written, context);
+    // oneDNN demands a beta, which it never reads, so gamma stands in.
+    const void* const read[] = {inputs[0], inputs[1], inputs[2], inputs[2], mean, variance};
+    second.Run(read, outputs, context);
+  };
+  const Ref<Primitive> both =
+      Wrap(Replay(backward,
+                  {DNNL_ARG_DIFF_DST, DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_SHIFT, DNNL_ARG_MEAN,
+                   DNNL_ARG_VARIANCE},
+                  {DNNL_ARG_DIFF_SRC, DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT}),
+           run);
+  both->scratch_bytes = 2 * room + std::max(first->scratch_bytes, both->scratch_bytes);
+  return both;
 }
 
 Ref<Primitive> SoftmaxBackward(const Spec& data, bool logarithm) {
