@@ -3,6 +3,10 @@
 #pragma once
 
 #include "mxlite/error.h"
+#include "native/layers/normalize.h"
+#include "native/layers/pool.h"
+#include "native/movement/gather.h"
+#include "native/reductions/reduce.h"
 #include "python/casters.h"
 
 namespace mxlite::python {
@@ -18,9 +22,16 @@ void BindUpdates(py::module_ module);
 // The build picks onednn.cc or no_onednn.cc to define it.
 void BindOnednn(py::module_ module);
 
-// Python passes a struct of integers as a tuple of its fields.
+// Python passes these structs of integers as tuples of their fields.
+template <class T>
+constexpr bool kIsPassedAsFields =
+    std::is_same_v<T, native::AroundAxis> || std::is_same_v<T, native::ChannelRuns> ||
+    std::is_same_v<T, native::Gather> || std::is_same_v<T, native::PoolAxis> ||
+    std::is_same_v<T, native::ReduceStage>;
+
 template <class Struct>
-Struct FromFields(const Dims& fields) {
+Struct FromFields(py::handle tuple) {
+  const Dims fields = ToDims(tuple);
   if (fields.size() * sizeof(int64_t) != sizeof(Struct)) {
     throw Error(ErrorKind::kValue, "wrong number of fields in " + ToString(fields));
   }
@@ -30,3 +41,12 @@ Struct FromFields(const Dims& fields) {
 }
 
 }  // namespace mxlite::python
+
+namespace pybind11::detail {
+
+template <class Struct>
+  requires mxlite::python::kIsPassedAsFields<Struct>
+struct type_caster<Struct>
+    : mxlite::python::Caster<Struct, mxlite::python::FromFields<Struct>, nullptr> {};
+
+}  // namespace pybind11::detail

@@ -9,16 +9,14 @@ void BindMovement(py::module_ module) {
 
   BindEnum<Bounds>(module, "Bounds",
                    {{"clip", Bounds::kClip}, {"wrap", Bounds::kWrap}, {"raise", Bounds::kRaise}});
-  module.def("gather", [](const Dims& gather, bool is_backward, Bounds bounds, DType index_dtype,
+  module.def("gather", [](const Gather& gather, bool is_backward, Bounds bounds, DType index_dtype,
                           int threads) {
-    return MakeGatherKernel(FromFields<Gather>(gather), is_backward,
-                            {bounds, index_dtype, threads});
+    return MakeGatherKernel(gather, is_backward, {bounds, index_dtype, threads});
   });
-  module.def("pick", [](const Dims& shape, bool is_backward, Bounds bounds, DType index_dtype,
-                        int threads) {
-    return MakePickKernel(FromFields<AroundAxis>(shape), is_backward,
-                          {bounds, index_dtype, threads});
-  });
+  module.def("pick",
+             [](AroundAxis shape, bool is_backward, Bounds bounds, DType index_dtype, int threads) {
+               return MakePickKernel(shape, is_backward, {bounds, index_dtype, threads});
+             });
 }
 
 }  // namespace mxlite::python

@@ -18,14 +18,8 @@ void BindReductions(py::module_ module) {
                   {"min", Fold::kMin},
                   {"nanmax", Fold::kNanMax}});
   module.def("can_fold", CanFold);
-  module.def("fold", [](Fold fold, DType dtype, py::handle tuples, int64_t divisor) {
-    std::vector<ReduceStage> stages;
-    for (py::handle tuple : tuples) stages.push_back(FromFields<ReduceStage>(ToDims(tuple)));
-    return MakeFoldKernel(fold, dtype, stages, divisor);
-  });
-  module.def("search", [](Fold fold, DType dtype, const Dims& stage) {
-    return MakeSearchKernel(fold, dtype, FromFields<ReduceStage>(stage));
-  });
+  module.def("fold", MakeFoldKernel);
+  module.def("search", MakeSearchKernel);
 }
 
 }  // namespace mxlite::python
