@@ -165,11 +165,6 @@ class _Methods(_Base):
     def __reversed__(self) -> Iterator[Any]:
         return map(self.__getitem__, reversed(range(len(self))))
 
-    def __iter__(self) -> Iterator[Any]:
-        if not self.ndim:
-            raise TypeError("a 0-d array cannot be iterated over")
-        return map(self.__getitem__, range(len(self)))
-
     def __repr__(self) -> str:
         return repr(self.asnumpy())
 

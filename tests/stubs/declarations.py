@@ -70,6 +70,7 @@ _NOT_ONE_ARRAY = """
 """
 _CONVERSIONS = {"bool": "bool", "complex": "complex", "contains": "bool", "float": "float", "format": "str"}
 _CONVERSIONS |= {"index": "int", "int": "int", "len": "int", "repr": "str", "str": "str"}
+_CONVERSIONS |= {"iter": "_abc.Iterator[_t.Any]"}
 _SPELLINGS = {kind: kind.__name__ for kind in (bool, int, float, str, object)}
 _SPELLINGS |= {
     None: "None",

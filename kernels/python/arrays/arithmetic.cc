@@ -2,6 +2,7 @@
 #include "python/arrays/ndarray.h"
 #include "python/arrays/numpy.h"
 #include "python/arrays/scalar.h"
+#include "python/arrays/short_rows.h"
 #include "python/dispatch/dispatcher.h"
 
 namespace mxlite::python {
@@ -60,6 +61,14 @@ PyObject* Apply(Symbol& symbol, PyObject* left, PyObject* right, bool in_place) 
                                          : symbol.scalar_first;
     if (!both_arrays && !(known && IsRealNumber(other))) return Decline(symbol, other);
 
+    // Beside an nd array, NumPy's scalars count as Python's numbers do, and not as arrays.
+    if (&symbol != &matmul &&
+        (both_arrays || PyFloat_CheckExact(other) || PyLong_CheckExact(other))) {
+      py::object result =
+          TryRowFunction(known.signature(), ndarray_type, array_first ? left : right, other,
+                         in_place ? left : nullptr);
+      if (result) return result.release().ptr();
+    }
     Invocation invocation(known.signature());
     invocation.is_users = true;
     invocation.AddInput(ArrayOf(array_first ? left : right));

@@ -3,6 +3,8 @@
 #include "python/arrays/ndarray.h"
 #include "python/arrays/numpy.h"
 #include "python/arrays/scalar.h"
+#include "python/arrays/selection.h"
+#include "python/arrays/short_rows.h"
 #include "python/arrays/views.h"
 #include "python/dispatch/dispatcher.h"
 #include "python/dispatch/tape.h"
@@ -13,7 +15,9 @@ namespace {
 
 bool IsInteger(PyObject* item) { return PyLong_CheckExact(item) || IsNumPyInteger(item); }
 
-bool IsBound(PyObject* bound) { return bound == Py_None || PyIndex_Check(bound); }
+bool IsBound(PyObject* bound) {
+  return bound == Py_None || PyLong_CheckExact(bound) || PyIndex_Check(bound);
+}
 
 bool IsBasicSlice(PyObject* item) {
   if (!PySlice_Check(item)) return false;
@@ -40,7 +44,11 @@ struct Range {
 
 Range Clip(const Array& array, size_t axis, PyObject* item, Dialect dialect) {
   Range range;
-  if (PySlice_Unpack(item, &range.start, &range.stop, &range.step) < 0) {
+  if (const auto* slice = reinterpret_cast<PySliceObject*>(item); slice->step == Py_None) {
+    range.start = slice->start == Py_None ? 0 : ToInteger(slice->start);
+    range.stop = slice->stop == Py_None ? PY_SSIZE_T_MAX : ToInteger(slice->stop);
+    range.step = 1;
+  } else if (PySlice_Unpack(item, &range.start, &range.stop, &range.step) < 0) {
     if (!PyErr_ExceptionMatches(PyExc_ValueError)) throw py::error_already_set();
     PyErr_Clear();
     RefuseKey(array, "the slice of axis " + std::to_string(axis) + " has a step of 0");
@@ -56,14 +64,46 @@ Range Clip(const Array& array, size_t axis, PyObject* item, Dialect dialect) {
   return range;
 }
 
+std::span<PyObject* const> ItemsOf(PyObject* const& key) {
+  if (!PyTuple_CheckExact(key)) return {&key, 1};
+  return {&PyTuple_GET_ITEM(key, 0), static_cast<size_t>(PyTuple_GET_SIZE(key))};
+}
+
+// The element that a key of the usual integers names, if its value is at hand. Otherwise null.
+[[gnu::always_inline]] inline std::byte* FindElement(const Array& array, PyObject* key) {
+  const std::span<PyObject* const> items = ItemsOf(key);
+  if (items.size() != array.shape.size() || array.backing->pending || array.backing->layout) {
+    return nullptr;
+  }
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < items.size(); ++axis) {
+    PyObject* item = items[axis];
+    int64_t index;
+    if (PyLong_CheckExact(item)) {
+      index = ToInteger(item);
+    } else if (IsScalar(item) && ScalarOf(item).dtype == DType::kInt64) {
+      std::memcpy(&index, ValueOfScalar(item), sizeof index);
+    } else if (int32_t narrow; IsScalar(item) && ScalarOf(item).dtype == DType::kInt32) {
+      std::memcpy(&narrow, ValueOfScalar(item), sizeof narrow);
+      index = narrow;
+    } else {
+      return nullptr;
+    }
+    const int64_t extent = array.shape[axis];
+    if (index < -extent || index >= extent) return nullptr;
+    const int64_t position = index < 0 ? index + extent : index;
+    offset = array.strides.empty() ? offset * extent + position
+                                   : offset + position * array.strides[axis];
+  }
+  return array.data() + offset * SizeOf(array.dtype);
+}
+
 // Points `view` at what `key` selects of the array's dense form. False if the key is not basic.
 bool Select(const Array& array, PyObject* key, Array& view, Dialect dialect = Dialect::kNd) {
-  const bool is_tuple = PyTuple_CheckExact(key);
-  const std::span<PyObject* const> items(is_tuple ? &PyTuple_GET_ITEM(key, 0) : &key,
-                                         is_tuple ? PyTuple_GET_SIZE(key) : 1);
+  const std::span<PyObject* const> items = ItemsOf(key);
   size_t indexed = 0, ellipses = 0;
   for (PyObject* item : items) {
-    if (IsInteger(item) || IsBasicSlice(item)) {
+    if (IsBasicSlice(item) || IsInteger(item)) {
       ++indexed;
     } else if (item == Py_Ellipsis) {
       ++ellipses;
@@ -127,6 +167,10 @@ PyObject* GetItem(PyObject* self, PyObject* key) {
     }
     py::object result = NewNDArray();
     Array& view = ArrayOf(result.ptr());
+    if (const std::byte* element = FindElement(array, key)) {
+      view.shape.push_back(1);
+      return RecordedView(self, key, FinishView(std::move(result), array, element - array.data()));
+    }
     if (!Select(array, key, view)) return PyObject_CallMethod(self, "_get_advanced", "(O)", key);
     Pin(array);
     if (view.strides.empty()) return RecordedView(self, key, result.release().ptr());
@@ -164,6 +208,10 @@ Array Broadcast(const Array& value, const Dims& shape) {
 
 void Fill(Array& destination, PyObject* number) {
   static KnownOperator full("_full");
+  alignas(8) std::byte element[sizeof(ScalarObject::value)];
+  if (TryPackElement(number, destination.dtype, element) &&
+      TryRowFill(full.signature(), element, destination))
+    return;
   const py::object shape = FromDims(destination.shape), dtype = ScalarType(destination.dtype);
   Invocation invocation(full.signature());
   invocation.Set("shape", shape.ptr());
@@ -182,12 +230,15 @@ bool AssignsOnTape(PyObject* self, PyObject* key, PyObject* value) {
              .cast<bool>();
 }
 
+bool IsSameView(const Array& a, const Array& b) {
+  return a.backing == b.backing && a.offset == b.offset && a.shape == b.shape &&
+         a.strides == b.strides && a.dtype == b.dtype;
+}
+
 void Assign(Array& view, const Array& value) {
-  const Array source = Broadcast(value, view.shape);
   // `x[1:] += y` ends by assigning the view to itself.
-  const bool is_same = source.backing == view.backing && source.offset == view.offset &&
-                       source.strides == view.strides && source.dtype == view.dtype;
-  if (!is_same) host::Copy(source, view);
+  if (!IsSameView(value, view) && !TryRowCopy(value, view))
+    host::Copy(Broadcast(value, view.shape), view);
 }
 
 int SetItem(PyObject* self, PyObject* key, PyObject* value) {
@@ -213,11 +264,7 @@ int SetItem(PyObject* self, PyObject* key, PyObject* value) {
   });
 }
 
-bool HasEllipsis(PyObject* key) {
-  if (!PyTuple_CheckExact(key)) return key == Py_Ellipsis;
-  return std::count(&PyTuple_GET_ITEM(key, 0), &PyTuple_GET_ITEM(key, 0) + PyTuple_GET_SIZE(key),
-                    Py_Ellipsis);
-}
+bool HasEllipsis(PyObject* key) { return std::ranges::count(ItemsOf(key), Py_Ellipsis); }
 
 PyObject* NpGetItem(PyObject* self, PyObject* key) {
   return Guarded([&] {
@@ -226,15 +273,15 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
     if (PyLong_CheckExact(key) && array.strides.empty() && array.shape.size() > 1) {
       return RecordedView(self, key, Row(array, key, Py_TYPE(self)));
     }
-    if (PyLong_CheckExact(key) && array.shape.size() == 1 && Py_IS_TYPE(self, np_type) &&
-        !is_recorded && !array.backing->pending && !array.backing->layout) {
-      const int64_t stride = (array.strides.empty() ? 1 : array.strides[0]) * SizeOf(array.dtype);
-      return NewScalar(array.dtype, array.data() + Position(array, 0, key) * stride, DeviceOf(self))
-          .release()
-          .ptr();
+    if (Py_IS_TYPE(self, np_type) && !is_recorded) {
+      if (const std::byte* element = FindElement(array, key)) {
+        return NewScalar(array.dtype, element, DeviceOf(self)).release().ptr();
+      }
     }
-    Array view;
+    py::object result = NewNDArray(Py_TYPE(self));
+    Array& view = ArrayOf(result.ptr());
     if (!Select(array, key, view, Dialect::kNp)) {
+      if (py::object selected = TryGetSelection(self, key)) return selected.release().ptr();
       static PyObject* const name = PyUnicode_InternFromString("_get_by_numpy");
       return PyObject_CallMethodOneArg(self, name, key);
     }
@@ -252,25 +299,36 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
       std::memcpy(element.data(), view.data(), SizeOf(array.dtype));
       view = element;
     }
-    py::object result = NewNDArray(Py_TYPE(self));
-    ArrayOf(result.ptr()) = std::move(view);
     result = Checked(RecordedView(self, key, result.release().ptr()));
     if (is_element && Py_IS_TYPE(self, np_type)) result = AsScalar(std::move(result));
     return result.release().ptr();
   });
 }
 
+bool TrySetElement(PyObject* self, PyObject* key, PyObject* value) {
+  const Array& array = ArrayOf(self);
+  std::byte* element = FindElement(array, key);
+  if (!element || array.backing->pending_readers || IsRecorded(self) || !IsWritable(array) ||
+      !TryPackElement(value, array.dtype, element)) {
+    return false;
+  }
+  array.backing->MarkWritten();
+  return true;
+}
+
 int NpSetItem(PyObject* self, PyObject* key, PyObject* value) {
   return Guarded<-1>([&]() -> int {
     if (value && IsScalarWithOrigin(value)) return NpSetItem(self, key, AsOperand(value).ptr());
+    if (value && TrySetElement(self, key, value)) return 0;
     if (AssignsOnTape(self, key, value)) return 0;
     const Array& array = ArrayOf(self);
-    const bool is_number = IsScalar(value) || IsRealNumber(value);
+    const bool is_number = !IsPlainArray(value) && (IsScalar(value) || IsRealNumber(value));
     Array view;
     // Only NumPy's casts report overflow and invalid values.
     const bool is_array =
         IsNDArray(value) && (ArrayOf(value).dtype == array.dtype || !ReportsErrors());
     if (!(is_number || is_array) || !Select(array, key, view, Dialect::kNp)) {
+      if (is_number && TrySetSelection(self, key, value)) return 0;
       static PyObject* const name = PyUnicode_InternFromString("_set_by_numpy");
       PyObject* const args[] = {self, key, value};
       Checked(PyObject_VectorcallMethod(name, args, std::size(args), nullptr));
@@ -281,8 +339,11 @@ int NpSetItem(PyObject* self, PyObject* key, PyObject* value) {
       Assign(view, ArrayOf(value));
       return 0;
     }
-    const Array number = NewDense({}, array.dtype);
-    PackScalar(AsNumPyScalar(value).ptr(), array.dtype, number.data());
+    Array number;
+    MakeDenseIn(number, {}, array.dtype);
+    if (!TryPackElement(value, array.dtype, number.data())) {
+      PackScalar(AsNumPyScalar(value).ptr(), array.dtype, number.data());
+    }
     if (view.shape.empty()) {
       BeforeWrite(*view.backing, "an element was about to be overwritten");
       std::memcpy(view.data(), number.data(), SizeOf(array.dtype));

@@ -283,6 +283,7 @@ py::object MakeNpType() {
   };
   AddUfuncSlots(slots);
   AddNpIndexingSlots(slots);
+  AddNpIterationSlots(slots);
   slots.push_back({});
   PyType_Spec spec = {"mxlite.np.ndarray", sizeof(NDArrayObject), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};

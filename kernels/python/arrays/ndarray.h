@@ -59,6 +59,13 @@ inline Array NewDense(const Dims& shape, DType dtype) {
   const Spec spec{shape, dtype, nullptr, {}};
   return ArrayOn(Buffer::Allocate(spec.bytes()), spec);
 }
+// Likewise, in an array that has no backing yet. It spares the copies of a shape.
+inline void MakeDenseIn(Array& array, const Dims& shape, DType dtype) {
+  array.backing = new Backing;
+  array.backing->buffer = Buffer::Allocate(Product(shape) * SizeOf(dtype));
+  array.shape = shape;
+  array.dtype = dtype;
+}
 Array DenseCopy(const Array& array);
 
 // Swaps a dense buffer in for an opaque one.
@@ -75,6 +82,7 @@ PyObject* View(PyObject* self, PyObject* shape);
 // And for np's.
 void AddUfuncSlots(Slots& slots);
 void AddNpIndexingSlots(Slots& slots);
+void AddNpIterationSlots(Slots& slots);
 PyObject* NpReshape(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords);
 PyObject* NpRavel(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords);
 PyObject* NpTransposed(PyObject* self, void*);

@@ -2,6 +2,7 @@
 #include "python/arrays/scalar.h"
 
 #include <array>
+#include <cmath>
 
 #include "python/arrays/metatype.h"
 #include "python/arrays/numpy.h"
@@ -82,8 +83,14 @@ void Deallocate(PyObject* self) {
   Py_DECREF(type);
 }
 
-// NumPy's tells a boolean by its address.
+// NumPy's would tell a boolean by its address.
 int IsTrue(PyObject* self) {
+  const ScalarObject& scalar = ScalarOf(self);
+  if (scalar.dtype == DType::kBool || IsIntegral(scalar.dtype)) {
+    uint64_t bits = 0;
+    CopyElement(&bits, scalar.value, scalar.dtype);
+    return bits != 0;
+  }
   return Guarded<-1>([&] { return PyObject_IsTrue(AsNumPyScalar(self).ptr()); });
 }
 
@@ -164,14 +171,14 @@ PyObject* CompareTypes(PyObject* type, PyObject* other, int comparison) {
   return PyBool_FromLong((Identity(type) == Identity(other)) == (comparison == Py_EQ));
 }
 
-py::object Allocate(DType dtype, const void* value) {
+// The caller gives it a value.
+[[gnu::always_inline]] inline py::object Allocate(DType dtype, int32_t device) {
   PyTypeObject* type = TypeFor(dtype, false);
   auto* scalar = spare_count > 0 ? &ScalarOf(PyObject_Init(spare_scalars[--spare_count], type))
                                  : PyObject_GC_New(ScalarObject, type);
   py::object object = Checked(reinterpret_cast<PyObject*>(scalar));
-  std::memcpy(scalar->value, value, SizeOf(dtype));
   scalar->origin = nullptr;
-  scalar->device = 0;
+  scalar->device = device;
   scalar->dtype = dtype;
   return object;
 }
@@ -184,9 +191,9 @@ py::object NewScalar(DType dtype, const void* value, int32_t device, PyObject* o
   }
   // The allocation can start a collection, and with it Python code that moves the value.
   alignas(8) std::byte copy[sizeof(ScalarObject::value)];
-  std::memcpy(copy, value, SizeOf(dtype));
-  py::object scalar = Allocate(dtype, copy);
-  ScalarOf(scalar.ptr()).device = device;
+  CopyElement(copy, value, dtype);
+  py::object scalar = Allocate(dtype, device);
+  CopyElement(ValueOfScalar(scalar.ptr()), copy, dtype);
   if (origin) SetOrigin(scalar.ptr(), origin, nullptr);
   return scalar;
 }
@@ -201,16 +208,46 @@ py::object AsScalar(py::object object) {
     return NewScalar(array.dtype, array.data(), DeviceOf(given),
                      reinterpret_cast<NDArrayObject*>(given)->origin);
   }
-  PyTypeObject* type = Py_TYPE(given);
+  const std::optional<DType> dtype = IsScalar(given) ? std::nullopt : DTypeOfScalar(given);
+  return dtype ? NewScalar(*dtype, ValueOfScalar(given)) : object;
+}
+
+std::optional<DType> DTypeOfScalar(PyObject* object) {
+  if (IsScalar(object)) return ScalarOf(object).dtype;
+  PyTypeObject* type = Py_TYPE(object);
+  if (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE)) return {};
   // C's `long long` is a second type for the same 64 bits.
-  if (type == &PyLongLongArrType_Type) type = KindOf(DType::kInt64).descriptor->typeobj;
-  if (type == &PyULongLongArrType_Type) type = KindOf(DType::kUInt64).descriptor->typeobj;
-  for (size_t index = 0; index < kinds.size(); ++index) {
-    if (kinds[index].descriptor->typeobj != type) continue;
-    const char* value = reinterpret_cast<const char*>(given) + offsetof(ScalarObject, value);
-    return NewScalar(static_cast<DType>(index), value);
+  if (type == &PyLongLongArrType_Type) return DType::kInt64;
+  if (type == &PyULongLongArrType_Type) return DType::kUInt64;
+  for (size_t index = kinds.size(); index-- > 0;) {
+    if (kinds[index].descriptor->typeobj == type) return static_cast<DType>(index);
   }
-  return object;
+  return {};
+}
+
+bool TryPackElement(PyObject* number, DType dtype, void* element) {
+  double real;
+  if (PyFloat_CheckExact(number)) {
+    real = PyFloat_AS_DOUBLE(number);
+  } else if (PyLong_CheckExact(number)) {
+    int overflow;
+    const int64_t integer = PyLong_AsLongLongAndOverflow(number, &overflow);
+    if (overflow) return false;
+    if (IsIntegral(dtype)) {
+      static_assert(std::endian::native == std::endian::little);  // A narrow value comes first.
+      if (!Holds(dtype, integer)) return false;
+      return CopyElement(element, &integer, dtype), true;
+    }
+    real = static_cast<double>(integer);
+  } else {
+    if (DTypeOfScalar(number) != dtype) return false;
+    return CopyElement(element, ValueOfScalar(number), dtype), true;
+  }
+  if (dtype == DType::kFloat64) return CopyElement(element, &real, dtype), true;
+  const auto narrow = static_cast<float>(real);
+  if (dtype != DType::kFloat32 || !(std::isnormal(narrow) || narrow == real)) return false;
+  std::memcpy(element, &narrow, sizeof narrow);
+  return true;
 }
 
 py::object AsNumPyScalar(PyObject* object) {
@@ -247,8 +284,10 @@ void BindScalar(py::module_ module) {
     types.append(py::make_tuple(py::handle(reinterpret_cast<PyObject*>(kind.subtype)),
                                 py::handle(reinterpret_cast<PyObject*>(kind.lookalike))));
   }
-  for (const bool value : {false, true})
-    booleans[value] = Allocate(DType::kBool, &value).release().ptr();
+  for (const bool value : {false, true}) {
+    booleans[value] = Allocate(DType::kBool, 0).release().ptr();
+    CopyElement(ValueOfScalar(booleans[value]), &value, DType::kBool);
+  }
   module.attr("scalar_types") = types;
   module.def("as_scalar", AsScalar);
   module.def("avoid_scalar_subtypes", [] { avoids_subtypes = true; });

@@ -1,6 +1,9 @@
 // np's elements and full reductions: NumPy's scalars, with a place on the tape and a device.
 #pragma once
 
+#include <cstring>
+#include <optional>
+
 #include "python/arrays/ndarray.h"
 
 namespace mxlite::python {
@@ -31,6 +34,34 @@ inline ScalarObject& ScalarOf(PyObject* object) { return *reinterpret_cast<Scala
 inline bool IsScalarWithOrigin(PyObject* object) {
   return IsScalar(object) && ScalarOf(object).origin;
 }
+
+// Of our scalars and NumPy's.
+std::optional<DType> DTypeOfScalar(PyObject* object);
+// Likewise, and of a Python float.
+inline std::byte* ValueOfScalar(PyObject* object) {
+  return reinterpret_cast<std::byte*>(object) + offsetof(ScalarObject, value);
+}
+
+constexpr bool IsIntegral(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kUInt64; }
+// For an integral dtype.
+constexpr bool Holds(DType dtype, int64_t value) {
+  const int64_t high = value >> (8 * SizeOf(dtype) - 1);
+  if (dtype < DType::kUInt8) return high == 0 || high == -1;
+  return high == 0 || high == 1;
+}
+
+// The usual sizes need no call.
+inline void CopyElement(void* to, const void* from, DType dtype) {
+  const int64_t size = SizeOf(dtype);
+  if (size == 8) return void(std::memcpy(to, from, 8));
+  if (size == 4) return void(std::memcpy(to, from, 4));
+  if (size == 1) return void(std::memcpy(to, from, 1));
+  std::memcpy(to, from, size);
+}
+
+// Writes a number as an element, if that takes no Python and NumPy would have nothing to say: it is
+// a scalar of that dtype, or a Python number in its range.
+bool TryPackElement(PyObject* number, DType dtype, void* element);
 
 py::object NewScalar(DType dtype, const void* value, int32_t device = 0,
                      PyObject* origin = nullptr);

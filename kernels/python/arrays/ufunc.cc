@@ -6,6 +6,9 @@
 #include "python/arrays/np.h"
 #include "python/arrays/numpy_api.h"
 #include "python/arrays/scalar.h"
+#include "python/arrays/scalar_arithmetic.h"
+#include "python/arrays/selection.h"
+#include "python/arrays/short_rows.h"
 #include "python/dispatch/callable.h"
 #include "python/dispatch/dispatcher.h"
 #include "python/dispatch/modes.h"
@@ -28,10 +31,7 @@ bool IsWeakScalar(PyObject* number, DType dtype) {
   if (!PyLong_CheckExact(number)) return PyFloat_CheckExact(number);
   int overflow;
   const int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
-  if (overflow) return false;
-  if (dtype < DType::kInt8 || dtype > DType::kUInt64) return true;
-  const int64_t high = value >> (8 * SizeOf(dtype) - 1);
-  return dtype < DType::kUInt8 ? high == 0 || high == -1 : high == 0 || high == 1;
+  return !overflow && (!IsIntegral(dtype) || Holds(dtype, value));
 }
 
 // Kernels report no floating-point errors, so NumPy is asked for those. `result` may be None.
@@ -42,10 +42,25 @@ bool IsWeakScalar(PyObject* number, DType dtype) {
                                        right, nullptr));
 }
 
-// `right` and `out` may be null. So is the result, if this is not a call for the dispatcher.
-py::object TryApply(const Ufunc& ufunc, PyObject* left, PyObject* right, PyObject* out) {
+bool IsPythonReal(PyObject* object) {
+  return PyFloat_CheckExact(object) || PyLong_CheckExact(object);
+}
+
+py::object TryOnRows(const Ufunc& ufunc, PyObject* left, PyObject* right, PyObject* out) {
+  if (ReportsErrors()) return {};
+  const bool is_product = right && !ufunc.scalar_second;
+  if (is_product) return out ? py::object() : TryRowProduct(*ufunc.arrays, left, right);
+  if (out && !ufunc.keeps_dtype) return {};
+  if (right && IsPythonReal(left)) {
+    return TryRowFunction(*ufunc.scalar_first, np_type, right, left, out);
+  }
+  const Signature* signature = right && IsPythonReal(right) ? ufunc.scalar_second : ufunc.arrays;
+  return TryRowFunction(*signature, np_type, left, right, out);
+}
+
+py::object TryRouted(const Ufunc& ufunc, PyObject* left, PyObject* right, PyObject* out) {
   if (IsScalar(left) || (right && IsScalar(right))) {
-    return TryApply(ufunc, AsOperand(left).ptr(), AsOperand(right).ptr(), out);
+    return TryRouted(ufunc, AsOperand(left).ptr(), AsOperand(right).ptr(), out);
   }
   const bool is_array_first = IsPlainArray(left);
   if (!is_array_first && !(right && IsPlainArray(right))) return {};
@@ -83,6 +98,12 @@ py::object TryApply(const Ufunc& ufunc, PyObject* left, PyObject* right, PyObjec
   invocation.destinations.push_back(&ArrayOf(out));
   Dispatch(invocation);
   return py::reinterpret_borrow<py::object>(out);
+}
+
+// `right` and `out` may be null. So is the result, if this is not a call for the core.
+py::object TryApply(const Ufunc& ufunc, PyObject* left, PyObject* right, PyObject* out) {
+  py::object result = TryOnRows(ufunc, left, right, out);
+  return result ? std::move(result) : TryRouted(ufunc, left, right, out);
 }
 
 PyObject* Call(PyObject* self, PyObject* const* args, size_t flags, PyObject* keywords) {
@@ -184,7 +205,12 @@ bool IsOperand(PyObject* object) {
 py::object TryAsValues(const Symbol& symbol, PyObject* left, PyObject* right) {
   if (!IsScalar(left) && !(right && IsScalar(right))) return {};
   PyObject* other = right && IsScalar(left) ? right : left;
-  if (!IsScalar(other) && !PyFloat_CheckExact(other) && !PyLong_CheckExact(other)) {
+  if (IsPlainArray(other)) return {};
+  if (py::object result = symbol.slot ? TryScalarArithmetic(symbol.slot, left, right)
+                                      : TryScalarComparison(&symbol - kSymbols, left, right)) {
+    return result;
+  }
+  if (!IsScalar(other) && !IsPythonReal(other)) {
     if (IsNDArray(other)) return {};
     const PySequenceMethods* sequence = Py_TYPE(other)->tp_as_sequence;
     if (symbol.slot == Py_nb_multiply && sequence && sequence->sq_repeat &&
@@ -270,6 +296,8 @@ void BindUfunc(py::module_ module) {
   module.def("new_ufunc", NewUfunc);
   BindScalar(module);
   BindErrorState(module);
+  BindShortRows(module);
+  BindSelection(module);
   module.def("bind_operators", [](py::dict ufuncs, py::object with_foreign) {
     foreign_hook = with_foreign.release();
     for (size_t symbol = 0; symbol < std::size(kSymbols); ++symbol) {
