@@ -143,12 +143,19 @@ NETWORKS = {
     "minilm": Network(minilm, tokens),
 }
 USUAL_SIZES = {images: 224, tokens: 128}
+OTHER_SIZES = {images: range(161, 288, 2), tokens: range(4, 100)}
 
 
 def sample_inputs(name, size=None):
     """Return a network's inputs at an image size or sequence length."""
     network = NETWORKS[name]
     return network.inputs(network.batch, size or USUAL_SIZES[network.inputs])
+
+
+def open_shapes(name):
+    """Return the shapes of a network's inputs, with -1 for each extent that follows the size."""
+    pairs = zip(sample_inputs(name, 1), sample_inputs(name, 2), strict=True)
+    return [tuple(np.where(np.equal(a.shape, b.shape), a.shape, -1).tolist()) for a, b in pairs]
 
 
 def random_weights():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.benchmarks.networks import sample_inputs
+from tests.benchmarks.networks import open_shapes, sample_inputs
 from tests.benchmarks.runtimes import RUNTIMES
 
 
@@ -42,19 +42,33 @@ def take_turn(predict, inputs, seconds):
     return times
 
 
-def main(action, runtime, network, size, folder, threads=None, output=None):
+def take_pass(predict, samples, output):
+    """Run each sample once, save all the results, and return the time of the whole pass."""
+    start = time.perf_counter()
+    results = [predict(*inputs).flatten() for inputs in samples]  # Copies, as OpenVINO reuses its output.
+    seconds = time.perf_counter() - start
+    np.save(output, np.concatenate(results))
+    return [seconds]
+
+
+def main(action, runtime, network, size, extents, folder, threads=None, output=None):
     inputs = sample_inputs(network, int(size))
     if action == "export":
         warnings.simplefilter("ignore")  # Tracing warns that it fixes the shapes, which the engines like best.
-        RUNTIMES[runtime].export(network, inputs, Path(folder))
+        shapes = open_shapes(network) if extents == "open" else [array.shape for array in inputs]
+        RUNTIMES[runtime].export(network, inputs, shapes, Path(folder))
         return
     predict = RUNTIMES[runtime].load(network, Path(folder), int(threads))
     predict(*inputs)
     first_result = time.monotonic()
     np.save(output, predict(*inputs))
     answer(first_result=first_result)
-    for seconds in sys.stdin:
-        answer(times=take_turn(predict, inputs, float(seconds)), peak_bytes=peak_bytes())
+    for turn in map(json.loads, sys.stdin):
+        if extents == "open":
+            times = take_pass(predict, [sample_inputs(network, each) for each in turn], output)
+        else:
+            times = take_turn(predict, inputs, turn)
+        answer(times=times, peak_bytes=peak_bytes())
 
 
 if __name__ == "__main__":

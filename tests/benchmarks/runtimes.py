@@ -1,6 +1,7 @@
 """How each runtime saves a network and loads it again, at its best settings.
 
 Each imports its library only when it is used, so that a process holds, and pays for, one runtime.
+An export gets sample inputs, and the shapes to accept, in which -1 is any extent.
 """
 
 import math
@@ -41,7 +42,7 @@ def saved_weights(path):
     return read
 
 
-def export_mxlite(name, inputs, folder):
+def export_mxlite(name, inputs, shapes, folder):
     from tests.benchmarks.nd_layers import nd_network
 
     save_weights(lambda weights: nd_network(name, weights), folder / "weights")
@@ -55,7 +56,7 @@ def load_mxlite(name, folder, threads):
     return nd_network(name, saved_weights(folder / "weights"))
 
 
-def export_torch(name, inputs, folder):
+def export_torch(name, inputs, shapes, folder):
     from tests.benchmarks.torch_layers import TorchNetwork
 
     save_weights(lambda weights: TorchNetwork(name, weights), folder / "weights")
@@ -71,14 +72,17 @@ def load_torch(name, folder, threads):
     return TorchNetwork(name, lambda *distribution: read(*distribution).copy()).predict
 
 
-def export_onnxruntime(name, inputs, folder):
+def export_onnxruntime(name, inputs, shapes, folder):
     import onnxruntime
     import torch
 
     from tests.benchmarks.torch_layers import OnnxRuntimeLayers, TorchNetwork
 
     network, example = TorchNetwork(name, random_weights(), OnnxRuntimeLayers), tuple(map(torch.from_numpy, inputs))
-    torch.onnx.export(network, example, folder / "traced.onnx", opset_version=17, dynamo=False)
+    axes = {f"input{i}": {axis: "size" for axis, n in enumerate(shape) if n < 0} for i, shape in enumerate(shapes)}
+    torch.onnx.export(
+        network, example, folder / "traced.onnx", input_names=[*axes], dynamic_axes=axes, opset_version=17, dynamo=False
+    )
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.optimized_model_filepath = str(folder / "model.onnx")
@@ -98,14 +102,14 @@ def load_onnxruntime(name, folder, threads):
     return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 
 
-def export_openvino(name, inputs, folder):
+def export_openvino(name, inputs, shapes, folder):
     import openvino
     import torch
 
     from tests.benchmarks.torch_layers import TorchNetwork
 
     network, example = TorchNetwork(name, random_weights()), tuple(map(torch.from_numpy, inputs))
-    model = openvino.convert_model(network, example_input=example, input=[array.shape for array in inputs])
+    model = openvino.convert_model(network, example_input=example, input=shapes)
     openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
 
 
