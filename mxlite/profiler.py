@@ -70,6 +70,7 @@ def dumps(reset: bool = False, format: str = "table", sort_by: str = "total", as
     text = _profile.summary() if parse("format", format, Literal["table", "json"]) == "table" else _as_json()
     if reset:
         _profile.events.clear()
+        _profile.plannings.clear()
         _marks.clear()
     return text
 

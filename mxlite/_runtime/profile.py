@@ -56,11 +56,27 @@ class Event(NamedTuple):
         )
 
 
+class Planning(NamedTuple):
+    """One call or chain that found no plan in the cache. Its time is no part of any event's."""
+
+    op: str
+    is_refit: bool  # Whether the core fitted an earlier plan to new extents, without Python.
+    seconds: float
+    start: float
+    filename: str
+    lineno: int
+    thread: int
+
+
 class Profile:
     """The calls that ran inside `with mx.profile()`. Printing it gives the summary."""
 
     def __init__(self) -> None:
         self.events: list[Event] = []
+        self.plannings: list[Planning] = []
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"plannings": []} | state)  # Pickles of 0.1.0 have none.
 
     def summary(self) -> str:
         """Return a table by operator and kernel, the costliest first, and the causes of what was slow."""
@@ -91,33 +107,51 @@ class Profile:
         sections = map(
             _tally, ["Fallbacks", "Reorders and repacks", "Chains ended because"], [fallbacks, extras, endings]
         )
-        return "\n\n".join(filter(None, [format_table(rows, range(3, len(header))), *sections]))
+        return "\n\n".join(filter(None, [format_table(rows, range(3, len(header))), *sections, self._planning()]))
+
+    def _planning(self) -> str:
+        """Return the time spent on planning at each of the user's lines, the costliest first."""
+        if not self.plannings:
+            return ""
+        by_line: dict[str, list[Planning]] = defaultdict(list)
+        for planning in self.plannings:
+            by_line[f"{planning.filename}:{planning.lineno}"].append(planning)
+
+        def row(plannings: list[Planning], place: str) -> list[object]:
+            refits = sum(planning.is_refit for planning in plannings)
+            return ["", format_seconds(_seconds(plannings)), len(plannings) - refits, refits, place]
+
+        rows: list[Sequence[object]] = [["", "time", "plans", "refits", "for"]]
+        for line, plannings in sorted(by_line.items(), key=lambda group: -_seconds(group[1])):
+            rows.append(row(plannings, f"{', '.join(dict.fromkeys(each.op for each in plannings))} at {line}"))
+        return f"Planning:\n{format_table([*rows, row(self.plannings, 'all lines')], range(1, 4))}"
 
     def save_trace(self, path: PathLike) -> None:
-        """Write the events as a Chrome trace, which ui.perfetto.dev opens."""
+        """Write the events and plannings as a Chrome trace, which ui.perfetto.dev opens."""
         save_trace(path, self._slices())
 
     def _slices(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "name": event.title,
-                "cat": event.backend,
-                "ph": "X",
-                "ts": event.start * 1e6,
-                "dur": event.seconds * 1e6,
-                "tid": event.thread,
-                "args": {
-                    **{name: getattr(event, name) for name in ("kernel", "reason", "ended", "reorders", "repacks")},
-                    "inputs": list(map(str, event.inputs)),
-                    "outputs": list(map(str, event.outputs)),
-                    "source": f"{event.filename}:{event.lineno}",
-                },
-            }
+        runs = [
+            _slice(
+                event,
+                event.title,
+                event.backend,
+                **{name: getattr(event, name) for name in ("kernel", "reason", "ended", "reorders", "repacks")},
+                inputs=list(map(str, event.inputs)),
+                outputs=list(map(str, event.outputs)),
+            )
             for event in self.events
         ]
+        plans = [_slice(p, f"{'refit' if p.is_refit else 'plan'} {p.op}", "planning") for p in self.plannings]
+        return runs + plans
 
     def __str__(self) -> str:
         return self.summary()
+
+
+def _slice(span: Event | Planning, name: str, category: str, **details: object) -> dict[str, Any]:
+    timing = {"ph": "X", "ts": span.start * 1e6, "dur": span.seconds * 1e6, "tid": span.thread}
+    return {"name": name, "cat": category, **timing, "args": details | {"source": f"{span.filename}:{span.lineno}"}}
 
 
 def save_trace(path: PathLike, entries: Sequence[dict[str, Any]]) -> None:
@@ -134,8 +168,8 @@ def _tally(heading: str, lines: list[str]) -> str:
     return f"{heading}:\n{format_table(rows, [1])}" if rows else ""
 
 
-def _seconds(events: list[Event]) -> float:
-    return sum(event.seconds for event in events)
+def _seconds(spans: Sequence[Event | Planning]) -> float:
+    return sum(span.seconds for span in spans)
 
 
 _open_profiles: list[Profile] = []
@@ -214,9 +248,21 @@ def _repacked(description: Description) -> Iterator[str]:
 def publish(event: Event, is_logged: bool, own_profiles: Sequence[Profile]) -> None:
     if is_logged:
         print(f"mxlite: {event}", file=sys.stderr)
-    still_open = list(_open_profiles)  # A task can outlive the profile that it inherited.
-    for listener in [own for own in own_profiles if own in still_open] or still_open:
+    for listener in _listeners(own_profiles):
         listener.events.append(event)
+
+
+def planned(name: str, start: float, seconds: float, is_refit: bool) -> None:
+    """Take the core's word of a planning or a refit, which it sends while a profile is open."""
+    caller, own_profiles = origin()
+    planning = Planning(name, is_refit, seconds, start, *caller, threading.get_native_id())
+    for listener in _listeners(own_profiles):
+        listener.plannings.append(planning)
+
+
+def _listeners(own_profiles: Sequence[Profile]) -> list[Profile]:
+    still_open = list(_open_profiles)  # A task can outlive the profile that it inherited.
+    return [own for own in own_profiles if own in still_open] or still_open
 
 
 def stats() -> dict[str, int]:

@@ -9,6 +9,7 @@ import pytest
 
 import mxlite as mx
 from mxlite import nd
+from mxlite._runtime.profile import planned
 from tests.runtime.watching import counting
 
 
@@ -28,6 +29,25 @@ def test_events_point_to_the_users_line():
     first = profile.events[0]
     assert (first.op, first.backend, first.is_fallback) == ("exp", "loops", False)
     assert first.seconds >= 0
+
+
+def test_planning_is_summed_by_line_and_traced(tmp_path):
+    with mx.profile() as profile:
+        line = inspect.currentframe().f_lineno
+        planned("exp", 1.0, 0.001, False)
+        for name, is_refit in [("dot", False), ("relu", True), ("dot", True)]:
+            planned(name, 2.0, 0.002, is_refit)
+    planned("exp", 3.0, 0.001, False)
+    assert not profile.events
+    assert [row.split()[2:] for row in str(profile).partition("Planning:\n")[2].splitlines()[1:]] == [
+        ["1", "2", "dot,", "relu", "at", f"{__file__}:{line + 3}"],
+        ["1", "0", "exp", "at", f"{__file__}:{line + 1}"],
+        ["2", "2", "all", "lines"],
+    ]
+    profile.save_trace(tmp_path / "trace.json")
+    entries = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert [entry["name"] for entry in entries] == ["plan exp", "plan dot", "refit relu", "refit dot"]
+    assert (entries[1]["cat"], entries[1]["ts"], entries[1]["dur"]) == ("planning", 1e6, 2000)
 
 
 def test_the_summary_and_the_counters_show_fallbacks_and_reorders():
