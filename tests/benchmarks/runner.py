@@ -58,7 +58,7 @@ def main(action, runtime, network, size, extents, folder, threads=None, output=N
         shapes = open_shapes(network) if extents == "open" else [array.shape for array in inputs]
         RUNTIMES[runtime].export(network, inputs, shapes, Path(folder))
         return
-    predict = RUNTIMES[runtime].load(network, Path(folder), int(threads))
+    predict = RUNTIMES[runtime].load(network, Path(folder), int(threads), extents == "fixed")
     predict(*inputs)
     first_result = time.monotonic()
     np.save(output, predict(*inputs))

@@ -48,7 +48,7 @@ def export_mxlite(name, inputs, shapes, folder):
     save_weights(lambda weights: nd_network(name, weights), folder / "weights")
 
 
-def load_mxlite(name, folder, threads):
+def load_mxlite(name, folder, threads, shapes_repeat):
     import mxlite
     from tests.benchmarks.nd_layers import nd_network
 
@@ -62,7 +62,7 @@ def export_torch(name, inputs, shapes, folder):
     save_weights(lambda weights: TorchNetwork(name, weights), folder / "weights")
 
 
-def load_torch(name, folder, threads):
+def load_torch(name, folder, threads, shapes_repeat):
     import torch
 
     from tests.benchmarks.torch_layers import TorchNetwork
@@ -91,11 +91,12 @@ def export_onnxruntime(name, inputs, shapes, folder):
     (folder / "traced.onnx").unlink()
 
 
-def load_onnxruntime(name, folder, threads):
+def load_onnxruntime(name, folder, threads, shapes_repeat):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.enable_mem_pattern = shapes_repeat  # It learns one for each shape.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # Done at export.
     session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
     names = [value.name for value in session.get_inputs()]
@@ -113,7 +114,7 @@ def export_openvino(name, inputs, shapes, folder):
     openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
 
 
-def load_openvino(name, folder, threads):
+def load_openvino(name, folder, threads, shapes_repeat):
     import openvino
 
     settings = {

@@ -1,10 +1,12 @@
-"""Does memory level off, and do costs grow with the work? `python -m tests.benchmarks.scaling [memory | WORKLOAD ...]`
+"""Does memory level off, and do costs grow with the work? `python -m tests.benchmarks.scaling [NAME ...]`
 
 Each measurement has a process of its own, on one thread, and counts CPU time. It needs Linux's /proc.
 """
 
 import argparse
 import gc
+import itertools
+import math
 import multiprocessing
 import os
 import random
@@ -18,6 +20,7 @@ import numpy
 
 import mxlite as mx
 from mxlite import autograd, gluon, nd, np, sym
+from tests.benchmarks.race import positive
 
 MIB = 1 << 20
 FACTOR = 10
@@ -274,30 +277,64 @@ def memory_levels_off(calls):
         weight.attach_grad()
     choose, shapes, sizes = random.Random(0), set(), []
     for tenth in range(1, 11):
-        while (stats := mx.stats())["plan_hits"] + stats["plan_misses"] < calls * tenth / 10:
+        while (stats := mx.stats())["plan_hits"] + stats["plan_misses"] + stats.get(
+            "plan_refits", 0
+        ) < calls * tenth / 10:
             shapes.add(mixed_calls(choose, weights))
         sizes.append(resident())
         caches = f"{stats['plan_misses']:7,} plans built, {stats['pooled_bytes'] / MIB:.1f} MiB pooled"
         print(
             f"{calls * tenth // 10:>9,} calls {len(shapes):6,} shapes {sizes[-1] / MIB:7.1f} MiB {caches}", flush=True
         )
-    holds = sizes[-1] - sizes[4] <= SLACK_BYTES
-    print(
-        f"The second half added {(sizes[-1] - sizes[4]) / MIB:.1f} MiB{'' if holds else '  KEEPS GROWING'}", flush=True
-    )
-    return holds
+    return levels_off("MiB", [size / MIB for size in sizes], SLACK_BYTES / MIB)
+
+
+def levels_off(unit, tenths, slack):
+    added = tenths[-1] - tenths[4]
+    print(f"The second half added {round(added, 1):,} {unit}{'' if added <= slack else '  KEEPS GROWING'}", flush=True)
+    return added <= slack
+
+
+def calls_at(shape, weight, dense):
+    """Make a call of each family on a batch of images."""
+    x = nd.ones(shape)
+    y = nd.relu(nd.Convolution(x, weight, kernel=(3, 3), pad=(1, 1), num_filter=len(weight), no_bias=True) + x)
+    rows = nd.Pooling(y, (2, 2), stride=(2, 2)).transpose((0, 2, 3, 1)).reshape((-1, len(weight)))
+    scores = nd.softmax(nd.dot(nd.concat(rows, rows[1:], dim=0), dense) * 2)
+    nd.take(scores, nd.zeros(shape[3])).sum(axis=0).wait_to_read()
+
+
+def shapes_level_off(count):
+    mx.set_num_threads(1)
+    weight, dense = uniform(4, 4, 3, 3), uniform(4, 8)
+    sides = range(4, 5 + math.isqrt(count // 16))
+    shapes = random.Random(0).sample(list(itertools.product(range(1, 17), [4], sides, sides)), count)
+    sizes, misses = [], []
+    for tenth in range(1, 11):
+        for shape in shapes[count * (tenth - 1) // 10 : count * tenth // 10]:
+            calls_at(shape, weight, dense)
+        stats = mx.stats()
+        sizes.append(resident() / MIB)
+        misses.append(stats["plan_misses"])
+        plans = f"{misses[-1]:9,} plan_misses {stats.get('plan_refits', 0):11,} plan_refits"
+        pool = f"{stats['pooled_bytes'] / MIB:.1f} MiB pooled"
+        print(f"{count * tenth // 10:>9,} shapes {plans} {sizes[-1]:7.1f} MiB, {pool}", flush=True)
+    # A rare class of shapes may first come late.
+    return levels_off("MiB", sizes, SLACK_BYTES / MIB) & levels_off("plan_misses", misses, misses[4] / 4)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.scaling", description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*WORKLOADS, "memory"], help=f"memory, {', '.join(WORKLOADS)}")
+    names = [*WORKLOADS, "memory", "shapes"]
+    parser.add_argument("names", nargs="*", default=names, help=", ".join(names))
+    parser.add_argument("--shapes", type=positive, default=100_000, help="for shapes: how many different ones")
     parser.add_argument("--calls", type=int, default=1_000_000, help="for memory")
     options = parser.parse_args()
-    if unknown := set(options.names) - {"memory", *WORKLOADS}:
+    if unknown := set(options.names) - set(names):
         parser.error(f"there is no workload named {unknown.pop()!r}")
+    long_runs = {"memory": (memory_levels_off, options.calls), "shapes": (shapes_level_off, options.shapes)}
     results = [
-        in_new_process(memory_levels_off, options.calls) if name == "memory" else grows_with_work(name)
-        for name in options.names
+        in_new_process(*long_runs[name]) if name in long_runs else grows_with_work(name) for name in options.names
     ]
     return int(not all(results))
 

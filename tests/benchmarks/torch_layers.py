@@ -1,5 +1,7 @@
 """The race's layers in eager PyTorch: channels last, and in place wherever torchvision is."""
 
+import functools
+
 import torch
 from torch.nn import functional
 
@@ -65,9 +67,14 @@ class FusedAttention(torch.autograd.Function):
         return graph.op("com.microsoft::MultiHeadAttention", *operands, num_heads_i=heads).setType(query.type())
 
 
+@functools.lru_cache(maxsize=1)  # So that the graph holds it once, and not in every layer.
+def for_every_query(mask):
+    return mask.repeat(1, 1, mask.shape[3], 1)
+
+
 class OnnxRuntimeLayers(TorchLayers):
     def attention(self, query, key, value, mask, heads):
-        return FusedAttention.apply(query, key, value, mask.expand(-1, -1, query.shape[1], -1), heads)
+        return FusedAttention.apply(query, key, value, for_every_query(mask), heads)
 
 
 class TorchNetwork(torch.nn.Module):
