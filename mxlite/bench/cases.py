@@ -30,6 +30,8 @@ class Statement(NamedTuple):
 
     source: str
     names: Mapping[str, Any]
+    setup: str = ""  # It runs before each timing, and serves one run of the source.
+    calls: int = 1  # How many the source makes. Times are for one.
 
     def evaluate(self) -> Any:
         scope = dict(self.names)
@@ -38,7 +40,7 @@ class Statement(NamedTuple):
 
     def timer(self, cold: bool = False) -> timeit.Timer:
         """Return a timer whose loop holds the bare statement, with its names as local variables."""
-        setup = f"{', '.join(self.names)}, = _values{'; _clear_routes()' * cold}"
+        setup = f"{', '.join(self.names)}, = _values{'; _clear_routes()' * cold}\n{self.setup}"
         scope = {"_values": tuple(self.names.values()), "_clear_routes": _core.clear_routes}
         return timeit.Timer(self.source, setup, _clock, scope)
 

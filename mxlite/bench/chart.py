@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -10,8 +11,20 @@ from typing import Any, TypeAlias
 from mxlite._support.extras import require
 from mxlite._support.files import atomic_write, check_writable
 from mxlite._support.text import format_seconds
-from mxlite.bench.report import TITLES, Row, backends_of, headline, ratio, sweeps, warnings
-from mxlite.bench.results import ALTERNATING, PLAIN_NUMPY, Result, Run
+from mxlite.bench.report import (
+    FIRST_CALL,
+    NEW_SHAPE,
+    REPEATED,
+    TITLES,
+    Row,
+    backends_of,
+    headline,
+    ratio,
+    shape_costs,
+    sweeps,
+    warnings,
+)
+from mxlite.bench.results import ALTERNATING, PLAIN_NUMPY, PYTORCH, Result, Run
 from mxlite.errors import InvalidValueError
 
 Axes: TypeAlias = Any
@@ -27,6 +40,13 @@ _STYLES: dict[str, dict[str, Any]] = {
     "numpy": {"color": "#999999", "marker": "v", "markersize": 5},
     PLAIN_NUMPY: {"color": "#555555"},
     ALTERNATING: {"color": "#CC79A7"},
+}
+_SHAPE_COLOURS = {
+    PLAIN_NUMPY: "#555555",
+    PYTORCH: "#56B4E9",
+    FIRST_CALL: "#F0D9A8",
+    NEW_SHAPE: "#E69F00",
+    REPEATED: "#D55E00",
 }
 _PLUGIN_STYLE: dict[str, Any] = {"color": "#E69F00", "marker": "^", "markersize": 5}
 _SETTINGS: dict[Any, Any] = {
@@ -105,6 +125,21 @@ def _draw_sweep(name: str, rows: Mapping[int, Row], axes: Axes) -> None:
     _label_logarithmic(axes.yaxis, "{:g}".format, (1, 3))
 
 
+def _draw_shapes(backend: str, rows: Mapping[str, Row], axes: Axes) -> None:
+    labels = list(next(iter(rows.values())))
+    width = 0.8 / len(labels)
+    for place, label in enumerate(labels):
+        results = [row[label] for row in rows.values()]
+        centres = [group - 0.4 + (place + 0.5) * width for group in range(len(rows))]
+        medians, whiskers = [result.timing.median for result in results], _whiskers(results, [1] * len(rows))
+        style = {"label": label, "color": _SHAPE_COLOURS[label], "error_kw": {"elinewidth": 0.8}}
+        axes.bar(centres, medians, width, yerr=whiskers, **style)
+    axes.set(title=f"Changing shapes, on {backend}", yscale="log", ylabel="time for one call")
+    axes.set_xticks(range(len(rows)), list(rows))
+    _label_logarithmic(axes.yaxis, format_seconds)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=len(labels), frameon=False, borderaxespad=0)
+
+
 def _draw_times(title: str, row: Row, axes: Axes) -> None:
     results = list(row.values())
     medians = [result.timing.median for result in results]
@@ -125,6 +160,8 @@ def _bands(run: Run) -> Iterator[tuple[float, list[Panel]]]:
         sections = {section: {name: row for (name, _), row in run.section(section).items()} for section in pair}
         if panels := [functools.partial(_draw_calls, TITLES[name], rows) for name, rows in sections.items() if rows]:
             yield 1.2 + 0.25 * max(map(len, sections.values())), list(panels)
+    for backend, costs in itertools.islice(shape_costs(run).items(), 1):
+        yield 3.0, [functools.partial(_draw_shapes, backend, costs)]
     swept: list[Panel] = [functools.partial(_draw_sweep, name, rows) for name, rows in sweeps(run).items()]
     for start in range(0, len(swept), 3):
         yield 2.7, swept[start : start + 3]
@@ -145,7 +182,8 @@ def save_chart(run: Run, path: Path) -> None:
         for (strip,), panels in zip(strips, bands, strict=True):
             for axes, draw in zip(strip.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
                 draw(axes)
-        handles, labels = figure.axes[0].get_legend_handles_labels()
+        shared = [axes.get_legend_handles_labels() for axes in figure.axes if not axes.get_legend()]
+        handles, labels = shared[0] if shared else ((), ())
         if handles:
             figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
         picture = io.BytesIO()

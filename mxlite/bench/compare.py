@@ -4,7 +4,7 @@ import statistics
 from typing import NamedTuple
 
 from mxlite._support.text import format_seconds, format_table
-from mxlite.bench.results import PLAIN_NUMPY, Key, Run, Timing
+from mxlite.bench.results import PEERS, PLAIN_NUMPY, Key, Run, Timing
 
 # Between runs of the same code on a shared Zen 3 with 2 threads, a result's fastest round changed by up to 2 times,
 # while `_noise` was about 1.8.
@@ -12,7 +12,7 @@ DEFAULT_THRESHOLD = 0.25
 
 
 class Comparison(NamedTuple):
-    """What became of mxlite's results. Plain NumPy's only measure the machine."""
+    """What became of mxlite's results. Plain NumPy's only measure the machine, and PyTorch's are left out."""
 
     old: Run
     new: Run
@@ -76,11 +76,11 @@ def compare(old: Run, new: Run, threshold: float = DEFAULT_THRESHOLD) -> Compari
     noise = max(_noise(old), _noise(new))
 
     def only_in(run: Run) -> list[Key]:
-        return [key for key in run.results if key not in pairs and key.runner != PLAIN_NUMPY]
+        return [key for key in run.results if key not in pairs and key.runner not in PEERS]
 
     comparison = Comparison(old, new, drift, noise, [], [], [], [], only_in(old), only_in(new))
     for key, (before, after) in pairs.items():
-        if key.runner == PLAIN_NUMPY:
+        if key.runner in PEERS:
             continue
         # Drift can excuse a change, but never makes one.
         if _is_slower(after, before, noise, (1 + threshold) * max(drift, 1)):

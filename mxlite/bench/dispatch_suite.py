@@ -1,16 +1,18 @@
-"""The standard suite: what calls, reorders and fallbacks cost, and where each backend wins."""
+"""The standard suite: what calls, new shapes, reorders and fallbacks cost, and where each backend wins."""
 
 from collections.abc import Collection, Sequence
 
 from mxlite.bench import workloads
 from mxlite.bench.cases import Case, Statement, workload_cases
 from mxlite.bench.results import ALTERNATING, Run
+from mxlite.bench.shapes import find_torch, shape_cases
 from mxlite.bench.timing import Progress, control_cases, measure, new_run, no_progress
 from mxlite.bench.workloads import Workload
 
 _FIXED = {
     "tiny": workloads.TINY,
     "large": workloads.LARGE,
+    "shapes": workloads.OPEN,
     "reorder": workloads.REORDERS,
     "fallback": workloads.FALLBACKS,
     "alternation": workloads.ALTERNATIONS,
@@ -32,6 +34,8 @@ def _alternation_cases(workload: Workload) -> list[Case]:
 def _cases(section: str, workload: Workload, backends: Sequence[str]) -> list[Case]:
     if section == "alternation":
         return _alternation_cases(workload)
+    if section == "shapes":
+        return shape_cases(workload, backends)
     cases = workload_cases(section, workload, backends)
     if section in ("tiny", "large"):
         cases += [case.cold() for case in cases if case.taken.kernel]
@@ -60,4 +64,7 @@ def run_suite(
         label = f"timing {workload.name} of {workload.size:,}"
         progress(label, 0)
         results |= measure(_cases(section, workload, backends), seconds * _SHARE_OF_A_LARGER_WORKLOAD, label, progress)
-    return new_run(results.items())
+    run = new_run(results.items())
+    if "shapes" in sections and (torch := find_torch()):
+        run.machine["torch"] = str(torch.__version__)
+    return run

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from mxlite._support.text import format_seconds, format_table
-from mxlite.bench.results import ALTERNATING, PLAIN_NUMPY, Result, Run
+from mxlite.bench.results import ALTERNATING, NEW_SHAPES, PEERS, PLAIN_NUMPY, Result, Run
 
 Row: TypeAlias = Mapping[str, Result]  # By runner.
 
@@ -16,6 +16,8 @@ TITLES = {
     "reorder": "Reorders of 1x64x56x56, beside a plain copy in NumPy",
     "fallback": "Fallbacks: an operator that has only its NumPy reference",
 }
+
+FIRST_CALL, NEW_SHAPE, REPEATED = "first call", "new shape", "repeated"
 
 _LEGEND = (
     "Times are medians for one call; +-% is half the distance between the quartiles.\n"
@@ -27,7 +29,8 @@ def headline(run: Run) -> str:
     machine = run.machine
     threads = f"{machine['threads']} thread{'s' * (machine['threads'] > 1)}"
     onednn = f"oneDNN {machine['onednn']}" if machine["onednn"] else "no oneDNN"
-    return f"mxlite {machine['mxlite']}, NumPy {machine['numpy']}, {onednn}; {machine['cpu']}, {threads}"
+    torch = f", PyTorch {machine['torch']}" if "torch" in machine else ""
+    return f"mxlite {machine['mxlite']}, NumPy {machine['numpy']}{torch}, {onednn}; {machine['cpu']}, {threads}"
 
 
 def warnings(run: Run) -> Iterator[str]:
@@ -41,7 +44,7 @@ def ratio(row: Row, runner: str, baseline: str = PLAIN_NUMPY) -> float:
 
 
 def backends_of(row: Row) -> list[str]:
-    return [runner for runner in row if runner != PLAIN_NUMPY]
+    return [runner for runner in row if runner not in PEERS]
 
 
 def sweeps(run: Run) -> dict[str, dict[int, Row]]:
@@ -50,6 +53,17 @@ def sweeps(run: Run) -> dict[str, dict[int, Row]]:
     for (name, size), row in run.section("sweep").items():
         by_name.setdefault(name, {})[size] = row
     return by_name
+
+
+def shape_costs(run: Run) -> dict[str, dict[str, Row]]:
+    """Return rows by backend, then by call. Each holds the peers' results and the backend's three."""
+    first, new = run.section("shapes", cold=True), run.section(NEW_SHAPES)
+    by_backend: dict[str, dict[str, Row]] = {}
+    for call, row in run.section("shapes").items():
+        for backend in backends_of(row):
+            own = {FIRST_CALL: first[call][backend], NEW_SHAPE: new[call][backend], REPEATED: row[backend]}
+            by_backend.setdefault(backend, {})[call[0]] = {peer: row[peer] for peer in PEERS if peer in row} | own
+    return by_backend
 
 
 def _time(result: Result) -> str:
@@ -86,6 +100,15 @@ def _call_sections(run: Run) -> Iterator[str]:
         if cold := run.section(section, cold=True):
             lines = [[name, *map(_time, row.values())] for (name, _), row in cold.items()]
             yield _table("The same, cold: with no plan in the cache", [["", *next(iter(cold.values()))], *lines])
+
+
+def _shapes(run: Run) -> Iterator[str]:
+    for backend, rows in shape_costs(run).items():
+        lines = [["", *next(iter(rows.values())), "new less repeated"]]
+        for name, row in rows.items():
+            extra = row[NEW_SHAPE].timing.median - row[REPEATED].timing.median
+            lines.append([name, *map(_time, row.values()), f"{'-' * (extra < 0)}{format_seconds(abs(extra))}"])
+        yield _table(f"Changing shapes, on {backend}", lines)
 
 
 def _alternation(run: Run) -> Iterator[str]:
@@ -175,5 +198,5 @@ def _operator(run: Run) -> Iterator[str]:
 
 def format_run(run: Run, full_sweep: bool = False) -> str:
     legend = _LEGEND.partition("\n")[0] if run.section("op") else _LEGEND
-    parts = [*_call_sections(run), *_alternation(run), *_sweep(run, full_sweep), *_operator(run)]
+    parts = [*_call_sections(run), *_shapes(run), *_alternation(run), *_sweep(run, full_sweep), *_operator(run)]
     return "\n\n".join([f"{headline(run)}\n{legend}", *parts, *warnings(run)])

@@ -12,7 +12,11 @@ VERSION = 1  # Rises when a field changes its meaning or goes. Readers ignore fi
 
 # The runners that are not backends.
 PLAIN_NUMPY = "plain NumPy"
+PYTORCH = "PyTorch"
 ALTERNATING = "alternating"
+PEERS = (PLAIN_NUMPY, PYTORCH)
+
+NEW_SHAPES = "new shapes"  # The section of calls that "shapes" repeats, timed when their shapes are new.
 
 _MOST_WAITING = 0.2
 _LEAST_SECONDS, _MOST_SECONDS = 1e-15, 1e9

@@ -40,7 +40,7 @@ class _Sampler:
         if not self.samples or min(self.samples) < _NEEDS_NO_WARMING_SECONDS:
             # Other cases have since taken the plan cache and the processor's caches, and let the threads sleep.
             self.timer.timeit(1)
-        calls = 1 if self.case.key.cold else self._batch_size()
+        calls = 1 if self.case.key.cold or self.case.statement.setup else self._batch_size()
         self.samples.append(self.timer.timeit(calls) / calls)
         longest = max((total - before.get(thread, total) for thread, total in seconds_waited().items()), default=0)
         self.waits.append(longest / (time.perf_counter() - start))
@@ -54,9 +54,10 @@ class _Sampler:
         return calls
 
     def result(self) -> Result:
-        lower, median, upper = np.quantile(self.samples, [0.25, 0.5, 0.75]).tolist()
+        times = [sample / self.case.statement.calls for sample in self.samples]
+        lower, median, upper = np.quantile(times, [0.25, 0.5, 0.75]).tolist()
         waited = round(float(np.median(self.waits)), 3)
-        return Result(self.case.taken, Timing(min(self.samples), lower, median, upper, len(self.samples), waited))
+        return Result(self.case.taken, Timing(min(times), lower, median, upper, len(times), waited))
 
 
 def _wait_until_idle() -> None:

@@ -11,7 +11,10 @@ from mxlite._runtime import Shape
 
 
 class Workload(NamedTuple):
-    """One computation on float32 arrays. Each statement reads the arrays in `shapes` and leaves its result in `z`."""
+    """One computation on float32 arrays. Each statement reads the arrays in `shapes` and leaves its result in `z`.
+
+    An array named `i` holds row numbers of `x` instead. An extent of -1 is open, until `at` gives it a length.
+    """
 
     name: str
     shapes: Mapping[str, Shape]
@@ -25,9 +28,18 @@ class Workload(NamedTuple):
         """The number of elements in the largest input."""
         return max(map(math.prod, self.shapes.values()))
 
+    def at(self, length: int) -> "Workload":
+        shapes = {name: tuple(length if n == -1 else n for n in shape) for name, shape in self.shapes.items()}
+        return self._replace(shapes=shapes)
+
     def inputs(self) -> dict[str, Array]:
-        generator = np.random.default_rng(0)
-        return {name: generator.standard_normal(shape, np.float32) for name, shape in self.shapes.items()}
+        def draw(name: str, shape: Shape) -> Array:
+            generator = np.random.default_rng(list(name.encode()))  # So one input's shape changes no other's values.
+            if name == "i":
+                return generator.integers(self.shapes["x"][0], size=shape, dtype=np.int32)
+            return generator.standard_normal(shape, np.float32)
+
+        return {name: draw(name, shape) for name, shape in self.shapes.items()}
 
 
 def _alike(statement: str) -> tuple[str, str, str]:
@@ -82,6 +94,44 @@ LARGE = tuple(
         Workload("transpose", {"x": _MATRIX}, "z = x.T", "z = x.T.copy()", "z = x.T.contiguous()"),
         Workload("dot", {"x": (512, 512), "y": (512, 512)}, *_DOT),
     )
+)
+
+_ROWS = (-1, 16)
+
+OPEN = (
+    Workload("add", {"x": _ROWS, "y": _ROWS}, *_ADD),
+    Workload("sum over rows", {"x": _ROWS}, *_ROW_SUMS),
+    Workload("softmax", {"x": _ROWS}, *_SOFTMAX),
+    Workload("dot", {"x": _ROWS, "y": (16, 16)}, *_DOT),
+    _waited(
+        Workload(
+            "convolution",
+            {"x": (1, 8, -1, 10), "w": (8, 8, 3, 3)},
+            "z = nd.Convolution(x, w, kernel=(3, 3), num_filter=8, no_bias=True)",
+            "z = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3)); "
+            "z = np.tensordot(z, w, ((1, 4, 5), (1, 2, 3))).transpose(0, 3, 1, 2)",
+            "z = torch.conv2d(x, w)",
+        )
+    ),
+    Workload(
+        "gather", {"x": (100, 16), "i": (-1,)}, "z = nd.take(x, i)", "z = x.take(i, 0)", "z = x.index_select(0, i)"
+    ),
+    Workload(
+        "concatenate",
+        {"x": _ROWS, "y": (1, 16)},
+        "z = nd.concat(x, y, dim=0)",
+        "z = np.concatenate((x, y))",
+        "z = torch.cat((x, y))",
+    ),
+    _waited(
+        Workload(
+            "dense, add and relu",
+            {"x": (-1, 256), "w": (256, 256), "y": (-1, 256)},
+            "z = nd.relu(nd.FullyConnected(x, w, num_hidden=256, no_bias=True) + y)",
+            "z = np.maximum(x @ w.T + y, 0)",
+            "z = torch.addmm(y, x, w.T).relu_()",
+        )
+    ),
 )
 
 _FEATURES = (1, 64, 56, 56)  # An early activation of ResNet-50.

@@ -27,6 +27,7 @@ from mxlite.errors import InvalidValueError
 _DISPATCH_EXAMPLES = """
 mxlite bench dispatch --json before.json --chart dispatch.png
 mxlite bench dispatch --only tiny,large --backend auto
+mxlite bench dispatch --only shapes --backend auto
 mxlite bench dispatch --only sweep --max-size 1e8
 """
 _OP_EXAMPLES = """
@@ -163,8 +164,9 @@ def _benchmark(
 def _dispatch(arguments: argparse.Namespace) -> int:
     """Time calls, reorders and fallbacks on each backend, beside NumPy.
 
-    A sweep over sizes shows where each backend starts to win. Results are checked
-    against NumPy's before they are timed.
+    A first call, a new shape and a repeated call are also timed beside PyTorch, if it is
+    installed. A sweep over sizes shows where each backend starts to win. Results are
+    checked against NumPy's before they are timed.
     """
     sections, max_size = arguments.only or SECTIONS, int(arguments.max_size)
     return _benchmark(

@@ -10,8 +10,8 @@ import pytest
 
 import mxlite as mx
 from mxlite._runtime import find_operator
-from mxlite.bench import dispatch_suite, report, results, workloads
-from mxlite.bench.cases import Statement
+from mxlite.bench import dispatch_suite, report, results, shapes, workloads
+from mxlite.bench.cases import Statement, statements
 from mxlite.bench.chart import save_chart
 from mxlite.bench.one_operator import input_specs, input_values
 from mxlite.bench.results import PLAIN_NUMPY, Key, Result, Taken, Timing
@@ -23,7 +23,7 @@ def test_the_suite_times_every_section(cli):
     status, out, err = cli("bench dispatch --backend auto --seconds 0 --max-size 100 --json run.json --chart run.png")
     run = results.load(Path("run.json"))
     assert (status, err) == (0, "")
-    assert {key.section for key in run.results} == {"control", *dispatch_suite.SECTIONS}
+    assert {key.section for key in run.results} == {"control", results.NEW_SHAPES, *dispatch_suite.SECTIONS}
     for section in ("tiny", "large"):
         assert [list(row) for row in run.section(section).values()] == [[PLAIN_NUMPY, "auto"]] * 10
         assert run.section(section, cold=True)
@@ -34,6 +34,37 @@ def test_the_suite_times_every_section(cli):
     assert out.count("geometric mean") == 2
     assert Path("run.png").read_bytes().startswith(b"\x89PNG")
     assert cli("bench compare run.json run.json").status == 0
+
+
+def test_changing_shapes_are_timed_beside_the_peers(cli):
+    status, out, _ = cli("bench dispatch --only shapes --backend auto --seconds 0 --json run.json --chart run.svg")
+    assert status == 0
+    rows = report.shape_costs(results.load(Path("run.json")))["auto"]
+    columns = [*results.PEERS[: 2 if shapes.find_torch() else 1], "first call", "new shape", "repeated"]
+    assert [list(row) for row in rows.values()] == [columns] * 8
+    assert all(column in out and column in Path("run.svg").read_text("utf-8") for column in columns)
+
+
+@pytest.mark.parametrize("workload", workloads.OPEN, ids=lambda workload: workload.name)
+def test_each_timed_shape_is_as_new_as_its_label_says(workload):
+    def planned():
+        stats = mx.stats()
+        return stats["plan_misses"] + stats.get("plan_refits", 0)
+
+    counts = []
+    for case in shapes.shape_cases(workload, ["auto"])[-3:]:
+        timer = case.statement.timer(case.key.cold)
+        timer.timer = planned
+        counts.append(timer.repeat(2, 1)[1])
+    first, new, repeated = counts
+    assert first >= 1 and new >= shapes.TIMED and repeated == 0
+
+
+def test_the_chain_of_changing_shapes_is_fused():
+    _, ours = statements(workloads.OPEN[-1].at(min(shapes.LENGTHS)))
+    with mx.backend("auto"), mx.profile() as profile:
+        ours.evaluate()
+    assert [len(event.fused) for event in profile.events] == [3]
 
 
 def test_workloads_have_the_sizes_that_their_titles_claim():
