@@ -99,7 +99,7 @@ LARGE = tuple(
 _ROWS = (-1, 16)
 
 OPEN = (
-    Workload("add", {"x": _ROWS, "y": _ROWS}, *_ADD),
+    Workload("broadcast add", {"x": _ROWS, "y": (16,)}, *_ADD),
     Workload("sum over rows", {"x": _ROWS}, *_ROW_SUMS),
     Workload("softmax", {"x": _ROWS}, *_SOFTMAX),
     Workload("dot", {"x": _ROWS, "y": (16, 16)}, *_DOT),
