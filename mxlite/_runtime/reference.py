@@ -1,6 +1,7 @@
 """Running an operator's NumPy reference as a plan, on arrays in any layout."""
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -15,6 +16,9 @@ from mxlite._runtime.spec import Spec
 from mxlite.errors import MXNetError, OutOfMemoryError, named
 
 Values: TypeAlias = NDArray[Any]
+
+# It calls its first argument with the others.
+_quietly = _core.np.new_error_scope({"all": "ignore"}, False)
 
 
 def _by_logical_axis(physical: Values, layout: _core.Layout) -> tuple[Values, list[int]]:
@@ -67,23 +71,27 @@ def reference_kernel(
 ) -> _core.Kernel:
     """Return a plan that reads `call.inputs` and writes `call.outputs`, whatever their storage."""
     names = argument_names(op)
+    # Most calls need no converting, which would take longer than a small reference does.
+    is_plain = not (names or call.absent or any(spec.layout for spec in (*call.inputs, *call.outputs)))
+    is_lone = is_plain and len(call.outputs) == 1
 
-    def compute(arguments: Sequence[float], inputs: Sequence[Values]) -> Sequence[Any]:
+    def converting(arguments: Sequence[float], inputs: Sequence[Values]) -> Any:
         values: list[Values | None] = list(map(read, inputs, call.inputs))
         for position in call.absent:
             values.insert(position, None)
-        with _core.holding_off_fork:
-            results = getattr(with_arguments(op, names, arguments), method)(*values)
-        return results if isinstance(results, list | tuple) else [results]
+        return getattr(with_arguments(op, names, arguments), method)(*values)
 
-    @np.errstate(all="ignore")
     def run(arguments: Sequence[float], inputs: Sequence[Values], outputs: Sequence[Values]) -> None:
         try:
-            results = compute(arguments, inputs)
+            results = getattr(op, method)(*inputs) if is_plain else converting(arguments, inputs)
         except MXNetError as error:
             raise named(op.name, error) from error.__cause__
         except MemoryError as error:
             raise OutOfMemoryError(f"{op.name}: {error}") from None
+        if is_lone and type(results) is np.ndarray and results.shape == outputs[0].shape:
+            outputs[0][...] = results
+            return
+        results = results if isinstance(results, list | tuple) else [results]
         shapes, inferred = (
             [np.shape(result) or (1,) for result in results],
             [spec.shape or (1,) for spec in call.outputs],
@@ -93,4 +101,4 @@ def reference_kernel(
         for output, spec, result in zip(outputs, call.outputs, results, strict=True):
             write(output, spec, result)
 
-    return _core.python_kernel(run, call.inputs, call.outputs, len(names))
+    return _core.python_kernel(functools.partial(_quietly, run), call.inputs, call.outputs, len(names))

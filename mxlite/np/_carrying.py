@@ -1,6 +1,5 @@
 """Running NumPy's statistics in a wider dtype where its own would drift, overflow or underflow, and rounding once."""
 
-import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
+
+from mxlite import _core
 
 Values: TypeAlias = numpy.ndarray[Any, Any]
 Function: TypeAlias = Callable[..., Any]
@@ -34,7 +35,7 @@ def _running(a: Values, axis: Any) -> int:
 
 
 def _by_blas(a: Values, axis: Any) -> int:
-    return _running(a, None) // _BLAS_LANES if axis is None else _unless_pairwise(a, axis)
+    return math.ceil(_running(a, None) / _BLAS_LANES) if axis is None else _unless_pairwise(a, axis)
 
 
 def _no_run(a: Values, axis: Any) -> int:
@@ -46,11 +47,13 @@ class _Form(NamedTuple):
     longest_run: Callable[[Values, Any], int]  # How many terms NumPy adds one after another.
     accumulates_in_dtype: bool  # Whether `dtype` widens every step, which spares a copy of the operands.
 
-    def is_sound(self, result: Any) -> bool:
-        """Judge a norm by its value, as BLAS does not always report that squares were out of range."""
-        if self.longest_run is not _by_blas or result.ndim:
-            return True
-        return _LEAST_NORMS.get(result.dtype.char, 0) < float(result) < math.inf
+    def attempt(self, function: Function, /, *args: Any, **options: Any) -> Any:
+        """Return the result, or NotImplemented if a step was out of range."""
+        result = _strictly(function, *args, **options)
+        if result is NotImplemented or self.longest_run is not _by_blas or result.ndim:
+            return result
+        # A norm is judged by its value, as BLAS does not always report that squares were out of range.
+        return result if _LEAST_NORMS.get(result.dtype.char, 0) < float(result) < math.inf else NotImplemented
 
 
 _FORMS = {
@@ -74,35 +77,57 @@ _FORMS = {
 _PLAIN_OPTIONS = {"axis", "keepdims", "ddof"}
 _OPERANDS = ("weights", "x", "b")
 _USUAL_AXES = {"reduce": 0, "accumulate": 0, "vecdot": -1, "trapezoid": -1}
+_METHODS = {name: getattr(numpy.ndarray, name) for name in ("sum", "mean", "var", "std", "prod", "cumsum", "cumprod")}
+
+# It calls its first argument with the others, and gives NotImplemented if a step overflows or underflows.
+_strictly = _core.np.new_error_scope({"over": "raise", "under": "raise"}, True)
 
 
-def carrying(name: str, target: Function) -> Function:
+def carrying(name: str, target: Function) -> Any:
     """Return what serves NumPy's function or method `target`, on NumPy's arrays."""
-    if name == "einsum":
-        return functools.partial(_einsum, target)
-    form = _FORMS.get(name.removeprefix("ndarray."))
-    if form is None:
+    short, usual_axis = name.removeprefix("ndarray."), _USUAL_AXES.get(name.rpartition(".")[2])
+    if short == "einsum":
+        return _core.np.new_spelling(
+            functools.partial(_plain_einsum, target), functools.partial(_einsum, target), 0, True
+        )
+    if (form := _FORMS.get(short)) is None:
         return target
-    strict, usual_axis = _strictly(target), _USUAL_AXES.get(name.rpartition(".")[2])
-    most = 2 if "out" in form.parameters else math.inf  # Positional arguments, short of `dtype` and `out`.
 
-    def call(*args: Any, **options: Any) -> Any:
-        if not args or type(a := args[0]) is not numpy.ndarray:
+    def general(*args: Any, **options: Any) -> Any:
+        if not args or type(args[0]) is not numpy.ndarray:
             return target(*args, **options)
-        # The general way would double the time of a small call.
-        if a.size <= LONGEST_RUN and a.dtype.char != "e" and len(args) <= most and options.keys() <= _PLAIN_OPTIONS:
-            try:
-                if form.is_sound(result := strict(*args, **options)):
-                    return result
-            except FloatingPointError:
-                pass
         return _carried(form, usual_axis, target, *args, **options)
 
-    return call
+    decide = functools.partial(_first_attempt, short, usual_axis, _METHODS.get(short, target))
+    return _core.np.new_spelling(decide, general, 0, True)
 
 
-def _strictly(function: Function) -> Function:
-    return numpy.errstate(over="raise", under="raise")(function)
+def _first_attempt(
+    name: str, usual_axis: int | None, target: Function, a: Any = None, /, *args: Any, **options: Any
+) -> Function | None:
+    """Return what serves all calls of this kind unless it gives NotImplemented, as a row of `_operator_calls` does."""
+    form = _FORMS[name]
+    given = dict(zip(form.parameters, args, strict=False)) | options
+    is_plain = given.keys() <= _PLAIN_OPTIONS and len(args) <= len(form.parameters)
+    if type(a) is not numpy.ndarray or not options.keys() <= _PLAIN_OPTIONS or {"dtype", "out"} & given.keys():
+        return None
+    if is_plain and a.dtype.kind in "biu":
+        return _count if name == "sum" and a.dtype.kind == "b" and not given else target
+    run, axis = 0, given.get("axis", usual_axis)
+    if a.size > LONGEST_RUN:
+        # Calls of one kind differ in the product of several extents.
+        if not is_plain or not (axis is None or (type(axis) is int and -a.ndim <= axis < a.ndim)):
+            return None
+        run = form.longest_run(a, axis)
+    if name == "cumsum" and run > LONGEST_RUN and a.dtype.char == "f" and given.keys() <= {"axis"}:
+        return _core.np.running_sum
+    if a.dtype.kind in "fc" and _carriers(a.dtype, run)[0] != a.dtype.char:
+        return None
+    return functools.partial(form.attempt if form.longest_run is _by_blas else _strictly, target)
+
+
+def _count(mask: Values) -> Any:
+    return numpy.intp(numpy.count_nonzero(mask))
 
 
 def _carried(form: _Form, usual_axis: int | None, target: Function, a: Values, /, *args: Any, **options: Any) -> Any:
@@ -127,6 +152,11 @@ def _carried(form: _Form, usual_axis: int | None, target: Function, a: Values, /
         return target(a, *args, **options)  # For its errors.
     numpy.copyto(out, result, "unsafe")
     return out
+
+
+def _plain_einsum(target: Function, /, *args: Any, **options: Any) -> Function | None:
+    is_narrow = any(type(each) is numpy.ndarray and each.dtype.char in "ef" for each in args)
+    return None if is_narrow else target
 
 
 def _einsum(target: Function, *args: Any, **options: Any) -> Any:
@@ -164,9 +194,8 @@ def _carriers(dtype: numpy.dtype[Any], run: int) -> str:
 def _in_range(compute: Function, carriers: str, form: _Form) -> Any:
     """Compute in the first dtype in which no step overflows or underflows."""
     for code in carriers[:-1]:
-        with contextlib.suppress(FloatingPointError):
-            if form.is_sound(result := _strictly(compute)(code)):
-                return result
+        if (result := form.attempt(compute, code)) is not NotImplemented:
+            return result
     try:
         return compute(carriers[-1])
     except TypeError:  # LAPACK has no long doubles, and scales by itself.

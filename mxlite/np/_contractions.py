@@ -45,7 +45,7 @@ OF_TWO: dict[str, Callable[..., Contraction]] = {
 
 
 def as_matmul(contraction: Contraction, a: Any, b: Any) -> Callable[[Any, Any], Any] | None:
-    """Return what computes it by `@` on views of such operands, if it is a batch of products of matrices."""
+    """Return what computes it by `@` on views, if it is a batch of products of matrices. That takes any extents."""
     (ours, theirs), result = contraction
     extents = dict(zip(ours + theirs, a.shape + b.shape, strict=True))
     batch = [each for each in result if each in ours and each in theirs]
@@ -55,18 +55,33 @@ def as_matmul(contraction: Contraction, a: Any, b: Any) -> Callable[[Any, Any], 
     if k < 2 or m * n < 2 or not set(extents) <= set(_LETTERS) or sorted(batch + rows + columns) != sorted(result):
         return None
 
-    def arranging(own: str, order: list[str], matrix: tuple[int, int]) -> Callable[[Any], Any]:
-        axes, shape = tuple(map(own.index, order)), (*(extents[each] for each in batch), *matrix)
-        return lambda array: _reshaped(array.transpose(axes), shape)
-
     # Diagonals, broadcasts and sums within one operand are no products.
     for own, array, order in (ours, a, batch + rows + summed), (theirs, b, batch + summed + columns):
         if sorted(own) != sorted(set(order)) or array.shape != tuple(map(extents.get, own)):
             return None
-    left, right = arranging(ours, batch + rows + summed, (m, k)), arranging(theirs, batch + summed + columns, (k, n))
+    left, right = _as_matrices(ours, batch, rows, summed), _as_matrices(theirs, batch, summed, columns)
     made = batch + rows + columns
-    shape, axes = tuple(map(extents.get, made)), tuple(map(made.index, result))
-    return lambda a, b: _reshaped(left(a) @ right(b), shape).transpose(axes)
+    places, axes = tuple(map((ours + theirs).index, made)), tuple(map(made.index, result))
+
+    def multiply(a: Any, b: Any) -> Any:
+        product = left(a) @ right(b)
+        if len(rows) != 1 or len(columns) != 1:
+            product = _reshaped(product, tuple(map((a.shape + b.shape).__getitem__, places)))
+        return product.transpose(axes)
+
+    return multiply
+
+
+def _as_matrices(own: str, batch: list[str], rows: list[str], columns: list[str]) -> Callable[[Any], Any]:
+    axes, first, middle = tuple(map(own.index, batch + rows + columns)), len(batch), len(batch + rows)
+    if len(rows) == len(columns) == 1:
+        return lambda array: array.transpose(axes)
+
+    def arrange(array: Any) -> Any:
+        shape = (view := array.transpose(axes)).shape
+        return _reshaped(view, (*shape[:first], math.prod(shape[first:middle]), math.prod(shape[middle:])))
+
+    return arrange
 
 
 def _reshaped(array: Any, shape: tuple[Any, ...]) -> Any:

@@ -58,7 +58,9 @@ def delegate(name: str, target: Any, computes: bool = True, writes_first: bool =
     bare = _method_first(bare, getattr(numpy.ndarray, name)) if name in _QUICKER_AS_METHODS else bare
     # The Array API has making an array of strings, dates or objects raise. Computing with another's gives NumPy's.
     refuses_others = name.endswith("astype") or not (computes or name.startswith("random."))
-    make = functools.partial(_core.np.new_delegate, carrying(name, bare), computes, refuses_others, first, out_place)
+    make = functools.partial(
+        _core.np.new_delegate, name, carrying(name, bare), computes, refuses_others, first, out_place
+    )
     result, unwatched = make(True), make(False)
     result._out_place = out_place
     vars(result).update(

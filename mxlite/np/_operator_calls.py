@@ -1,14 +1,16 @@
 """Which calls of np's functions are calls of operators. NumPy serves the others, and raises its own errors.
 
 A row takes the function's arguments, and returns what serves all calls of that kind, or None. The core asks once for
-each kind, so a row may look at shapes, dtypes, strides, axes and names, but not at the value of an operand. It is
-not asked while `errstate` wants reports, or about arguments other than np arrays and plain Python values.
+each kind, so a row may look at ranks, dtypes, axes and names, and at whether strides are absent or zero. It may compare
+extents with each other, and ask whether one, or a size, is over a power of two. What it returns must keep no extent,
+and a row must not look at the value of an operand. It is not asked while `errstate` wants reports, or about arguments
+other than np arrays and plain Python values.
 """
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -23,12 +25,22 @@ Function: TypeAlias = Callable[..., Any]
 
 # Up to about this many elements NumPy's product or gather is done before ours has begun.
 _LARGE = 4096
+# `explain` and the tape do not see it.
+_full_like = _core.np.new_delegate("full_like", numpy.full_like, False, True, _core.np.Access.READ, -1, False)
 _rows: dict[str, tuple[Function, int]] = {}
+
+
+class _OnFirst(NamedTuple):
+    """A row's answer that the core runs without Python: `operator(first_argument, *attributes)`."""
+
+    operator: Function
+    attributes: tuple[Any, ...] = ()
+    gives_scalar: bool = False  # For one, nd gives a vector of one element.
 
 
 def spelled(name: str, general: Any) -> Any:
     """Return np's function `name`: its row, if it has one, and `general` for the calls that this declines."""
-    if (key := name.removeprefix("ndarray.")) not in _rows:
+    if (key := name if name in _rows else name.removeprefix("ndarray.")) not in _rows:
         return general
     row, least_size = _rows[key]
 
@@ -39,7 +51,7 @@ def spelled(name: str, general: Any) -> Any:
         except (TypeError, ValueError, IndexError):  # Arguments that the row does not take, or that are wrong.
             return None
 
-    function = _core.np.new_spelling(decide, general, least_size)
+    function = _core.np.new_spelling(decide, general, least_size, False)
     vars(function).update({"__wrapped__": general} | vars(general), __doc__=general.__doc__)
     return function
 
@@ -64,7 +76,7 @@ def _axis(axis: Any, rank: int) -> int:
     return normalize_axis_index(axis, rank)
 
 
-def _reduction(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Function | None:
+def _reduction(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> _OnFirst | None:
     if not _are_floats(a) or axis == ():
         return None
     # NumPy's sums drift along most axes of a long view. A copy of a broadcast one might not fit.
@@ -73,9 +85,8 @@ def _reduction(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -
     named = range(a.ndim) if axis is None else axis if isinstance(axis, tuple) else [axis]
     axes, reduce = normalize_axis_tuple([_axis(each, a.ndim) for each in named], a.ndim), getattr(calls, name)
     if len(axes) == a.ndim and not keepdims:
-        return lambda a, axis=None, **_: reduce(a)._view(())  # nd gives a vector of one element.
-    chosen, keeps = axes[0] if len(axes) == 1 else axes, bool(keepdims)
-    return lambda a, axis=None, keepdims=False, **_: reduce(a, chosen, keeps)
+        return _OnFirst(reduce, gives_scalar=True)
+    return _OnFirst(reduce, (axes[0] if len(axes) == 1 else axes, bool(keepdims)))
 
 
 for _name in ("sum", "mean", "max", "min"):
@@ -83,10 +94,10 @@ for _name in ("sum", "mean", "max", "min"):
 
 
 @_row("linalg.norm")
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Function | None:
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> _OnFirst | None:
     if ord is not None or axis is not None or keepdims or not _are_dense_floats(x) or x.dtype.char != "f":
         return None
-    return lambda x, *_, **__: calls.norm(x)._view(())
+    return _OnFirst(calls.norm, gives_scalar=True)
 
 
 @_row("concatenate")
@@ -106,10 +117,17 @@ def _stack(arrays: Any, axis: Any = 0) -> Function | None:
     return lambda arrays, axis=0, **_: calls.stack(*arrays, axis=place)
 
 
-@_row("where", least_size=500)
+@_row("where")
 def _where(condition: Any, x: Any, y: Any, /) -> Function | None:
+    arrays = [each for each in (x, y) if type(each) not in (int, float)]
     is_mask = isinstance(condition, ndarray) and condition.dtype.kind == "b"
-    return calls.where if is_mask and _are_dense_floats(x, y) and condition.shape == x.shape == y.shape else None
+    if not is_mask or not _are_dense_floats(*arrays) or any(each.shape != condition.shape for each in arrays):
+        return None
+    if len(arrays) == 2:
+        return calls.where
+    if arrays[0] is x:
+        return lambda condition, x, y: calls.where(condition, x, _full_like(x, y))
+    return lambda condition, x, y: calls.where(condition, _full_like(y, x), y)
 
 
 def _clipped(
@@ -130,17 +148,26 @@ def _clip(
 
 
 @_row("astype")
-def _astype(x: Any, dtype: Any, /) -> Function | None:
+def _astype(x: Any, dtype: Any, /) -> _OnFirst | None:
     if not _are_floats(x) or (wanted := numpy.dtype(dtype)).char not in "efd" or not wanted.isnative:
         return None
-    name = wanted.name
-    return lambda x, dtype, **_: calls.Cast(x, name)
+    return _OnFirst(calls.Cast, (wanted.name,))
+
+
+@_row("ndarray.copy")
+def _copy(a: Any, /) -> _OnFirst:
+    return _OnFirst(calls._copy)
+
+
+def _rounded_up(count: int) -> int:
+    """Return the power of two that stands for `count` in all calls of a kind."""
+    return count and 1 << (count - 1).bit_length()
 
 
 def _gathers(a: Any, indices: Any, axis: int) -> bool:
     are_indices = isinstance(indices, ndarray) and indices.ndim > 0 and indices.dtype in ("int32", "int64")
-    is_table = are_indices and _are_dense_floats(a) and math.prod(a.shape[axis + 1 :]) >= 16
-    return is_table and indices.size * a.size >= _LARGE * a.shape[axis]
+    is_table = are_indices and _are_dense_floats(a) and math.prod(map(_rounded_up, a.shape[axis + 1 :])) >= 16
+    return is_table and _rounded_up(indices.size) * _rounded_up(a.size) >= _LARGE * _rounded_up(a.shape[axis])
 
 
 @_row("take", _LARGE)

@@ -4,6 +4,7 @@
 #include "python/arrays/numpy.h"
 #include "python/arrays/numpy_api.h"
 #include "python/arrays/scalar.h"
+#include "python/arrays/shortcuts.h"
 #include "python/dispatch/callable.h"
 #include "python/dispatch/modes.h"
 #include "python/dispatch/tape.h"
@@ -24,6 +25,7 @@ enum class Access {
 
 struct Delegate : CallableObject {
   PyObject* target;
+  Shortcut shortcut;  // Or null.
   bool computes;  // If so it is a fallback. Otherwise it makes views or new arrays, or inquires.
   bool refuses_others;  // Arrays that we cannot hold. If not, they stay NumPy's.
   Access first;
@@ -70,12 +72,6 @@ bool IsOnTape(PyObject* object, int depth = 0) {
                      [&](PyObject* item) { return IsOnTape(item, depth + 1); });
 }
 
-// False for strings, dates, objects and the like.
-bool CanHold(int type_number) {
-  return PyTypeNum_ISNUMBER(type_number) && type_number != NPY_LONGDOUBLE &&
-         type_number != NPY_CLONGDOUBLE;
-}
-
 // Whether our kernels can read it where it lies.
 bool IsRegular(PyArrayObject* values) {
   const auto is_whole = [&](npy_intp stride) { return stride % PyArray_ITEMSIZE(values) == 0; };
@@ -115,10 +111,8 @@ class Loans {
       BeforeRead(*array.backing, "NumPy read it");
       MakeDense(array);
     }
-    // A write may swap the backing's buffer, so the view holds that itself, in an empty array.
-    const auto holder = [&] {
-      return Wrap(ArrayOn(array.backing->buffer, {Dims(1, 0), DType::kUInt8, nullptr, {}}));
-    };
+    // A write may swap the backing's buffer, so the view holds that itself.
+    const auto holder = [&] { return Holding(array.backing->buffer.get()); };
     const bool is_flagged = access != Access::kReadUnflagged;
     py::object view = access == Access::kWrite
                           ? ExportToNumPy(array)
@@ -157,9 +151,9 @@ class Loans {
     py::object view, array;
   };
 
-  py::object AsNp(const Array& array) const {
+  py::object AsNp(Array array) const {
     py::object object = NewNDArray(type_);
-    ArrayOf(object.ptr()) = array;
+    ArrayOf(object.ptr()) = std::move(array);
     return object;
   }
 
@@ -202,7 +196,7 @@ class Loans {
         view.shape = spec.shape, view.strides = spec.strides, view.dtype = spec.dtype;
         view.is_read_only_view |=
             PyArray_ISWRITEABLE(AsArray(loan.view)) && !PyArray_ISWRITEABLE(values);
-        return AsNp(view);
+        return AsNp(std::move(view));
       }
       PyObject* base = PyArray_BASE(values);
       is_alone = is_alone && base && PyArray_CheckExact(base) && Py_REFCNT(base) == 1 &&
@@ -213,7 +207,7 @@ class Loans {
     array.backing->exports = !is_alone;
     array.backing->pinned = !spec.strides.empty();
     array.backing->read_only = !PyArray_ISWRITEABLE(values);
-    return AsNp(array);
+    return AsNp(std::move(array));
   }
 
   py::object FromCopy(PyArrayObject* values, DType dtype) const {
@@ -230,6 +224,10 @@ class Loans {
 size_t CountKeywords(PyObject* keywords) { return keywords ? PyTuple_GET_SIZE(keywords) : 0; }
 
 PyObject* Run(const Delegate& delegate, PyObject* const* args, size_t count, PyObject* keywords) {
+  if (delegate.shortcut) {
+    if (py::object result = delegate.shortcut({args, count}, keywords))
+      return result.release().ptr();
+  }
   Loans loans(delegate.refuses_others);
   SmallVector<py::object, 6> held;
   SmallVector<PyObject*, 6> lent;
@@ -294,11 +292,12 @@ PyObject* CallAnyway(PyObject* self, PyObject* const* args, size_t flags, PyObje
   });
 }
 
-py::object NewDelegate(py::object target, bool computes, bool refuses_others, Access first,
-                       int out_place, bool is_intercepted) {
+py::object NewDelegate(const std::string& name, py::object target, bool computes,
+                       bool refuses_others, Access first, int out_place, bool is_intercepted) {
   py::object object = NewCallable(delegate_type, is_intercepted ? Call : CallAnyway);
   auto& delegate = *reinterpret_cast<Delegate*>(object.ptr());
   delegate.target = target.release().ptr();
+  delegate.shortcut = FindShortcut(name);
   delegate.computes = computes;
   delegate.refuses_others = refuses_others;
   delegate.first = first;
@@ -343,7 +342,10 @@ void BindDelegate(py::module_ module) {
       .value("READ", Access::kRead)
       .value("READ_UNFLAGGED", Access::kReadUnflagged)
       .value("WRITE", Access::kWrite);
+  PrepareShortcuts();
   BindSpelling(module);
+  BindErrorScope(module);
+  BindRunningSum(module);
   module.def("new_converter", NewConverter);
   module.def("new_delegate", NewDelegate);
   module.def("set_hooks", [](py::object policy, py::object intercept) {

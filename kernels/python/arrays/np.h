@@ -10,6 +10,8 @@ PyObject* NpTranspose(PyObject* self, PyObject* const* args, Py_ssize_t count, P
 void BindUfunc(py::module_ module);
 void BindDelegate(py::module_ module);
 void BindSpelling(py::module_ module);
+void BindErrorScope(py::module_ module);
+void BindRunningSum(py::module_ module);
 void BindInnerLoop(py::module_ module);
 
 }  // namespace mxlite::python

@@ -50,8 +50,7 @@ py::object Lend(const Spec& spec, const void* data, bool writable, Buffer* buffe
   if (spec.is_encoded())
     return Lend({Dims(1, buffer->encoded_bytes()), DType::kUInt8, nullptr, {}}, data, writable,
                 buffer);
-  const auto drop = [](void* held) { delete static_cast<Ref<Buffer>*>(held); };
-  return NewView(spec, data, writable, py::capsule(new Ref<Buffer>(buffer), +drop));
+  return NewView(spec, data, writable, Holding(buffer));
 }
 
 py::object Share(py::handle object) {
@@ -182,6 +181,15 @@ void PackScalar(PyObject* number, DType dtype, void* element) {
   if (PyArray_Pack(reinterpret_cast<PyArray_Descr*>(descriptor.ptr()), element, number) < 0) {
     throw py::error_already_set();
   }
+}
+
+py::object Holding(Buffer* buffer) {
+  py::object holder = NewNDArray();
+  Array& array = ArrayOf(holder.ptr());
+  array.shape.push_back(0);
+  array.backing = new Backing;
+  array.backing->buffer = Ref<Buffer>(buffer);
+  return holder;
 }
 
 py::object NewView(const Spec& spec, const void* data, bool writable, py::object owner) {

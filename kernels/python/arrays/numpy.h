@@ -14,6 +14,8 @@ bool IsNumPyInteger(PyObject* object);
 // Writes a number as an element, with NumPy's checks of its range.
 void PackScalar(PyObject* number, DType dtype, void* element);
 
+// An empty array that keeps `buffer` alive. It is cheaper than a capsule.
+py::object Holding(Buffer* buffer);
 // A NumPy array on `data`, which `owner` keeps alive.
 py::object NewView(const Spec& spec, const void* data, bool writable, py::object owner);
 // A shared array on the memory of NumPy's `values`, which `spec` describes.

@@ -13,6 +13,12 @@ inline PyArrayObject* AsArray(py::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
 
+// False for strings, dates, objects and the like.
+inline bool CanHold(int type_number) {
+  return PyTypeNum_ISNUMBER(type_number) && type_number != NPY_LONGDOUBLE &&
+         type_number != NPY_CLONGDOUBLE;
+}
+
 inline Dims ShapeOf(PyArrayObject* array) {
   return {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)};
 }
