@@ -9,6 +9,15 @@
 namespace mxlite::native {
 namespace {
 
+// The last columns of a row may end within a vector.
+MXLITE_INLINE Floats LoadUpTo(const float* from, int64_t count) {
+  return __builtin_expect(count >= kLanes, 1) ? Load(from) : LoadFirst(from, count);
+}
+
+MXLITE_INLINE void StoreUpTo(float* to, Floats values, int64_t count) {
+  __builtin_expect(count >= kLanes, 1) ? Store(to, values) : StoreFirst(to, values, count);
+}
+
 // Finishes a tile of sums whose columns start at `channel`. `residual(row, vector)` loads one.
 template <int kRows, int kVectors, class Residual>
 MXLITE_INLINE void Finish(Floats (&sums)[kRows][kVectors], const Epilogue& epilogue,

@@ -38,11 +38,10 @@ class MatrixPacking final : public Kernel {
 
 class MatrixProductKernel final : public Kernel {
  public:
-  MatrixProductKernel(ProductShape shape, bool may_be_packed, const EpilogueProgram& epilogue,
-                      int threads)
+  MatrixProductKernel(ProductShape shape, const EpilogueProgram& epilogue, int threads)
       : product_(shape, threads), epilogue_(epilogue), columns_(shape.columns) {
     shape.unpacked.reset();
-    if (may_be_packed) of_packed_.emplace(shape, threads);
+    if (shape.may_be_packed) of_packed_.emplace(shape, threads);
     ScratchLayout scratch;
     scratch.Reserve(product_.scratch_floats());
     vectors_ = scratch.Reserve(epilogue.IsEmpty() ? 0 : epilogue.ScratchFloats(columns_));
@@ -122,8 +121,9 @@ LayerKernels MatrixProduct(const Stack& left, const Stack& right, const Stack& o
                            .left_batch = left.batch,
                            .right_batch = right.batch,
                            .out_batch = out.batch,
-                           .unpacked = right.matrix};
-  return {Make<MatrixProductKernel>(shape, may_be_packed, epilogue, threads),
+                           .unpacked = right.matrix,
+                           .may_be_packed = may_be_packed};
+  return {Make<MatrixProductKernel>(shape, epilogue, threads),
           Make<MatrixPacking>(right.matrix, threads),
           Packer().Size(right.matrix) * static_cast<int64_t>(sizeof(float))};
 }

@@ -6,7 +6,11 @@
 namespace mxlite::native {
 namespace {
 
-constexpr int64_t kMaxChunkDepth = 512;
+constexpr int64_t kMaxChunkDepth = 512, kMaxDotDepth = 1024;
+// Half of the widest vector.
+constexpr int64_t kMaxNarrowColumns = 8;
+// Up to this many rows do not repay packing the right operand, and nor does one of so few words.
+constexpr int64_t kFewRows = 4 * kTileRows, kSmallWords = 8 << 10;
 // A block's panels and those being fetched for the next block take half of the cache.
 constexpr int64_t kBlockWords = 32 << 10;
 // A block that packs its own panels is taller, to spread that cost.
@@ -15,10 +19,31 @@ constexpr int64_t kMaxBlockRows = 40 * kTileRows, kMaxPackingRows = 100 * kTileR
 constexpr int64_t kTasksPerThread = 8;
 // In multiply-adds: about 10 microseconds.
 constexpr int64_t kThreadGrain = 400'000;
+// A task that is this short holds up the other threads less than cutting its rows would cost.
+constexpr int64_t kShortTask = 25 * kThreadGrain;
 
 // The least multiple of `unit` that covers `extent` in as few blocks as `most` would.
 int64_t EvenBlock(int64_t extent, int64_t most, int64_t unit) {
   return RoundUp(DivideUp(extent, DivideUp(extent, most)), unit);
+}
+
+// Notes that this thread begins a product with `panels`, and returns those with which it began the
+// product that came next last time, or null. A network's layers run in the same order on every
+// pass, so one can fetch the first weights of the next. A wrong guess is only ever prefetched.
+const float* GuessNextPanels(const float* panels) {
+  struct Link {
+    const float *panels, *next;
+  };
+  constexpr int kBits = 9;
+  thread_local struct {
+    Link links[1 << kBits];
+    int last;
+  } history;
+  history.links[history.last].next = panels;
+  history.last = reinterpret_cast<uintptr_t>(panels) * 0x9e3779b97f4a7c15 >> (64 - kBits);
+  Link& link = history.links[history.last];
+  if (link.panels != panels) link = {panels, nullptr};
+  return link.next;
 }
 
 }  // namespace
@@ -26,24 +51,38 @@ int64_t EvenBlock(int64_t extent, int64_t most, int64_t unit) {
 Product::Product(ProductShape shape, int threads)
     : shape_(std::move(shape)), batch_(Count(shape_.out_batch)), rows_(Count(shape_.rows)) {
   for (const Segment& segment : shape_.segments) depth_ += segment.length;
-  // With few rows the time goes on loading the panels, as if there were more.
-  const int64_t work =
-      batch_ * std::max<int64_t>(rows_, kTileRows) * depth_ * RoundUp(shape_.columns, loops_.lanes);
+  by_dots_ = PrefersDots();
+  // With few rows or columns the time goes on loading the other operand, as if there were more.
+  const int64_t width = RoundUp(shape_.columns, by_dots_ ? loops_.lanes / 2 : loops_.lanes);
+  const int64_t work = batch_ * std::max<int64_t>(rows_, kTileRows) * depth_ * width;
   threads_ = ThreadsFor(work, kThreadGrain, threads);
   // Threads that share out rows find them in their own caches, where the last layer left them, but
   // each must read all of the weights. A factor of 2, not 1, gains 6% on 196 rows of 256 by 1024.
   by_columns_ = shape_.columns * depth_ > 2 * rows_ * (depth_ + shape_.columns);
   SplitDepth();
   SplitOutput();
-  block_floats_ = shape_.unpacked ? RoundUp(chunks_[0].depth * block_columns_, 16) : 0;
+  block_floats_ = shape_.unpacked && !by_dots_ ? RoundUp(chunks_[0].depth * block_columns_, 16) : 0;
 }
 
 bool Product::is_long() const {
   return batch_ * rows_ * depth_ * shape_.columns > 2 * kThreadGrain;
 }
 
+bool Product::PrefersDots() const {
+  if (shape_.is_bfloat16) return false;
+  if (shape_.columns <= loops_.lanes / 2) {
+    // In multiply-adds of vectors for each row, with what it costs to store the sums.
+    int64_t dot = 6;
+    for (const Segment& segment : shape_.segments) dot += DivideUp(segment.length, loops_.lanes);
+    return shape_.columns * dot <= depth_ + 12;
+  }
+  // Summing the lanes of each output must cost less than transposing its share of a column.
+  return shape_.unpacked && shape_.unpacked->row_stride == 1 && !shape_.may_be_packed &&
+         rows_ <= kFewRows && rows_ * 16 <= depth_;
+}
+
 void Product::SplitDepth() {
-  const int64_t most = EvenBlock(depth_, kMaxChunkDepth, 16);
+  const int64_t most = EvenBlock(depth_, by_dots_ ? kMaxDotDepth : kMaxChunkDepth, 16);
   int64_t done = 0;
   for (Segment rest : shape_.segments) {
     while (rest.length > 0) {
@@ -63,15 +102,26 @@ void Product::SplitOutput() {
   // Panels that never change need no room for their successors.
   const bool stays = columns * depth_ <= 2 * kBlockWords;
   block_columns_ = EvenBlock(columns, stays ? columns : fitting, panel);
-  block_rows_ = EvenBlock(rows_, shape_.unpacked ? kMaxPackingRows : kMaxBlockRows, kTileRows);
+  block_rows_ =
+      EvenBlock(rows_, shape_.unpacked || by_dots_ ? kMaxPackingRows : kMaxBlockRows, kTileRows);
   while (true) {
     row_blocks_ = DivideUp(rows_, block_rows_);
     column_blocks_ = DivideUp(columns, block_columns_);
-    const int64_t wanted = (shape_.unpacked ? kTasksPerThread / 2 : kTasksPerThread) * threads_;
-    if (threads_ == 1 || batch_ * row_blocks_ * column_blocks_ >= wanted) break;
+    const int64_t tasks = batch_ * row_blocks_ * column_blocks_;
+    const bool copies = shape_.unpacked || by_dots_;
+    if (threads_ == 1 || tasks >= (copies ? kTasksPerThread / 2 : kTasksPerThread) * threads_)
+      break;
+    // Only the last band of rows fetches the next panels, so more bands leave less time for that.
+    // They also copy the right operand more often.
+    const bool is_short = block_rows_ * depth_ * block_columns_ <= kShortTask;
+    const bool is_even =
+        tasks % threads_ == 0 && (column_blocks_ == 1 || columns % block_columns_ == 0);
+    if ((by_columns_ || copies) && is_short && is_even) break;
     // Cutting the longer side reads the smaller operand more often.
     const bool can_cut_rows = block_rows_ > 2 * kTileRows;
-    const bool prefers_columns = shape_.unpacked || (by_columns_ && block_columns_ > 2 * panel);
+    const bool is_small = columns * depth_ <= 2 * kSmallWords && rows_ > kFewRows;
+    const bool prefers_columns =
+        shape_.unpacked ? !is_small : by_columns_ && (is_short || block_columns_ > 2 * panel);
     if (block_columns_ > panel && (prefers_columns || !can_cut_rows)) {
       block_columns_ = EvenBlock(columns, RoundUp(block_columns_ / 2, panel), panel);
     } else if (can_cut_rows) {
@@ -112,16 +162,77 @@ void Product::PointAtRows(const float* left, const Task& task, const float** row
   }
 }
 
+// The packed panels that a thread is likely to need after a task.
+const float* Product::NextPanels(const float* right, const Task& task, int64_t index,
+                                 int thread) const {
+  const int64_t count = batch_ * row_blocks_ * column_blocks_;
+  const Range share = Range{0, count}.Part(thread, threads_);
+  if (index + 1 == share.end) {
+    const float* guess = GuessNextPanels(right + TaskAt(share.begin).right);
+    return guess ? guess : right + task.right;
+  }
+  return right + (index + 1 < count ? TaskAt(index + 1).right : task.right);
+}
+
+void Product::MultiplyPacked(Block& block, const Chunk& chunk, const float* next) const {
+  const int64_t done = chunk.start * loops_.panel_columns;
+  block.panel_depth = depth_;
+  block.first_panel_row = chunk.start;
+  // As integers, since `next` may lie in another array.
+  const int64_t bytes = reinterpret_cast<intptr_t>(next) - reinterpret_cast<intptr_t>(block.panels);
+  block.prefetch_distance = &chunk == &chunks_.back() ? bytes / int64_t{sizeof(float)} - done
+                                                      : chunk.depth * loops_.panel_columns;
+  (shape_.is_bfloat16 ? loops_.multiply_bfloat16 : loops_.multiply)(block);
+}
+
+void Product::MultiplyUnpacked(Block& block, const Chunk& chunk, float* scratch) const {
+  const Matrix& right = *shape_.unpacked;
+  block.panels += chunk.start * right.row_stride;
+  block.panel_depth = chunk.depth;
+  const bool is_small = chunk.depth * right.row_stride <= kSmallWords;
+  if (right.column_stride == 1 && right.row_stride > 0 &&
+      (block.row_count <= kFewRows || is_small)) {
+    // Only a panel that ends within a vector needs a copy.
+    Block whole = block;
+    whole.right_stride = right.row_stride;
+    if (packer_.Padded(block.columns) != block.columns) whole.columns &= -loops_.panel_columns;
+    if (whole.columns) loops_.multiply(whole);
+    if ((block.columns -= whole.columns) == 0) return;
+    block.panels += whole.columns, block.out += whole.columns, block.first_channel += whole.columns;
+    if (block.residual) block.residual += whole.columns;
+  }
+  packer_.Pack(scratch, block.panels,
+               {chunk.depth, block.columns, right.row_stride, right.column_stride});
+  block.panels = scratch;
+  loops_.multiply(block);
+}
+
+void Product::MultiplyByDots(Block& block, const Chunk& chunk) const {
+  const Matrix right = shape_.unpacked.value_or(Matrix{depth_, shape_.columns, loops_.lanes, 1});
+  block.panels += chunk.start * right.row_stride;
+  block.panel_depth = right.column_stride;
+  alignas(64) float columns[kMaxNarrowColumns * kMaxDotDepth];
+  if (right.row_stride != 1) {
+    block.panel_depth = packer_.Padded(chunk.depth);
+    copy_(
+        columns, block.panels,
+        {block.columns, chunk.depth, block.panel_depth, 1, right.column_stride, right.row_stride});
+    block.panels = columns;
+  }
+  dots_.multiply(block);
+}
+
 void Product::Run(const Arrays& arrays) const {
   const int64_t task_count = batch_ * row_blocks_ * column_blocks_;
   ParallelTasks(task_count, threads_, [&](int64_t index, int thread) {
-    const bool is_packed = !shape_.unpacked;
     const SubnormalsAsZero mode(shape_.is_layer);
     const Task task = TaskAt(index);
     const float* rows[kMaxPackingRows];
     PointAtRows(arrays.left, task, rows);
     const int64_t origin =
         OffsetOf(shape_.out_batch, task.batch) + task.row * shape_.out_stride + task.column;
+    const float* next = nullptr;
+    if (!shape_.unpacked && !by_dots_) next = NextPanels(arrays.right, task, index, thread);
     for (const Chunk& chunk : chunks_) {
       const bool is_last = &chunk == &chunks_.back();
       Block block{
@@ -131,7 +242,7 @@ void Product::Run(const Arrays& arrays) const {
           .segments_end = chunk.segments.data() + chunk.segments.size(),
           .depth = chunk.depth,
           .panels = arrays.right + task.right,
-          .panel_depth = is_packed ? depth_ : chunk.depth,
+          .panel_depth = 0,
           .columns = task.column_count,
           .out = arrays.out + origin,
           .out_stride = shape_.out_stride,
@@ -141,21 +252,13 @@ void Product::Run(const Arrays& arrays) const {
           .residual = is_last && arrays.residual ? arrays.residual + origin : nullptr,
           .residual_stride = shape_.out_stride,
       };
-      if (is_packed) {
-        block.first_panel_row = chunk.start;
-        const int64_t next =
-            is_last && index + 1 < task_count ? TaskAt(index + 1).right : task.right;
-        const int64_t next_row = is_last ? 0 : chunk.start + chunk.depth;
-        block.prefetch_distance =
-            next - task.right + (next_row - chunk.start) * loops_.panel_columns;
+      if (by_dots_) {
+        MultiplyByDots(block, chunk);
+      } else if (shape_.unpacked) {
+        MultiplyUnpacked(block, chunk, arrays.scratch + thread * block_floats_);
       } else {
-        const Matrix& right = *shape_.unpacked;
-        float* panels = arrays.scratch + thread * block_floats_;
-        packer_.Pack(panels, block.panels + chunk.start * right.row_stride,
-                     {chunk.depth, task.column_count, right.row_stride, right.column_stride});
-        block.panels = panels;
+        MultiplyPacked(block, chunk, next);
       }
-      (shape_.is_bfloat16 ? loops_.multiply_bfloat16 : loops_.multiply)(block);
     }
   });
 }

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "native/products/dot_loops.h"
 #include "native/products/packing.h"
 
 namespace mxlite::native {
@@ -16,6 +17,8 @@ struct ProductShape {
   Pieces left_batch, right_batch, out_batch;  // Where each product's operands start.
   // The right operand, if it is to be packed a block at a time. Otherwise it is packed already.
   std::optional<Matrix> unpacked = {};
+  // Whether other runs get it packed, so that this one must sum in the order that they do.
+  bool may_be_packed = false;
   // In a layer the batch is its groups, each with the next channels, and subnormals count as 0.
   bool is_layer = false;
   bool is_bfloat16 = false;
@@ -51,17 +54,25 @@ class Product {
     int64_t right;  // The offset of its first column.
   };
 
+  bool PrefersDots() const;
   void SplitDepth();
   void SplitOutput();
   Task TaskAt(int64_t index) const;
   void PointAtRows(const float* left, const Task& task, const float** rows) const;
+  const float* NextPanels(const float* right, const Task& task, int64_t index, int thread) const;
+  // Each takes a block whose `panels` point to its first column, and completes it for the chunk.
+  void MultiplyPacked(Block& block, const Chunk& chunk, const float* next) const;
+  void MultiplyUnpacked(Block& block, const Chunk& chunk, float* scratch) const;
+  void MultiplyByDots(Block& block, const Chunk& chunk) const;
 
   const TileLoops& loops_ = ActiveTable<TileLoops>();
+  const DotLoops& dots_ = ActiveTable<DotLoops>();
+  PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));
   Packer packer_;
   ProductShape shape_;
   int64_t batch_, rows_, depth_ = 0;
   int threads_;
-  bool by_columns_;
+  bool by_columns_, by_dots_;
   std::vector<Chunk> chunks_;
   int64_t block_rows_, block_columns_, row_blocks_, column_blocks_, block_floats_;
 };

@@ -41,6 +41,8 @@ struct Block {
   const float* panels;
   int64_t panel_depth;
   int64_t first_panel_row = 0;
+  // If not 0, the panels are not packed: they are the columns of a matrix with this row stride.
+  int64_t right_stride = 0;
   int64_t columns;
   // How many words further on lie the panels that are needed next, or 0 if these are.
   int64_t prefetch_distance = 0;

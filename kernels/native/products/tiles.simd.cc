@@ -39,26 +39,6 @@ struct Strip {
   int64_t prefetch_distance, prefetch_step;
 };
 
-// The last columns of a block may end within a vector.
-[[gnu::noinline]] void FinishRagged(const Block& block, int64_t first_row, int64_t first_column,
-                                    int rows, int vectors, const Floats* sums) {
-  for (int64_t row = first_row; row < first_row + rows; ++row) {
-    for (int64_t column = first_column; column < first_column + vectors * kLanes;
-         column += kLanes) {
-      const int64_t count = block.columns - column < kLanes ? block.columns - column : kLanes;
-      float* out = block.out + row * block.out_stride + column;
-      Floats sum[1][1] = {{*sums++}};
-      if (block.accumulates) sum[0][0] += LoadFirst(out, count);
-      if (block.epilogue) {
-        Finish(sum, *block.epilogue, block.first_channel + column, block.residual, [&](int, int) {
-          return LoadFirst(block.residual + row * block.residual_stride + column, count);
-        });
-      }
-      count == kLanes ? Store(out, sum[0][0]) : StoreFirst(out, sum[0][0], count);
-    }
-  }
-}
-
 // Calls `use(row, address)` for each row of a tile.
 template <int kRows, class T, class Use>
 MXLITE_INLINE void ForEachRow(T* address, int64_t stride, const Use& use) {
@@ -75,11 +55,13 @@ MXLITE_INLINE void SumProducts(Floats (&sums)[kRows][kVectors], const float* con
   constexpr int kColumns = kVectors * kLanes;
   const char* prefetch = reinterpret_cast<const char*>(panel) + strip.prefetch_distance;
   const int64_t prefetch_step = strip.prefetch_step;
+  const int64_t panel_stride = block.right_stride ? block.right_stride : kColumns;
   const auto step = [&](int64_t at) __attribute__((always_inline)) {
     Floats right[kVectors];
     MXLITE_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) right[vector] = Load(panel + vector * kLanes);
-    panel += kColumns;
+    panel += panel_stride;
+    asm("" : "+r"(panel));  // Or GCC spends a register on each multiple of the stride.
     MXLITE_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const Floats left = Type::Broadcast(rows[row] + at);
@@ -116,8 +98,8 @@ void MultiplyStrip(const Block& block, const Strip& strip) {
   MXLITE_UNROLL
   for (int row = 0; row < kRows; ++row) rows[row] = block.rows[strip.row + row];
   const int64_t out_stride = block.out_stride, residual_stride = block.residual_stride;
-  const float* panel =
-      block.panels + strip.column * block.panel_depth + block.first_panel_row * kColumns;
+  const int64_t column_step = block.right_stride ? 1 : block.panel_depth;
+  const float* panel = block.panels + strip.column * column_step + block.first_panel_row * kColumns;
   float* const out_row = block.out + strip.row * out_stride;
   const float* const residual_row =
       block.residual ? block.residual + strip.row * residual_stride : nullptr;
@@ -134,31 +116,31 @@ void MultiplyStrip(const Block& block, const Strip& strip) {
 
     Floats sums[kRows][kVectors] = {};
     SumProducts<Type>(sums, rows, block, panel, strip);
-    panel += kColumns * block.panel_depth;
+    panel += kColumns * column_step;
 
-    const auto each = [&](float* first, int64_t stride,
-                          const auto& use) __attribute__((always_inline)) {
-      ForEachRow<kRows>(first, stride, [&](int row, float* address) __attribute__((always_inline)) {
-        MXLITE_UNROLL
-        for (int vector = 0; vector < kVectors; ++vector)
-          use(sums[row][vector], address + vector * kLanes);
-      });
+    const int64_t last_lanes = block.columns - column - (kColumns - kLanes);
+    const auto lanes = [&](int vector) { return vector + 1 < kVectors ? kLanes : last_lanes; };
+    const auto each = [&](const auto& use) __attribute__((always_inline)) {
+      ForEachRow<kRows>(out, out_stride,
+                        [&](int row, float* address) __attribute__((always_inline)) {
+                          MXLITE_UNROLL
+                          for (int vector = 0; vector < kVectors; ++vector)
+                            use(sums[row][vector], address + vector * kLanes, lanes(vector));
+                        });
     };
-    const auto store = [](Floats sum, float* address) { Store(address, sum); };
-    if (column + kColumns > block.columns) {
-      Floats spilled[kRows * kVectors];
-      each(reinterpret_cast<float*>(spilled), kColumns, store);
-      return FinishRagged(block, strip.row, column, kRows, kVectors, spilled);
+    if (block.accumulates) {
+      each([](Floats& sum, float* address, int64_t count)
+               __attribute__((always_inline)) { sum += LoadUpTo(address, count); });
     }
-    if (block.accumulates)
-      each(out, out_stride, [](Floats& sum, float* address) { sum += Load(address); });
     if (block.epilogue) {
       Finish(sums, *block.epilogue, block.first_channel + column, residual_row,
-             [&](int row, int vector) {
-               return Load(residual_row + column + row * residual_stride + vector * kLanes);
+             [&](int row, int vector) __attribute__((always_inline)) {
+               return LoadUpTo(residual_row + column + row * residual_stride + vector * kLanes,
+                               lanes(vector));
              });
     }
-    each(out, out_stride, store);
+    each([](Floats sum, float* address, int64_t count)
+             __attribute__((always_inline)) { StoreUpTo(address, sum, count); });
   }
 }
 

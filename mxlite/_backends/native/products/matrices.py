@@ -1,6 +1,7 @@
 """dot, batch_dot and `@`: reading through pending views, absorbing epilogues, and growing into attention."""
 
 import contextlib
+import math
 from typing import NamedTuple
 
 from mxlite import _core
@@ -21,6 +22,7 @@ Product = Dot | BatchDot | MatMul
 
 _SHORTEST_LINE = 8
 _LEAST_KEPT = 64 * 64
+_FEW_LINES = 4
 
 
 class Factor(NamedTuple):
@@ -97,9 +99,16 @@ def may_be_weights(right: Stack) -> bool:
     return bool(right.repeats_one_matrix and is_whole and fits)
 
 
+def _is_streamed(left: Stack, right: Stack) -> bool:
+    """Tell whether dot products of the operands' own lines are as fast as a packed copy would be."""
+    rows = left.rows * math.prod(extent for extent, _ in left.batch)
+    return right.columns <= _FEW_LINES or (right.row_stride == 1 and right.rows >= 64 and rows <= _FEW_LINES)
+
+
 def _multiply(product: Node, followers: list[Node], call: Call) -> Plan:
     left, right = _left_factor(product), _factor(product, 1)
-    has_columns, may_be_packed = product.output.shape[-1:] == (right.stack.columns,), may_be_weights(right.stack)
+    has_columns = product.output.shape[-1:] == (right.stack.columns,)
+    may_be_packed = may_be_weights(right.stack) and not _is_streamed(left.stack, right.stack)
     epilogue = Epilogue(product.output.dense(), -1 if has_columns else None, own_inputs=2 + may_be_packed)
     views = followers if all(follower.only_moves for follower in followers) else []
     for follower in followers[len(views) :]:
