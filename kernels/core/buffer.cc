@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -94,6 +96,51 @@ Block AllocateAligned(int64_t bytes, int64_t alignment) {
   return {data, data};
 }
 
+// Cuts lasting buffers one after another from huge pages, which they are too small to fill alone.
+// Loading a network then takes one fault for each 2 MiB, and running it misses the TLB less.
+class Slab {
+ public:
+  static bool Suits([[maybe_unused]] int64_t bytes) {
+#if defined(MADV_HUGEPAGE) && !defined(__SANITIZE_ADDRESS__)
+    // Each hole costs one of the process's limited mappings, so the least is that of malloc's own.
+    return bytes >= (128 << 10) && bytes <= kBytes / 4;
+#else
+    return false;
+#endif
+  }
+
+  // Each piece goes back to the system by itself, so none keeps another's memory.
+  static void Release(void* owner) {
+    const std::unique_ptr<Pages> pages(static_cast<Pages*>(owner));
+    munmap(pages->data(), pages->size());
+  }
+
+  Block Cut(int64_t bytes) {
+    const size_t size = RoundUp(bytes, sysconf(_SC_PAGESIZE));
+    if (size > rest_.size() && !Renew()) return {};
+    const Block block{rest_.data(), new Pages(rest_.first(size))};
+    rest_ = rest_.subspan(size);
+    return block;
+  }
+
+ private:
+  using Pages = std::span<std::byte>;
+  static constexpr int64_t kBytes = 32 * kHugePage;
+
+  bool Renew() {
+    void* start = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) return false;
+#if defined(MADV_HUGEPAGE)
+    madvise(start, kBytes, MADV_HUGEPAGE);
+#endif
+    if (!rest_.empty()) munmap(rest_.data(), rest_.size());
+    rest_ = {static_cast<std::byte*>(start), kBytes};
+    return true;
+  }
+
+  Pages rest_;
+} slab;
+
 // Linux may promise more memory than it has, and kill the process when it is used.
 void CheckFits(int64_t bytes) {
   if (bytes < 0 || bytes > PhysicalMemory()) {
@@ -151,6 +198,12 @@ Buffer* Buffer::AllocateLarge(int64_t bytes, bool may_be_larger) {
   CheckFits(bytes);
   const int64_t capacity = LargeCapacity(bytes);
   Buffer* pooled = TakeBestFit(capacity, may_be_larger ? 2 * capacity : capacity);
+  if (!pooled && !may_be_larger && Slab::Suits(capacity)) {
+    if (const Block block = slab.Cut(capacity); block.data) {
+      ++stats.pool_misses;
+      return new Buffer(block.data, capacity, block.owner, Slab::Release);
+    }
+  }
   return Fenced(pooled ? pooled : AllocateFromSystem(capacity), bytes);
 }
 
