@@ -43,13 +43,14 @@ def _depthwise(op: Deconvolution | FilterGradient, call: Call) -> str | None:
 
 
 def _thin_product(op: matrices.Product, call: Call) -> str | None:
-    """(m, k, n) of (24, 1000, 1000) takes 1.3 of oneDNN's time, (64, 50000, 64) with a transposed left operand 1.5,
-    and (1000, 1, 1000) 1.9.
+    """On Zen 5, with AVX-512 or AVX2, (m, k, n) of (24, 1000, 1000) and (40, 1000, 1000) take 1.05 to 1.45 of oneDNN's
+    time, but up to 8 rows take 0.4 to 1.05. With a transposed left operand, (1000, 1000, n) takes 1.1 to 1.8 for n of 8
+    to 100, and 0.9 for 3. (1000, 1, 1000) and (1000, 3, 1000) take 1.1 to 1.7.
     """
     _, m, k, n = op.dimensions(*call.inputs)
-    if k * n >= _LARGE_MATRIX and m < 48 and not matrices.may_be_weights(matrices.operand_stack(op, call, 1)):
+    if k * n >= _LARGE_MATRIX and 16 <= m < 48 and not matrices.may_be_weights(matrices.operand_stack(op, call, 1)):
         return f"{m} rows do not repay packing the right operand"
-    if m * k >= _LARGE_MATRIX and n < 128 and not matrices.operand_stack(op, call, 0).has_contiguous_rows:
+    if m * k >= _LARGE_MATRIX and 4 < n < 128 and not matrices.operand_stack(op, call, 0).has_contiguous_rows:
         return f"{n} columns do not repay transposing the left operand"
     return f"each sum has only {k} terms" if m * n >= _LARGE_MATRIX and k < 4 else None
 

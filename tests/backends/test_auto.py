@@ -14,7 +14,7 @@ CALLS = {
     "is short": ("Pooling", [(700, 8, 14, 14)], {"kernel": (3, 3), "pool_type": "avg"}),
     "one filter": ("Deconvolution", [(1, 8, 9, 9), (8, 1, 3, 3)], DEPTHWISE),
     "only 2 terms": ("dot", [(400, 2), (2, 400)], {}),
-    "8 rows": ("batch_dot", [(2, 8, 400), (2, 400, 400)], {}),
+    "24 rows": ("batch_dot", [(2, 24, 400), (2, 400, 400)], {}),
     "8 columns": ("dot", [(400, 400), (400, 8)], {"transpose_a": True}),
 }
 

@@ -41,6 +41,7 @@ GROUPS = {
     ),
     "squares": _grid(["a @ b", "a @ b.T"], [(n, n, n) for n in (30, 33, 40, 50, 64, 70, 85, 100)], is_fresh=True),
     "others": [
+        *_grid(["a @ b"], [(m, 1024, 1024) for m in (6, 24, 64)], is_fresh=True),
         *_grid(["a @ b"], [(1000, 1, 1000), (1000, 3, 1000)]),
         *_grid(["a.T @ b"], [(1000, 1000, 3), (1000, 1000, 24), (64, 50_000, 64)]),
     ],
@@ -68,6 +69,7 @@ def contestants(case: Case) -> tuple[Callable[[], nd.NDArray], Callable[[], np.n
 
 def turn(call: Callable[[], object], seconds: float) -> float:
     """Return the least time of a call, which is timed in fours to spread the cost of the clock."""
+    call()  # The last turn has emptied the caches.
     best, end = np.inf, time.perf_counter() + seconds
     while (start := time.perf_counter()) < end or best == np.inf:
         call(), call(), call(), call()

@@ -10,7 +10,7 @@ constexpr int64_t kMaxChunkDepth = 512, kMaxDotDepth = 1024;
 // Half of the widest vector.
 constexpr int64_t kMaxNarrowColumns = 8;
 // Up to this many rows do not repay packing the right operand, and nor does one of so few words.
-constexpr int64_t kFewRows = 4 * kTileRows, kSmallWords = 8 << 10;
+constexpr int64_t kFewRows = 4 * kTileRows, kSmallWords = 16 << 10;
 // A block's panels and those being fetched for the next block take half of the cache.
 constexpr int64_t kBlockWords = 32 << 10;
 // A block that packs its own panels is taller, to spread that cost.
@@ -119,7 +119,7 @@ void Product::SplitOutput() {
     if ((by_columns_ || copies) && is_short && is_even) break;
     // Cutting the longer side reads the smaller operand more often.
     const bool can_cut_rows = block_rows_ > 2 * kTileRows;
-    const bool is_small = columns * depth_ <= 2 * kSmallWords && rows_ > kFewRows;
+    const bool is_small = columns * depth_ <= kSmallWords && rows_ > kFewRows;
     const bool prefers_columns =
         shape_.unpacked ? !is_small : by_columns_ && (is_short || block_columns_ > 2 * panel);
     if (block_columns_ > panel && (prefers_columns || !can_cut_rows)) {

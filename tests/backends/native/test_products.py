@@ -57,7 +57,7 @@ def windows(draw):
 
 
 @seeded
-@given(windows(), st.integers(1, 3), st.integers(1, 3), st.integers(1, 70), st.integers(2, 150))
+@given(windows(), st.integers(1, 3), st.integers(1, 3), st.integers(1, 70), st.integers(2, 8) | st.integers(2, 150))
 def test_direct_convolution(any_machine, window, batch, groups, channels, filters):
     extents, kernel, attributes = window
     data, weight = normal(batch, groups * channels, *extents), normal(groups * filters, channels, *kernel)
@@ -150,6 +150,41 @@ def test_results_do_not_depend_on_the_thread_count():
         with machine(BEST_ISA, threads):
             results.add(b"".join(convolve(data, weight, stride=(step, step))[0].tobytes() for step in (1, 2)))
     assert len(results) == 1
+
+
+@pytest.mark.parametrize("transpose_b", [False, True])
+@pytest.mark.parametrize("shape", [(1203, 1100, 3), (3, 1100, 1203), (7, 600, 333), (50, 384, 384), (100, 100, 100)])
+def test_products_depend_neither_on_the_thread_count_nor_on_a_kept_copy(shape, transpose_b):
+    m, k, n = shape
+    a, b = normal(m, k), normal(n, k) if transpose_b else normal(k, n)
+    results = set()
+    for threads in (1, 2, 3, 16):
+        with machine(BEST_ISA, threads):
+            for right in nd.array(b), nd.from_numpy(b):  # No copy is kept of what NumPy shares.
+                results.add(nd.dot(nd.array(a), right, transpose_b=transpose_b).asnumpy().tobytes())
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 3, 5, 8, 9])
+@pytest.mark.parametrize(("rows", "features"), [(1, 5000), (203, 130), (650, 1100)])
+def test_a_narrow_layer_finishes_each_channel_by_itself(any_machine, rows, features, outputs):
+    x, weight = normal(rows, features), normal(outputs, features, seed=1) * features**-0.5
+    bias, slope, residual = normal(outputs), normal(outputs, seed=1), normal(rows, outputs, seed=2)
+    y = nd.FullyConnected(*map(nd.array, (x, weight, bias)), num_hidden=outputs) + nd.array(residual)
+    expected = x.astype(float) @ weight.T + bias + residual
+    result = nd.LeakyReLU(y, nd.array(slope), act_type="prelu").asnumpy()
+    np.testing.assert_allclose(result, np.where(expected > 0, expected, expected * slope), atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(3, 70), (70, 3), (9, 129)])
+@pytest.mark.parametrize("transpose_b", [False, True])
+def test_what_lies_beside_an_operand_stays_out_of_the_product(any_machine, rows, columns, transpose_b):
+    def amid_nans(values):
+        return mx.np.array(np.pad(values, 1, constant_values=np.nan))[1:-1, 1:-1]
+
+    a, b = normal(rows, 101), normal(101, columns)
+    result = amid_nans(a) @ (amid_nans(b.T.copy()).T if transpose_b else amid_nans(b))
+    np.testing.assert_allclose(np.asarray(result), a.astype(float) @ b, atol=1e-4, rtol=1e-5)
 
 
 def rounded(values):
