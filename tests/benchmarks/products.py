@@ -94,8 +94,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=GROUPS, nargs="+", default=GROUPS)
     parser.add_argument("--threads", type=positive, default=2)
-    parser.add_argument("--rounds", type=positive, default=3)
-    parser.add_argument("--turn", type=positive, default=3, help="in milliseconds")
+    parser.add_argument("--rounds", type=positive, default=2)
+    parser.add_argument("--turn", type=positive, default=25, help="in milliseconds")
     options = parser.parse_args(arguments)
     print(f"| Form | m, k, n | mxlite, us | Native | oneDNN | NumPy | Of oneDNN | Of NumPy |\n{'|---' * 8}|")
     with threadpool_limits(options.threads):
