@@ -100,7 +100,10 @@ def may_be_weights(right: Stack) -> bool:
 
 
 def _is_streamed(left: Stack, right: Stack) -> bool:
-    """Tell whether dot products of the operands' own lines are as fast as a packed copy would be."""
+    """Tell whether dot products of the operands' own lines serve so well that a packed copy is not worth its memory.
+
+    (m, k, n) of (2, 1000, 1000) and (1000, 1000, 2) take 48 and 45 us, where one column takes 38 (one thread, Zen 5).
+    """
     rows = left.rows * math.prod(extent for extent, _ in left.batch)
     return right.columns <= _FEW_LINES or (right.row_stride == 1 and right.rows >= 64 and rows <= _FEW_LINES)
 
