@@ -34,7 +34,7 @@ _GIVING_OTHERS = """
 # What a lookalike takes from the value, as it is no subtype of NumPy's.
 _OF_THE_VALUE = """
     as_integer_ratio base data dtype flags flat is_integer item itemsize nbytes ndim shape size strides tobytes tolist
-    bit_count denominator hex numerator __array__ __complex__ __float__ __index__ __int__
+    bit_count denominator hex numerator __complex__ __float__ __index__ __int__
 """
 
 
@@ -56,6 +56,11 @@ def _values(nested: Any) -> Any:
     if type(nested) in (list, tuple):
         return type(nested)(map(_values, nested))
     return nested._value if isinstance(type(nested), _core.np.ScalarType) else nested
+
+
+def _to_numpy(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+    """A lookalike's `__array__`. That of NumPy's scalars refuses `copy`, which `numpy.array` passes."""
+    return numpy.array(self._value, dtype, copy=copy)
 
 
 def _are_recorded(args: Sequence[Any]) -> bool:
@@ -147,6 +152,7 @@ def extend_scalars() -> None:
     for subtype, lookalike in _core.np.scalar_types:
         _extend(subtype, members)
         names = [name for name in _OF_THE_VALUE.split() if hasattr(subtype, name)]
+        _extend(lookalike, {"__array__": _to_numpy})
         _extend(lookalike, members | {name: _forwarded(name, subtype, operator.attrgetter("_value")) for name in names})
     _extend(_core.np.ScalarType, _members(_TypeMethods))
 

@@ -179,3 +179,13 @@ def test_the_types_stand_for_numpys(name):
     assert not operator.ne(ours, theirs) and ours != np.int32
     assert np.issubdtype(theirs, ours) and np.issubdtype(ours, np.inexact) and np.isdtype(ours, "numeric")
     assert isinstance(theirs(1), ours) and ours(1) == 1 and pickle.loads(pickle.dumps(ours)) is ours
+
+
+def test_numpy_copies_a_recorded_scalar_into_an_array():
+    x = np.ones(3, "float32")
+    x.attach_grad()
+    with autograd.record():
+        loss = x.sum()
+    copied = numpy.array(loss)
+    assert (copied.shape, copied.dtype, copied.item()) == ((), "float32", 3)
+    assert numpy.array(loss, "float64").dtype == "float64"
