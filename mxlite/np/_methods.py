@@ -15,8 +15,9 @@ from mxlite._runtime import calls
 from mxlite.errors import InvalidValueError
 from mxlite.np import _accessors, _protocols, _saving
 from mxlite.np._creation import astype, check_device
-from mxlite.np._delegation import delegate
+from mxlite.np._delegation import delegate, named
 from mxlite.np._namespace import FUNCTIONS
+from mxlite.np._operator_calls import spelled
 from mxlite.np._table import delegates
 
 # Functions that are methods just as they are.
@@ -178,6 +179,9 @@ def _absent(name: str) -> property:
 
 def extend_ndarray() -> None:
     members = {name: each for name, each in vars(_Methods).items() if callable(each) or isinstance(each, property)}
+    members |= {
+        name: named(spelled(f"ndarray.{name}", members[name]), f"ndarray.{name}") for name in ("astype", "copy")
+    }
     members |= {name: FUNCTIONS[name] for name in _FUNCTIONS.split()}
     members |= delegates(numpy.ndarray, _COMPUTERS) | delegates(numpy.ndarray, _MAKERS, computes=False)
     members |= delegates(numpy.ndarray, _WRITERS, writes_first=True)

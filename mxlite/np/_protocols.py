@@ -21,6 +21,7 @@ from mxlite.np._namespace import FUNCTIONS
 _OURS = {getattr(numpy, name): function for name, function in FUNCTIONS.items() if hasattr(numpy, name)}
 # Version 1 holds the dtype with its byte order, the shape, and the values in C order or, if flagged, in Fortran's.
 _FORMAT_VERSION = 1
+_SCALAR_TYPES = frozenset(kind.__base__ for kind, _ in _core.np.scalar_types)
 
 
 def _is_foreign(kind: type) -> bool:
@@ -30,6 +31,9 @@ def _is_foreign(kind: type) -> bool:
 
 
 def array_ufunc(self: ndarray, ufunc: numpy.ufunc, method: str, /, *args: Any, **options: Any) -> Any:
+    # As in `numpy.float64(2) * x`, which is common enough to skip the checks.
+    if not options and method == "__call__" and len(args) == 2 and type(args[0]) in _SCALAR_TYPES and ufunc in _OURS:
+        return _OURS[ufunc](*args)
     outs = options.get("out", ())
     if any(_is_foreign(type(operand)) for operand in (*args, *outs)):
         return NotImplemented

@@ -104,7 +104,7 @@ def ours(ufunc: numpy.ufunc) -> Any:
         result._definition = MATMUL._definition
     elif ufunc in ROWS:
         arrays, second, first = spellings(ufunc)
-        loops = [types for types in ufunc.types if types[0] in "fdFD"] or ufunc.types
+        loops = [types for types in ufunc.types if set(types[: ufunc.nin]) <= set("fdFD")] or ufunc.types
         keeps_dtype = all(types[0] == types[-1] for types in loops)
         result = _core.np.new_ufunc(arrays, second, first, result, keeps_dtype, False)
         result._definition = arrays._definition  # The operator that it spells, as on the functions of nd.
