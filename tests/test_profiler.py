@@ -24,7 +24,8 @@ def test_records_only_while_running(tmp_path):
     mx.profiler.dump()
     nd.sqrt(x)
     entries = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    assert [entry["name"] for entry in entries] == ["exp", "exp", '<b>"step"', '<b>"step"']
+    names = [entry["name"] for entry in entries if entry.get("cat") != "planning"]
+    assert names == ["exp", "exp", '<b>"step"', '<b>"step"']
     table = mx.profiler.dumps(reset=True)
     assert "exp" in table and "sqrt" not in table and "exp" not in mx.profiler.dumps()
 

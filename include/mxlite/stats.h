@@ -8,6 +8,7 @@ namespace mxlite {
 struct Stats {
   int64_t plan_hits = 0;
   int64_t plan_misses = 0;
+  int64_t plan_refits = 0;
   int64_t reorders = 0;
   int64_t repacks = 0;
   int64_t fallbacks = 0;

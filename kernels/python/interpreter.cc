@@ -37,10 +37,12 @@ void Raise(std::exception_ptr exception) {
 
 Dims ToDims(py::handle sequence) {
   Dims dims;
-  for (py::handle item : sequence) {
+  const py::object items = Checked(PySequence_Tuple(sequence.ptr()));
+  for (PyObject* item :
+       std::span(PySequence_Fast_ITEMS(items.ptr()), PyTuple_GET_SIZE(items.ptr()))) {
     int overflow;
-    dims.push_back(PyLong_AsLongLongAndOverflow(item.ptr(), &overflow));
-    if (PyErr_Occurred()) throw py::error_already_set();
+    dims.push_back(PyLong_AsLongLongAndOverflow(item, &overflow));
+    if (dims.back() == -1 && PyErr_Occurred()) throw py::error_already_set();
     if (overflow) {
       throw Error(ErrorKind::kMemory, "the shape " + std::string(py::str(sequence)) +
                                           " is too large: its size overflows 64 bits");

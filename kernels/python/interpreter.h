@@ -11,7 +11,8 @@ namespace mxlite::python {
 
 // The Python half of the dispatcher. mxlite/_runtime/entry.py sets these and says what each does.
 struct Hooks {
-  py::handle spec, plain, parse, parse_argument, resolve, fuse, find_function, origin, observe;
+  py::handle spec, plain, parse, parse_argument, resolve, fuse, find_function, origin, observe,
+      planned;
 };
 
 inline Hooks hooks;

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from mxlite._core import Layout
 from mxlite._runtime import Shape, Spec, Storage
+from mxlite._runtime.refitting import tiled_layout
 
 ANY_LAYOUT = Storage.DENSE | Storage.OPAQUE
 
@@ -48,7 +48,7 @@ def resized(data: Spec, shape: Shape) -> Spec:
         if extent != data.shape[axis]:
             outermost, *inner = places_of(data, axis)
             changed[outermost] = axis, -(-extent // math.prod(changed[place][1] for place in inner))
-    return Spec(shape, data.dtype, Layout(data.layout.name, shape, changed))
+    return Spec(shape, data.dtype, tiled_layout(data.layout.name, shape, changed))
 
 
 def threads_for(work: int, grain: int, limit: int) -> int:

@@ -60,8 +60,7 @@ class Route:
     is_recorded: bool
     role: Role
     absorbed: int
-    refusal: str
-    description: Description
+    description: Any  # A `Description`, or the text that says why a chain is refused.
     expansion: Callable[..., Any]
 
 class Function:
@@ -175,6 +174,17 @@ def describe(
     function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Description, list[bool], list[bool], Description | None]: ...
 def set_hooks(**hooks: Callable[..., Any]) -> None: ...
+
+class Extent(int):  # It is no subclass, but planning may treat it as one.
+    """Stands for an int while planning is recorded."""
+
+def replayed(function: Callable[..., Any], /) -> Callable[..., Any]: ...
+def concrete(value: Any, /) -> Any: ...
+def require_plain() -> None: ...
+def add_container(
+    kind: type, take_apart: Callable[[Any], tuple[Callable[..., Any], Sequence[Any]]] | None, /
+) -> None: ...
+def set_layout_hook(hook: Callable[..., Layout], /) -> None: ...
 def count_profiles(change: int) -> None: ...
 
 mode_overrides: ContextVar[int]

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
+from mxlite._core import Extent
 from mxlite._runtime.spec import DType
 from mxlite.context import Context
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, suggestion
@@ -41,7 +42,7 @@ def plain(value: object) -> object:
     """Reduce `value` to None, numbers, strings and tuples where it can be, as a plan's key holds only those."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if value is None or type(value) in (bool, int, float, str):
+    if value is None or type(value) in (bool, int, float, str, Extent):
         return value
     if isinstance(value, list | tuple | range):
         return tuple(map(plain, value))
@@ -134,8 +135,14 @@ def _number(value: object) -> int | float:
 
 
 def _integer(value: object) -> int:
+    if type(value) is Extent:
+        return value
     number = _number(value)
     return int(_require(number, number % 1 == 0 and int(number) in _INT64))
+
+
+def _real(value: object) -> float:
+    return value * 1.0 if type(value) is Extent else float(_number(value))
 
 
 def _boolean(value: object) -> bool:
@@ -163,7 +170,7 @@ def _context(value: object) -> Context:
 
 _SCALARS: dict[Any, tuple[str, Callable[[object], Any]]] = {
     int: ("an integer", _integer),
-    float: ("a number", lambda value: float(_number(value))),
+    float: ("a number", _real),
     Argument: ("a number", _number),
     bool: ("True or False", _boolean),
     str: ("a string", lambda value: _require(value, isinstance(value, str))),

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from mxlite import _core
 from mxlite._runtime.config import REFERENCE
 from mxlite._runtime.foreign import ForeignKernel, blamed
 from mxlite._runtime.operator import Operator
@@ -71,6 +72,8 @@ def _ask(row: Row, op: Operator, call: Call, shown: Call) -> Plan | Decline:
 
 def _build(row: Row, op: Operator, call: Call) -> Plan | Decline:
     """Run a builder, which may be a user's, and so is not trusted to answer."""
+    if not row.is_built_in:
+        _core.require_plain()
     subject = f"the builder of {row.backend} kernel {row.name}"
     try:
         answer = row.build(op, call)

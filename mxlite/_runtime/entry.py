@@ -11,7 +11,7 @@ from mxlite._runtime.attributes import Argument, parse, plain
 from mxlite._runtime.fusion import fuse
 from mxlite._runtime.operator import REQUIRED, Operator, Spelling, find_operator
 from mxlite._runtime.plan import Call
-from mxlite._runtime.profile import observe, origin
+from mxlite._runtime.profile import observe, origin, planned
 from mxlite._runtime.reference import argument_names
 from mxlite._runtime.route import Destination, compose
 from mxlite._runtime.spec import Spec
@@ -159,6 +159,8 @@ def _resolve(
     threads: int,
 ) -> _core.Route:
     """Validate a call that missed the cache, and decide its route."""
+    if config.decode(modes).explaining or not definition.is_built_in:
+        _core.require_plain()
     with _naming(definition, label):
         op = definition(**attributes)
         present = [spec for spec in inputs if spec]
@@ -172,7 +174,7 @@ def _resolve(
             inferred = op.infer(*(spec and spec.dense() for spec in inputs))
         outputs: tuple[Spec, ...] = (inferred,) if isinstance(inferred, Spec) else tuple(inferred)
         for spec in outputs:
-            _core.check_spec(spec)
+            _core.check_spec(_core.concrete(spec))  # A refit checks every spec of its route.
         destinations = [Destination(*destination) for destination in given]
         if op.mutates and config.decode(modes).recording:
             return _unrecorded_route(op, inputs, outputs, request, modes, threads)
@@ -198,4 +200,5 @@ _core.set_hooks(
     origin=origin,
     find_function=lambda name: function(find_operator(name)),
     observe=observe,
+    planned=planned,
 )

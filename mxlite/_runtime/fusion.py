@@ -90,7 +90,7 @@ def fuse(own: Description, parts: Sequence[Description | None], repeated: int) -
             return answer
         reasons.append(answer.reason)
     refusal = _core.Route([], 0, 0, [])
-    refusal.role, refusal.refusal = own.role, f"{own.decision.op.name} could not join it: {reasons[-1]}"
+    refusal.role, refusal.description = own.role, f"{own.decision.op.name} could not join it: {reasons[-1]}"
     return refusal
 
 

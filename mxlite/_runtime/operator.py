@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from mxlite._runtime.attributes import Argument, parse
 from mxlite._runtime.config import Settings
+from mxlite._runtime.refitting import holds_extents
 from mxlite._runtime.spec import DType, Shape, Spec
 from mxlite.errors import InvalidTypeError, InvalidValueError, suggestion
 
@@ -81,6 +82,10 @@ class Operator:
     mutates: ClassVar[tuple[str, ...]] = ()
     # The inputs that a symbol lists as auxiliary states and not as arguments.
     auxiliary: ClassVar[tuple[str, ...]] = ()
+    # Whether it is ours. A user's definition is always shown plain integers.
+    is_built_in: ClassVar[bool] = True
+    # The attributes whose integers change with the shapes, so that a plan is refitted to them as to those.
+    extent_attributes: ClassVar[tuple[str, ...]] = ("shape", "begin", "end", "extents")
     # The inherited attributes that it does not take, and that so keep their defaults.
     _fixed: ClassVar[tuple[str, ...]] = ()
 
@@ -184,6 +189,8 @@ class Operator:
 class Spelling:
     """A dialect's way to call an operator. It takes the same arguments, and has its own rules for dtypes and shapes."""
 
+    is_built_in, extent_attributes = True, ()
+
     def __init__(self, name: str, definition: type[Operator]) -> None:
         self.name, self.definition = name, definition
 
@@ -236,3 +243,6 @@ def operators_by_name(prefix: str = "") -> dict[str, type[Operator]]:
     """Return the definitions whose name or alias begins with `prefix`, by the rest of that name."""
     names = (name for name in list(_by_name) if name.startswith(prefix) and "." not in name)
     return {name.removeprefix(prefix): _by_name[name] for name in names}
+
+
+holds_extents(Operator)

@@ -16,6 +16,7 @@ from mxlite._runtime.expansion import expander
 from mxlite._runtime.operator import Operator, find_operator
 from mxlite._runtime.plan import Call, Input, Packed
 from mxlite._runtime.reference import reference_kernel
+from mxlite._runtime.refitting import replayed
 from mxlite._runtime.sparse import sparse_reference_kernel
 from mxlite._runtime.spec import Spec
 
@@ -67,6 +68,7 @@ _packing_kinds: dict[Hashable, int] = {}
 _next_packing_kind = itertools.count()
 
 
+@replayed
 def _packing_kind(key: Hashable) -> int:
     """Number the kinds of packing. Forgetting one costs a repack at most, since no number is used again."""
     if key not in _packing_kinds and len(_packing_kinds) >= _MAX_PACKING_KINDS:

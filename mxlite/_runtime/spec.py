@@ -9,6 +9,7 @@ import numpy as np
 
 from mxlite._core import Layout
 from mxlite._runtime.encoding import encodings
+from mxlite._runtime.refitting import tiled_layout
 from mxlite.errors import InvalidValueError, suggestion
 
 Shape: TypeAlias = tuple[int, ...]
@@ -125,6 +126,6 @@ def named_layout(name: str, shape: Shape) -> Layout | None:
         raise InvalidValueError(f"layout {name} needs batch, channel and 1 to 3 spatial axes, but the shape is {shape}")
     batch, channels, *spatial = enumerate(shape)
     if name == "nhwc":
-        return Layout(name, shape, [batch, *spatial, channels])
+        return tiled_layout(name, shape, [batch, *spatial, channels])
     block = CHANNEL_BLOCKS[name]
-    return Layout(name, shape, [batch, (1, -(-shape[1] // block)), *spatial, (1, block)])
+    return tiled_layout(name, shape, [batch, (1, -(-shape[1] // block)), *spatial, (1, block)])

@@ -185,3 +185,6 @@ def _rank_rows(definition: type[Operator], setting: str, sparse: bool, changes: 
 
 # The search would be a seventh of the time that planning a call takes. `changes` is only for the cache's key.
 _ranked = cast(Callable[..., list[Row]], functools.lru_cache(1024)(_rank_rows))
+
+
+_core.add_container(Row, None)

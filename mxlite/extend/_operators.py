@@ -48,6 +48,7 @@ def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ())
             if short in vars(namespace):
                 raise InvalidValueError(f"operator {name}: {namespace.__name__}.{short} exists already")
         _runtime.operator(name, inputs, aliases)(definition)
+        definition.is_built_in = False
         definition.infer, definition.reference = _checked_infer(definition), _checked_reference(definition.reference)
         if hasattr(definition, "sparse_reference"):
             definition.sparse_reference = _checked_sparse_reference(definition.sparse_reference)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mxlite import _core
-from mxlite._backends import short_rows  # noqa: F401  It tells the core which rows need no route.
 from mxlite._core import NDArray
 from mxlite._ops.checks import MAX_RANK, check_fits
 from mxlite._ops.movement.gather import positions

@@ -73,7 +73,7 @@ def test_the_cache_is_bounded_and_keeps_what_is_in_use():
         for size in range(1, len(source)):
             nd.sort(source[:size])
             nd.exp(hot)
-    assert change["plan_misses"] == len(source) - 1
+    assert change["plan_misses"] + change["plan_refits"] == len(source) - 1
     assert mx.stats()["plans"] == CACHE_CAPACITY
     assert nd.sort(source[:2]).asnumpy().tolist() == [1, 1]
 

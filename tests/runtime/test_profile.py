@@ -70,6 +70,7 @@ def test_the_numpy_backend_is_no_fallback():
 
 def test_the_trace_has_a_slice_for_each_event(tmp_path):
     x = nd.ones((4, 4))
+    nd.tanh(nd.exp(x))  # Planning would have slices too.
     with mx.profile() as profile:
         nd.tanh(nd.exp(x))
     profile.save_trace(tmp_path / "trace.json")

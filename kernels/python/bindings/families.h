@@ -22,6 +22,17 @@ void BindUpdates(py::module_ module);
 // The build picks onednn.cc or no_onednn.cc to define it.
 void BindOnednn(py::module_ module);
 
+// The fields of a named tuple, in order. Every refit comes this way, and names would be slow.
+template <size_t kCount>
+std::array<py::handle, kCount> FieldsOf(py::handle tuple) {
+  if (!PyTuple_Check(tuple.ptr()) || PyTuple_GET_SIZE(tuple.ptr()) != kCount) {
+    throw Error(ErrorKind::kType, "expected a tuple of " + std::to_string(kCount) + " fields");
+  }
+  std::array<py::handle, kCount> fields;
+  std::copy_n(PySequence_Fast_ITEMS(tuple.ptr()), kCount, fields.begin());
+  return fields;
+}
+
 // Python passes these structs of integers as tuples of their fields.
 template <class T>
 constexpr bool kIsPassedAsFields =

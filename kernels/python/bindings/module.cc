@@ -13,6 +13,7 @@
 #include "python/dispatch/tape.h"
 #include "python/exiting.h"
 #include "python/fork_gate.h"
+#include "python/refitting/planning.h"
 #include "python/regions/deferral.h"
 
 namespace mxlite::python {
@@ -72,6 +73,7 @@ py::dict Counters() {
   py::dict counters;
   counters["plan_hits"] = stats.plan_hits;
   counters["plan_misses"] = stats.plan_misses;
+  counters["plan_refits"] = stats.plan_refits;
   counters["reorders"] = stats.reorders;
   counters["repacks"] = stats.repacks;
   counters["fallbacks"] = stats.fallbacks;
@@ -84,9 +86,9 @@ py::dict Counters() {
 // The hooks are kept for ever, since arrays can be used until the interpreter's last moment.
 void SetHooks(const py::kwargs& given) {
   const auto keep = [&](const char* name) { return py::object(given[name]).release(); };
-  hooks = {keep("spec"),           keep("plain"),   keep("parse"),
-           keep("parse_argument"), keep("resolve"), keep("fuse"),
-           keep("find_function"),  keep("origin"),  keep("observe")};
+  hooks = {keep("spec"),    keep("plain"),  keep("parse"),         keep("parse_argument"),
+           keep("resolve"), keep("fuse"),   keep("find_function"), keep("origin"),
+           keep("observe"), keep("planned")};
 }
 
 void Bind(py::module_ module) {
@@ -132,6 +134,7 @@ void Bind(py::module_ module) {
   BindSparse(module.def_submodule("sparse"));
   BindUpdates(module.def_submodule("updates"));
   BindOnednn(module.def_submodule("onednn"));
+  BindRefitting(module);
 }
 
 }  // namespace

@@ -14,22 +14,20 @@ native::RowLoop FindFunction(const std::string& name, DType dtype) {
 
 // From the tuples of mxlite._backends.native.pointwise.sweep.
 native::SweepOperand ToSweepOperand(py::handle operand) {
-  const py::object source = operand.attr("source");
-  return {{source.attr("kind").cast<native::Source::Kind>(), source.attr("position").cast<int>(),
-           source.attr("constant").cast<double>()},
-          ToDType(operand.attr("dtype")),
-          operand.attr("offset").cast<int64_t>(),
-          ToDims(operand.attr("strides"))};
+  const auto [source, dtype, offset, strides] = FieldsOf<4>(operand);
+  const auto [kind, position, constant] = FieldsOf<3>(source);
+  return {{kind.cast<native::Source::Kind>(), position.cast<int>(), constant.cast<double>()},
+          ToDType(dtype),
+          offset.cast<int64_t>(),
+          ToDims(strides)};
 }
 
 native::Pass ToPass(py::handle description) {
-  native::Pass pass = {ToDims(description.attr("shape")),
-                       ToDims(description.attr("block")),
-                       nullptr,
-                       ToSweepOperand(description.attr("output")),
-                       {}};
-  for (py::handle input : description.attr("inputs")) pass.inputs.push_back(ToSweepOperand(input));
-  const std::string name = description.attr("function").cast<std::string>();
+  const auto [function, shape, block, output, inputs] = FieldsOf<5>(description);
+  native::Pass pass = {ToDims(shape), ToDims(block), nullptr, ToSweepOperand(output), {}};
+  pass.inputs.reserve(py::len(inputs));
+  for (py::handle input : inputs) pass.inputs.push_back(ToSweepOperand(input));
+  const std::string name = function.cast<std::string>();
   const DType to = pass.output.dtype, from = pass.inputs.at(0).dtype;
   if (name == "copy" && to == from) return pass;
   pass.function =
@@ -63,8 +61,7 @@ void BindPointwise(py::module_ module) {
   module.def("has_function", [](const std::string& name, DType dtype) {
     return FindFunction(name, dtype) != nullptr;
   });
-  module.def("sweep", Sweep, py::arg("passes"), py::arg("threads"), py::arg("runs_in_place"),
-             py::arg("releases_gil"));
+  module.def("sweep", Sweep);
 }
 
 }  // namespace mxlite::python

@@ -7,23 +7,15 @@
 #include "python/dispatch/attribute_key.h"
 #include "python/dispatch/modes.h"
 #include "python/dispatch/tape.h"
+#include "python/refitting/planning.h"
 #include "python/regions/deferral.h"
 
 namespace mxlite::python {
 namespace {
 
-// What a route depends on, apart from the invocation.
-struct Circumstances {
-  uint32_t modes = Modes();
-  int threads = ThreadCount();
-};
-
 void MakeKey(const Invocation& invocation, Circumstances circumstances, RouteKey& key,
              Arguments& arguments) {
-  key.Add(reinterpret_cast<uint64_t>(&invocation.signature));
-  key.Add(invocation.given | uint64_t{static_cast<uint8_t>(invocation.request)} << 56);
-  key.Add(circumstances.modes | static_cast<uint64_t>(circumstances.threads) << 32);
-  key.Add(invocation.inputs.size() | invocation.destinations.size() << 32);
+  AddHead(invocation, circumstances, key);
   // Attributes may run Python, which may change the arrays, so those come last.
   AddAttributes(invocation, key, arguments);
   for (const Array* input : invocation.inputs) key.Add(*input);
@@ -33,29 +25,9 @@ void MakeKey(const Invocation& invocation, Circumstances circumstances, RouteKey
   }
 }
 
-// Takes the specs before any Python runs, so that they are the ones in the key.
-[[gnu::noinline]] Ref<Route> Resolve(const Invocation& invocation, Circumstances circumstances) {
-  const Signature& signature = invocation.signature;
-  std::vector<std::optional<Spec>> inputs;
-  auto next = invocation.inputs.begin();
-  for (size_t index = 0; index < signature.input_count || next != invocation.inputs.end();
-       ++index) {
-    const bool absent = index < signature.input_count && !invocation.Has(index);
-    inputs.push_back(absent ? std::nullopt : std::optional((*next++)->spec()));
-  }
-  std::vector<std::pair<Spec, bool>> destinations;
-  for (const Array* destination : invocation.destinations) {
-    destinations.emplace_back(destination->spec(), destination->backing->is_replaceable());
-  }
-  return hooks
-      .resolve(signature.definition, GivenAttributes(invocation), py::handle(invocation.label),
-               inputs, destinations, invocation.request, circumstances.modes, circumstances.threads)
-      .cast<Ref<DescribedRoute>>();
-}
-
 // The route fits the arrays as they are on return, and until any Python runs.
 Ref<Route> FindRoute(const Invocation& invocation, Arguments& arguments, bool is_counted) {
-  const Circumstances circumstances;
+  const Circumstances circumstances{Modes(), ThreadCount()};
   for (;; is_counted = true) {
     RouteKey key;
     arguments.clear();
@@ -64,9 +36,8 @@ Ref<Route> FindRoute(const Invocation& invocation, Arguments& arguments, bool is
       stats.plan_hits += !is_counted;
       return route;
     }
-    ++stats.plan_misses;
     // Other threads run meanwhile and may convert an input, so the loop looks again.
-    route_cache.Insert(key, Resolve(invocation, circumstances));
+    route_cache.Insert(key, PlanCall(invocation, circumstances));
   }
 }
 
@@ -131,7 +102,7 @@ py::list Objects(const Invocation& invocation, InputArrays arrays) {
 
 [[gnu::noinline]] void RecordCall(const Invocation& invocation, const DescribedRoute& route,
                                   const Arguments& arguments, py::handle results) {
-  tape_hooks.record_call(route.description, FromScalars(arguments),
+  tape_hooks.record_call(Described(route).Description(), FromScalars(arguments),
                          Objects(invocation, invocation.inputs), results);
 }
 
@@ -221,12 +192,12 @@ py::object Dispatch(const Invocation& invocation) {
 }
 
 py::tuple Describe(const Invocation& invocation) {
-  const Circumstances circumstances;
+  const Circumstances circumstances{Modes(), ThreadCount()};
   RouteKey key;
   Arguments arguments;
   MakeKey(invocation, circumstances, key, arguments);
   Ref<Route> route = route_cache.Find(key);
-  if (!route) route = Resolve(invocation, circumstances);
+  if (!route) route = PlanCallPlainly(invocation, circumstances);
   const py::object joined = DescribeChain(invocation, Described(*route));
   py::list packed;
   for (const Step& step : route->steps) {
@@ -234,7 +205,7 @@ py::tuple Describe(const Invocation& invocation) {
   }
   py::list shared;
   for (const Array* input : invocation.inputs) shared.append(input->backing->is_shared());
-  return py::make_tuple(Described(*route).description, packed, shared, joined);
+  return py::make_tuple(Described(*route).Description(), packed, shared, joined);
 }
 
 }  // namespace mxlite::python

@@ -22,6 +22,8 @@ struct Signature {
   // A bit for each parameter.
   uint64_t optional_inputs = 0;
   uint64_t arguments = 0;
+  // The attributes that may change with the shapes, and so are no part of a class.
+  uint64_t extents = 0;
   std::vector<Scalar> argument_defaults;
 };
 

@@ -183,6 +183,8 @@ py::object NewFunction(py::object definition, std::vector<std::pair<py::str, boo
     signature->parameters.push_back(Intern(name.ptr()));
   }
   for (const auto& [name, fallback] : attributes) {
+    signature->extents |= uint64_t{definition.attr("extent_attributes").contains(name)}
+                          << signature->parameters.size();
     if (!fallback.is_none()) {
       signature->arguments |= uint64_t{1} << signature->parameters.size();
       signature->argument_defaults.push_back(ToScalar(fallback));

@@ -1,16 +1,45 @@
 // Lets Python compose routes, and tells it of their runs.
 #include "python/dispatch/routes.h"
 
-#include <chrono>
+#include "python/refitting/blueprint.h"
+#include "python/refitting/planning.h"
 
 namespace mxlite::python {
 namespace {
 
-double Now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+Ref<DescribedRoute> NewRoute(const py::list& specs, int input_count, int output_count,
+                             std::vector<Step> steps) {
+  const py::object concrete =
+      recording ? Mould(specs, *recording).Cast({recording->arithmetic.values}) : py::object(specs);
+  const auto route = Make<DescribedRoute>(concrete.cast<std::vector<Spec>>(), input_count,
+                                          output_count, std::move(steps));
+  if (recording) Blueprint::Current()->RecordRoute(route, specs);
+  return route;
+}
+
+Step PackingStep(Ref<DescribedRoute> route, py::handle kind, std::vector<int> reads, int write,
+                 bool is_optional) {
+  if (recording) Blueprint::Current()->RecordPackingKind(*route, kind);
+  const int64_t number =
+      recording ? recording->arithmetic.values[RegisterOf(kind)] : kind.cast<int64_t>();
+  return {nullptr, route, number, reads, {write}, is_optional ? Make<PackingHistory>() : nullptr};
 }
 
 }  // namespace
+
+DescribedRoute::DescribedRoute(const std::vector<Spec>& specs, int input_count, int output_count,
+                               std::vector<Step> steps)
+    : Route(specs, input_count, output_count, std::move(steps)) {}
+
+DescribedRoute::~DescribedRoute() = default;
+
+py::object DescribedRoute::Description() {
+  if (!description && blueprint) {
+    const RecordingScope apart(nullptr);
+    description = blueprint->Describe(registers, -1);
+  }
+  return description ? description : py::none();
+}
 
 Timing ExecuteTimed(const Route& route, InputArrays inputs, const Scalar* arguments,
                     OutputArrays outputs) {
@@ -21,7 +50,8 @@ Timing ExecuteTimed(const Route& route, InputArrays inputs, const Scalar* argume
 
 void Report(const DescribedRoute& route, const Timing& timing, py::handle origin,
             const char* cause) {
-  hooks.observe(route.description, timing.start, timing.seconds, timing.repacks, origin, cause);
+  hooks.observe(Described(route).Description(), timing.start, timing.seconds, timing.repacks,
+                origin, cause);
 }
 
 void BindRoutes(py::module_ module) {
@@ -29,11 +59,7 @@ void BindRoutes(py::module_ module) {
       .def(py::init([](Ref<Kernel> kernel, std::vector<int> reads, std::vector<int> writes) {
         return Step{kernel, nullptr, 0, reads, writes};
       }))
-      .def_static("packing", [](Ref<DescribedRoute> route, int64_t kind, std::vector<int> reads,
-                                int write, bool is_optional) {
-        return Step{nullptr, route,   kind,
-                    reads,   {write}, is_optional ? Make<PackingHistory>() : nullptr};
-      });
+      .def_static("packing", PackingStep);
   using Role = DescribedRoute::Role;
   BindEnum<Role>(module, "Role",
                  {{"IMMEDIATE", Role::kImmediate},
@@ -41,18 +67,19 @@ void BindRoutes(py::module_ module) {
                   {"PRODUCER", Role::kProducer},
                   {"VIEW", Role::kView}});
   py::class_<DescribedRoute, Ref<DescribedRoute>>(module, "Route")
-      .def(py::init<const std::vector<Spec>&, int, int, std::vector<Step>>())
+      .def(py::init(&NewRoute))
       .def_readwrite("reorders", &Route::reorders)
       .def_readwrite("fallbacks", &Route::fallbacks)
-      .def_readwrite("description", &DescribedRoute::description)
+      .def_property(
+          "description", &DescribedRoute::Description,
+          [](DescribedRoute& route, py::object description) { route.description = description; })
       .def_readwrite("expansion", &DescribedRoute::expansion)
       .def_readwrite("is_logged", &DescribedRoute::is_logged)
       .def_readwrite("is_recorded", &DescribedRoute::is_recorded)
       .def_readwrite("role", &DescribedRoute::role)
-      .def_readwrite("absorbed", &DescribedRoute::absorbed)
-      .def_readwrite("refusal", &DescribedRoute::refusal);
+      .def_readwrite("absorbed", &DescribedRoute::absorbed);
 
-  module.def("clear_routes", [] { route_cache.Clear(); });
+  module.def("clear_routes", [] { ForgetBlueprints(), route_cache.Clear(); });
   module.def("route_count", [] { return route_cache.size(); });
   module.def("count_profiles", [](int change) { open_profiles += change; });
 }

@@ -1,6 +1,8 @@
 // Routes as the binding keeps them: cached, described, and reported to profiles.
 #pragma once
 
+#include <chrono>
+
 #include "mxlite/executor.h"
 #include "mxlite/route_cache.h"
 #include "python/interpreter.h"
@@ -11,9 +13,18 @@ namespace mxlite::python {
 inline RouteCache& route_cache = *new RouteCache;
 inline int open_profiles = 0;
 
+// In seconds, on the clock of Python's time.monotonic.
+inline double Now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+class Blueprint;
+
 // A route, with Python's account of how it was chosen.
 struct DescribedRoute final : Route {
-  using Route::Route;
+  DescribedRoute(const std::vector<Spec>& specs, int input_count, int output_count,
+                 std::vector<Step> steps);
+  ~DescribedRoute() override;
 
   // What becomes of the call when fusion is on.
   enum class Role : uint8_t {
@@ -25,18 +36,24 @@ struct DescribedRoute final : Route {
 
   bool IsObserved() const { return open_profiles > 0 || is_logged; }
 
+  // That of a refitted route is made when it is first asked for, which runs Python.
+  py::object Description();
+
   const uint64_t id = ++last_id;
   py::object description;
+  // What it was refitted from, if it was.
+  Ref<Blueprint> blueprint;
+  std::vector<int64_t> registers;
   // If set, it serves the call in place of the steps, by making other calls.
   py::object expansion;
   bool is_logged = false;
   bool is_recorded = false;
   Role role = Role::kImmediate;
 
-  // For the route of a chain: a bit for each input of its last call whose work it takes in, or why
-  // there is none. A chain that has no steps runs call by call, unless a later call completes it.
+  // For the route of a chain: a bit for each input of its last call whose work it takes in. With
+  // none, its description is the text that says why. A chain that has no steps runs call by call,
+  // unless a later call completes it.
   uint64_t absorbed = 0;
-  std::string refusal;
 
  private:
   static inline uint64_t last_id = 0;

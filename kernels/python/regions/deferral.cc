@@ -2,6 +2,7 @@
 #include "python/regions/deferral.h"
 
 #include "python/arrays/ndarray.h"
+#include "python/refitting/planning.h"
 #include "python/regions/recipe.h"
 
 namespace mxlite::python {
@@ -93,7 +94,7 @@ Chain FindChain(const Invocation& invocation, DescribedRoute& route) {
   RouteKey key;
   key.Add(kChainKey);
   key.Add(route.id);
-  SmallVector<const DescribedRoute*, kMaxChainInputs> parts;
+  SmallVector<DescribedRoute*, kMaxChainInputs> parts;
   for (const Array* input : invocation.inputs) {
     const bool is_repeated = IsRepeated(*input, invocation);
     chain.repeated |= uint64_t{is_repeated} << parts.size();
@@ -102,18 +103,13 @@ Chain FindChain(const Invocation& invocation, DescribedRoute& route) {
         invocation.destinations.empty() || input->backing == invocation.destinations[0]->backing;
     const bool is_part = is_eligible && !is_repeated && IsAbsorbable(*input) &&
                          (Recipe::Of(*input->backing)->is_view() || Uses(invocation, *input) == 1);
-    parts.push_back(is_part ? &Recipe::Of(*input->backing)->chain() : nullptr);
+    parts.push_back(is_part ? &Described(Recipe::Of(*input->backing)->chain()) : nullptr);
     key.Add(is_repeated ? kRepeated : is_part ? parts.back()->id : kComputed);
   }
   if (std::ranges::count(parts, nullptr) == std::ssize(parts)) return {&route};
   if (const Ref<Route> found = route_cache.Find(key)) return {&Described(*found), chain.repeated};
 
-  std::vector<py::object> descriptions;
-  for (const DescribedRoute* part : parts) {
-    descriptions.push_back(part ? part->description : py::none());
-  }
-  const py::object made = hooks.fuse(route.description, descriptions, chain.repeated);
-  route_cache.Insert(key, made.cast<Ref<DescribedRoute>>());
+  route_cache.Insert(key, PlanChain(route, parts, chain.repeated));
   return {};
 }
 
@@ -140,7 +136,9 @@ bool EndUnabsorbed(const Invocation& invocation, const DescribedRoute& chain, bo
     Recipe* recipe = Recipe::Of(*invocation.inputs[index]->backing);
     if (!recipe || Absorbs(chain, index)) continue;
     recipe->End([&] {
-      return chain.refusal.empty() ? invocation.signature.name + " read it" : chain.refusal;
+      const bool says_why = chain.description && py::isinstance<py::str>(chain.description);
+      return says_why ? chain.description.cast<std::string>()
+                      : invocation.signature.name + " read it";
     });
   }
   if (due) ComputePending(*due, "");
@@ -216,6 +214,10 @@ Arrangement Arrange(const Invocation& invocation, DescribedRoute& route, const A
   const bool can_wait = CanWait(invocation, route);
   const Chain chain = can_wait ? FindChain(invocation, route) : Chain{&route};
   if (!chain.route) return Arrangement::kLookAgain;
+  if (route.IsObserved() && !chain.route->description) [[unlikely]] {
+    chain.route->Description();  // It may say why a chain ends, and no Python may run by then.
+    return Arrangement::kLookAgain;
+  }
   const bool is_new = invocation.destinations.empty();
   const bool waits = chain.route->absorbed || (can_wait && is_new && route.role != Role::kFollower);
   if (EndUnabsorbed(invocation, *chain.route, waits)) return Arrangement::kLookAgain;
@@ -238,7 +240,7 @@ Arrangement Arrange(const Invocation& invocation, DescribedRoute& route, const A
 py::object DescribeChain(const Invocation& invocation, DescribedRoute& route) {
   while (CanWait(invocation, route)) {
     const Chain chain = FindChain(invocation, route);
-    if (chain.route) return chain.route->absorbed ? chain.route->description : py::none();
+    if (chain.route) return chain.route->absorbed ? chain.route->Description() : py::none();
   }
   return py::none();
 }

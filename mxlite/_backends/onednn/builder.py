@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
+from mxlite import _core
 from mxlite._backends.dtypes import require_float32
 from mxlite._backends.geometry import ANY_LAYOUT
 from mxlite._core import onednn
@@ -30,6 +31,7 @@ def onednn_kernel(
         def build_or_decline(op: Operator, call: Call) -> Plan | Decline:
             if not any_dtype and (declined := require_float32(call.inputs[0], call.outputs[0])):
                 return declined
+            _core.require_plain()  # Making a primitive takes longer than planning it.
             threads = min(call.threads, len(os.sched_getaffinity(0))) if spins else call.threads
             try:
                 return onednn.with_team(threads, lambda: build(op, call))

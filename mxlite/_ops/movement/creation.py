@@ -109,6 +109,7 @@ class Arange(Operator):
     """
 
     has_zero_gradient = True
+    extent_attributes = ("start", "stop")
 
     start: float
     stop: float | None = None
@@ -120,7 +121,7 @@ class Arange(Operator):
 
     def _first_and_count(self) -> tuple[float, int]:
         first, end = (0, self.start) if self.stop is None else (self.start, self.stop)
-        if self.step == 0 or not math.isfinite(steps := (end - first) / self.step):
+        if self.step == 0 or not abs(steps := (end - first) / self.step) < math.inf:
             raise InvalidValueError(f"step is {self.step}, which never leads from {first} to {end}")
         return first, max(math.ceil(steps), 0)
 

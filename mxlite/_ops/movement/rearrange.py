@@ -1,15 +1,18 @@
 """Operators that copy a strided view of their input: transposes, slices, flips and broadcasts."""
 
 import itertools
+import math
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mxlite._core import NDArray, copy_of
+from mxlite._core import NDArray, check_spec, copy_of
 from mxlite._ops.adjoints import placed, summed_to, zeros
 from mxlite._ops.arithmetic import Array
-from mxlite._ops.checks import MAX_RANK, check_at_least, check_axes, check_axis, check_rank, check_shape, stand_in
+from mxlite._ops.checks import MAX_RANK, check_at_least, check_axes, check_axis, check_rank, check_shape
+from mxlite._ops.movement.strided import Strided
 from mxlite._ops.scalars import INT64
 from mxlite._ops.sparse.stored import chosen_rows
 from mxlite._runtime import Operator, Shape, Spec, calls, operator
@@ -22,14 +25,16 @@ _Bounds = tuple[int | None, ...]
 class Rearrange(Operator):
     """A copy of one or more views of the first input. Other inputs give only their shapes.
 
-    `reference` validates, and returns pure NumPy views without reading a value. So running it on stand-ins
+    `reference` validates, and returns pure NumPy views without reading a value. So running it on a `Strided`
     gives `infer` the shapes, and a kernel builder the strides and offsets.
     """
 
     takes_complex = True
 
     def infer(self, *inputs: Spec) -> Spec | list[Spec]:
-        views = self.reference(*(stand_in(spec.shape) for spec in inputs))
+        if inputs[0].size > sys.maxsize:  # A graph may give any shape.
+            check_spec(inputs[0])
+        views = self.reference(*(Strided(spec.shape, (0,) * spec.ndim) for spec in inputs))
         if isinstance(views, list):
             return [Spec(view.shape, inputs[0].dtype) for view in views]
         return Spec(views.shape, inputs[0].dtype)
@@ -76,7 +81,8 @@ class Reverse(Rearrange):
     axis: tuple[int, ...]
 
     def reference(self, data: Array) -> Array:
-        return np.flip(data, check_axes(self.axis, data.ndim))
+        axes = check_axes(self.axis, data.ndim)
+        return data[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(data.ndim))]
 
     def gradient_data(self, grad: NDArray) -> NDArray:
         return calls.reverse(grad, self.axis)
@@ -197,7 +203,7 @@ class Crop(Rearrange):
         top, left = self._corner(data.shape, height, width)
         if not (0 <= top <= data.shape[2] - height and 0 <= left <= data.shape[3] - width):
             raise InvalidValueError(f"a {height}x{width} crop at {(top, left)} does not lie within data {data.shape}")
-        return data[..., top : top + height, left : left + width]
+        return data[:, :, top : top + height, left : left + width]
 
     def gradient(self, grad: NDArray, specs: Sequence[Spec]) -> NDArray:
         return placed(grad, specs[0].shape, (0, 0, *self._corner(specs[0].shape, *grad.shape[2:])))
@@ -240,7 +246,7 @@ class Split(_Splitting):
                 f"num_outputs is {self.num_outputs}, but must {expected} the extent {extent} "
                 f"of axis {axis} of data {data.shape}"
             )
-        return _as_outputs(np.split(data, self.num_outputs, axis), axis, self.squeeze_axis)
+        return _parts(data, axis, [length * index for index in range(self.num_outputs + 1)], self.squeeze_axis)
 
 
 @operator("_split_v2", inputs=["data"])
@@ -264,21 +270,21 @@ class SplitV2(_Splitting):
         if not 0 <= self.sections <= max(bounds[-1], 1):
             raise InvalidValueError(f"sections is {self.sections}, expected 0 to {bounds[-1]}, the extent")
         if self.sections:
-            parts = np.array_split(data, self.sections, axis)
-        elif self.indices[:1] == (0,) and bounds == sorted(bounds):
-            parts = np.split(data, self.indices[1:], axis)
-        else:
+            length, longer = divmod(bounds[-1], self.sections)
+            bounds = [length * index + min(index, longer) for index in range(self.sections + 1)]
+        elif self.indices[:1] != (0,) or bounds != sorted(bounds):
             raise InvalidIndexError(
                 f"indices is {self.indices}, expected them to rise from 0 to at most {bounds[-1]}, "
                 f"the extent of axis {axis} of data {data.shape}"
             )
-        if self.squeeze_axis and (lengths := {part.shape[axis] for part in parts}) != {1}:
+        if self.squeeze_axis and (lengths := {end - start for start, end in itertools.pairwise(bounds)}) != {1}:
             raise InvalidValueError(f"squeeze_axis is True, but the parts' lengths are {sorted(lengths)}, not 1")
-        return _as_outputs(parts, axis, self.squeeze_axis)
+        return _parts(data, axis, bounds, self.squeeze_axis)
 
 
-def _as_outputs(parts: list[Array], axis: int, squeezes: bool) -> Array:
-    if squeezes and parts[0].ndim > 1:
+def _parts(data: Array, axis: int, bounds: Sequence[int], squeezes: bool) -> Array:
+    parts = [_along(data, axis, slice(*pair)) for pair in itertools.pairwise(bounds)]
+    if squeezes and data.ndim > 1:
         parts = [part.squeeze(axis) for part in parts]
     return parts if len(parts) > 1 else parts[0]
 
@@ -318,6 +324,8 @@ class BroadcastTo(_Broadcasting):
 class BroadcastAxis(_Broadcasting):
     """Copy `data`, repeating each `axis`, of extent 1, to the matching `size`."""
 
+    extent_attributes = ("size",)
+
     axis: tuple[int, ...] = ()
     size: tuple[int, ...] = ()
 
@@ -355,7 +363,6 @@ def _broadcast(data: Array, extents: dict[int, int]) -> Array:
     for axis, extent in extents.items():
         if data.shape[axis] not in (1, extent):
             raise InvalidValueError(f"shape {data.shape} does not broadcast to {shape}: axis {axis} is not 1 long")
-    try:
-        return np.broadcast_to(data, shape)
-    except ValueError:
-        raise InvalidValueError(f"shape {shape} is too large for an array") from None
+    if math.prod(max(extent, 1) for extent in shape) > sys.maxsize:
+        raise InvalidValueError(f"shape {shape} is too large for an array")
+    return data.broadcast_to(shape) if isinstance(data, Strided) else np.broadcast_to(data, shape)

@@ -81,6 +81,8 @@ class Pad(Operator):
     `pad_width` holds two entries for each axis: how much to add before it, and after.
     """
 
+    extent_attributes = ("pad_width",)
+
     mode: Literal["constant", "edge", "reflect"]
     pad_width: tuple[int, ...]
     constant_value: Argument = 0

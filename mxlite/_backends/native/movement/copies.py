@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
-
 from mxlite._backends.dtypes import refuse_dtypes
 from mxlite._backends.geometry import resized
 from mxlite._backends.native.pointwise.sweep import Pass, filling, native_kernel, padding_passes, passes, whole_passes
 from mxlite._backends.native.pointwise.views import (
     ANY_STORAGE,
+    Span,
     View,
     argument,
     array_view,
@@ -17,6 +15,7 @@ from mxlite._backends.native.pointwise.views import (
     constant,
     scalar_view,
     strided_view,
+    whole,
 )
 from mxlite._ops.layers.loss import CopyingHead
 from mxlite._ops.movement.convert import Convert
@@ -25,6 +24,7 @@ from mxlite._ops.movement.identity import Identity
 from mxlite._ops.movement.join import Concat, Stack
 from mxlite._ops.movement.rearrange import Rearrange
 from mxlite._ops.movement.reshape import Reshaping
+from mxlite._ops.movement.strided import Strided
 from mxlite._runtime import Call, Decline, Input, Plan, Spec, Storage, kernel
 
 
@@ -59,14 +59,13 @@ def rearrange(op: Rearrange, call: Call) -> Plan | Decline:
         return refusal
     if data.element_strides() is None:
         data = data.dense()
-    # With elements of one byte, the strides and addresses of the reference's views are in elements.
-    stand_in = as_strided(np.empty(1, np.uint8), data.shape, data.element_strides(), writeable=False)
-    views = op.reference(stand_in, *(np.broadcast_to(np.False_, other.shape) for other in others))
+    stand_ins = (Strided(other.shape, (0,) * other.ndim) for other in others)
+    views = op.reference(Strided(data.shape, data.element_strides() or ()), *stand_ins)
     work: list[Pass] = []
     for position, (out, view) in enumerate(
         zip(call.outputs, views if isinstance(views, list) else [views], strict=True)
     ):
-        source = strided_view(0, data.dtype, view.strides, view.ctypes.data - stand_in.ctypes.data)
+        source = strided_view(0, data.dtype, view.strides, view.offset)
         work += whole_passes("copy", out, [source], position)
     return Plan(native_kernel(work, call.threads), "strided_copy", [Input(0, data)])
 
@@ -107,7 +106,7 @@ def _copy(call: Call, source: Spec, target: Spec, out: Spec) -> Plan | Decline:
     if refusal := refuse_dtypes(source, target):
         return refusal
     reorders = _reorders(source, target)
-    if source.layout is target.layout is not None:
+    if source.layout is not None and source.layout == target.layout:
         # The padding holds zeros already, so it is copied with the rest.
         source, target = (Spec(target.layout.physical_shape, spec.dtype) for spec in (source, target))
     view = array_view(0, source)
@@ -128,10 +127,10 @@ def _join(call: Call, out: Spec, axis: int, views: Sequence[View], extents: Sequ
         out = out.dense()
         target = array_view(0, out)
     work = list(padding_passes(out))
-    box = [range(extent) for extent in out.shape]
+    box = whole(out.shape)
     start = 0
     for view, extent in zip(views, extents, strict=True):
-        box[axis] = range(extent)
+        box[axis] = Span(0, extent)
         work += passes("copy", box, target.starting_at(axis, start), [view])
         start += extent
     reorders = sum(_reorders(spec, out) for spec in call.inputs)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mxlite._backends.dtypes import refuse_dtypes
 from mxlite._backends.geometry import ANY_LAYOUT
 from mxlite._backends.native.pointwise.sweep import Pass, filling, native_kernel, passes, whole_passes
-from mxlite._backends.native.pointwise.views import Digits, argument, array_view, scalar_view, strided_view
+from mxlite._backends.native.pointwise.views import Digits, Span, argument, array_view, scalar_view, strided_view
 from mxlite._ops.movement.resize import Pad, Repeat, Tile, UpSampling
 from mxlite._runtime import Call, Decline, Input, Plan, Shape, Spec, kernel
 
@@ -50,9 +50,9 @@ def pad(op: Pad, call: Call) -> Plan | Decline:
     stretches = []
     for extent, (before, after) in zip(data.shape, op.widths(), strict=True):
         sides = ((before, -1), (extent - 2, -1)) if op.mode == "reflect" else ((0, 0), (extent - 1, 0))
-        found = [(range(before), *sides[0]), (range(before, before + extent), 0, 1)]
-        found.append((range(before + extent, before + extent + after), *sides[1]))
-        stretches.append([stretch for stretch in found if stretch[0]])
+        found = [(Span(0, before), *sides[0]), (Span(before, before + extent), 0, 1)]
+        found.append((Span(before + extent, before + extent + after), *sides[1]))
+        stretches.append([stretch for stretch in found if stretch[0].start < stretch[0].stop])
     work: list[Pass] = []
     for box in itertools.product(*stretches):
         steps = [step * stride for (_, _, step), stride in zip(box, strides, strict=True)]

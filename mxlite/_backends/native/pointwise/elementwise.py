@@ -152,7 +152,7 @@ def _over_buffers(function: str, spec: Spec, arity: int) -> list[Pass]:
 
 def _readable(spec: Spec, shape: Shape, out: Spec, others: list[View]) -> Spec:
     """Return the form in which to read an input. One that broadcasts is read where it lies, if it can be."""
-    if spec.shape == out.shape and spec.layout is not out.layout:
+    if spec.shape == out.shape and spec.layout != out.layout:
         return Spec(out.shape, out.dtype, out.layout)
     is_walkable = blocks_nest([array_view(0, out), *others, broadcast_view(0, spec, out.ndim)])
     return spec if is_walkable and (spec.shape, spec.dtype) == (shape, out.dtype) else Spec(spec.shape, out.dtype)

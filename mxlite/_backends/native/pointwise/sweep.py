@@ -12,6 +12,7 @@ from mxlite._backends.geometry import threads_for
 from mxlite._backends.loop_order import collapse
 from mxlite._backends.native.pointwise.views import (
     Source,
+    Span,
     View,
     array_view,
     constant,
@@ -19,6 +20,7 @@ from mxlite._backends.native.pointwise.views import (
     place_values,
     runs,
     scalar_view,
+    whole,
 )
 from mxlite._runtime import DType, Shape, Spec
 
@@ -51,7 +53,7 @@ class Pass(NamedTuple):
     inputs: Sequence[Operand]
 
 
-def passes(function: str, box: Iterable[range], output: View, inputs: Sequence[View]) -> Iterator[Pass]:
+def passes(function: str, box: Iterable[Span], output: View, inputs: Sequence[View]) -> Iterator[Pass]:
     """Yield the passes that compute `output` at the indices in `box`. The views' blocks must nest."""
     views = [output, *inputs]
     for part in itertools.product(*(runs(indices, place_values(views, axis)) for axis, indices in enumerate(box))):
@@ -78,7 +80,7 @@ def padding_passes(spec: Spec, position: int = 0) -> Iterator[Pass]:
 
 def whole_passes(function: str, output: Spec, inputs: Sequence[View], position: int = 0) -> list[Pass]:
     """Return the passes that write all of an output, padding included."""
-    values = passes(function, map(range, output.shape), array_view(position, output), inputs)
+    values = passes(function, whole(output.shape), array_view(position, output), inputs)
     return [*values, *padding_passes(output, position)]
 
 
@@ -86,7 +88,7 @@ def native_kernel(all_passes: Sequence[Pass], threads: int, cost: int = 1, in_pl
     """Prepare the passes. `cost` is their time for each element, in multiples of a plain copy's."""
     work = cost * sum(map(_work, all_passes))
     threads = threads_for(work, WORK_PER_THREAD, threads)
-    return _core.pointwise.sweep(all_passes, threads, runs_in_place=in_place, releases_gil=work >= WORK_TO_RELEASE_GIL)
+    return _core.pointwise.sweep(all_passes, threads, in_place, work >= WORK_TO_RELEASE_GIL)
 
 
 def _work(one: Pass) -> int:

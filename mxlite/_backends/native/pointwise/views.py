@@ -85,7 +85,8 @@ def broadcast_view(position: int, spec: Spec, ndim: int) -> View:
 
 def place_values(views: Iterable[View], axis: int) -> list[int]:
     """Return the place values that any of `views` has along `axis`, highest first."""
-    return sorted({1, *(place for view in views for place, _ in view.axes[axis])}, reverse=True)
+    places = sorted([1, *(place for view in views for place, _ in view.axes[axis])], reverse=True)
+    return [place for place, _ in itertools.groupby(places)]
 
 
 def blocks_nest(views: Sequence[View]) -> bool:
@@ -97,6 +98,17 @@ def blocks_nest(views: Sequence[View]) -> bool:
     )
 
 
+class Span(NamedTuple):
+    """Indices along one axis. A `range` would pin their extents."""
+
+    start: int
+    stop: int
+
+
+def whole(shape: Iterable[int]) -> list[Span]:
+    return [Span(0, extent) for extent in shape]
+
+
 class Run(NamedTuple):
     """Indices from `start` on that nested loops cover, each loop with an extent and a step."""
 
@@ -104,7 +116,7 @@ class Run(NamedTuple):
     loops: list[tuple[int, int]]
 
 
-def runs(indices: range, places: Sequence[int]) -> Iterator[Run]:
+def runs(indices: Span, places: Sequence[int]) -> Iterator[Run]:
     """Split `indices` where a block is incomplete, so that within a run every view has fixed strides."""
     start = indices.start
     while start < indices.stop:
@@ -116,7 +128,7 @@ def runs(indices: range, places: Sequence[int]) -> Iterator[Run]:
         start += count * places[level]
 
 
-def padding(spec: Spec) -> Iterator[list[range]]:
+def padding(spec: Spec) -> Iterator[list[Span]]:
     """Yield disjoint boxes of indices that cover the padding of `spec`."""
     if spec.layout is None or not spec.layout.is_padded:
         return
@@ -124,4 +136,4 @@ def padding(spec: Spec) -> Iterator[list[range]]:
     padded = [math.prod(extent for tiled, extent in tiles if tiled == axis) for axis in range(spec.ndim)]
     for axis, extent in enumerate(spec.shape):
         if padded[axis] > extent:
-            yield [*map(range, spec.shape[:axis]), range(extent, padded[axis]), *map(range, padded[axis + 1 :])]
+            yield [*whole(spec.shape[:axis]), Span(extent, padded[axis]), *whole(padded[axis + 1 :])]

@@ -66,7 +66,7 @@ def stage_for(matrices: AroundAxis, limit: int, *, splits_rows: bool = True, joi
     outer, extent, inner = matrices
     rows, width = extent // joined, inner * joined
     threads = threads_for(outer * (extent * inner + WORK_PER_MATRIX), GRAIN, limit)
-    pieces = 1 if outer >= 8 * threads else threads // math.gcd(outer, threads)
+    pieces = 1 if outer >= 8 * threads else threads // math.gcd(outer % threads, threads)
     # Runs of rows are contiguous, but leave partial results, which cost too much beside a few long rows.
     if splits_rows and (rows >= 32 * pieces or width <= JOINED_ROW):
         parts, strips = threads_for(rows, 2, pieces), 1
@@ -89,5 +89,5 @@ def pairwise_stages(merged: MergedAxes, limit: int) -> list[Stage]:
 
 def _rows_to_join(matrices: AroundAxis) -> int:
     """Return how many narrow rows to read as one, so that they fill vectors. A later stage folds them."""
-    most = min(JOINED_ROW // matrices.inner, matrices.extent // 8)
-    return 1 << most.bit_length() - 1 if 1 < matrices.inner < NARROW_ROW and most >= 4 else 1
+    most = min(JOINED_ROW // matrices.inner, matrices.extent // 8) if 1 < matrices.inner < NARROW_ROW else 1
+    return next((rows for rows in (256, 128, 64, 32, 16, 8, 4) if rows <= most), 1)
