@@ -316,7 +316,7 @@ def shapes_level_off(count):
         stats = mx.stats()
         sizes.append(resident() / MIB)
         misses.append(stats["plan_misses"])
-        plans = f"{misses[-1]:9,} plan_misses {stats.get('plan_refits', 0):11,} plan_refits"
+        plans = f"{misses[-1]:9,} plan_misses {stats['plan_refits']:11,} plan_refits"
         pool = f"{stats['pooled_bytes'] / MIB:.1f} MiB pooled"
         print(f"{count * tenth // 10:>9,} shapes {plans} {sizes[-1]:7.1f} MiB, {pool}", flush=True)
     # A rare class of shapes may first come late.

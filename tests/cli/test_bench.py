@@ -49,7 +49,7 @@ def test_changing_shapes_are_timed_beside_the_peers(cli):
 def test_each_timed_shape_is_as_new_as_its_label_says(workload):
     def planned():
         stats = mx.stats()
-        return stats["plan_misses"] + stats.get("plan_refits", 0)
+        return stats["plan_misses"] + stats["plan_refits"]
 
     counts = []
     for case in shapes.shape_cases(workload, ["auto"])[-3:]:

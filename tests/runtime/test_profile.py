@@ -31,6 +31,22 @@ def test_events_point_to_the_users_line():
     assert first.seconds >= 0
 
 
+def test_plans_and_refits_point_to_the_users_line():
+    first, second = nd.ones((40, 7)), nd.ones((41, 7))
+    mx._core.clear_routes()
+    with mx.profile() as profile, counting() as change:
+        line = inspect.currentframe().f_lineno
+        nd.softmax(first)
+        nd.softmax(second)
+        nd.softmax(second)
+    found = [(each.op, each.is_refit, each.filename, each.lineno - line) for each in profile.plannings]
+    assert found == [("softmax", False, __file__, 1), ("softmax", True, __file__, 2)]
+    assert (change["plan_misses"], change["plan_refits"]) == (1, 1)
+    for planning, event in zip(profile.plannings, profile.events[:2], strict=True):
+        assert 0 < planning.seconds <= event.start - planning.start
+    assert f"softmax at {__file__}:{line + 1}" in str(profile).partition("Planning:")[2]
+
+
 def test_planning_is_summed_by_line_and_traced(tmp_path):
     with mx.profile() as profile:
         line = inspect.currentframe().f_lineno
