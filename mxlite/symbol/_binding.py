@@ -10,7 +10,8 @@ from mxlite._ops.movement.creation import FLOAT32
 from mxlite._runtime import DType, Shape
 from mxlite.errors import InvalidTypeError, InvalidValueError, listed
 from mxlite.symbol._dtypes import infer_dtypes, parse_dtype
-from mxlite.symbol._executor import Arrays, Executor, Requests, infer_from, parse_requests, zeros_for
+from mxlite.symbol._executor import Arrays, Executor, Requests, parse_requests, zeros_for
+from mxlite.symbol._forms import infer_from
 from mxlite.symbol._graph import Entry, Graph, Node, Partial, by_node, by_variable, names_of
 from mxlite.symbol._shapes import complete, infer_shapes, parse_shape
 from mxlite.symbol._stypes import StorageTypes, declared_stype

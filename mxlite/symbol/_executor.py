@@ -10,18 +10,16 @@ from numpy.typing import DTypeLike
 
 from mxlite import autograd, nd
 from mxlite._core import NDArray
-from mxlite._ops.movement.creation import FLOAT32
 from mxlite._ops.movement.identity import Identity
-from mxlite._runtime import DType, Shape
+from mxlite._runtime import Shape
 from mxlite._runtime.attributes import parse
 from mxlite.autograd._tape import origin_of
 from mxlite.context import cpu
-from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, suggestion
+from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, suggestion
 from mxlite.symbol import _json
-from mxlite.symbol._dtypes import infer_dtypes
+from mxlite.symbol._forms import Form, form_of, output_forms, reshaped
 from mxlite.symbol._graph import (
     ControlFlow,
-    Entry,
     Graph,
     Node,
     Partial,
@@ -32,8 +30,8 @@ from mxlite.symbol._graph import (
     present,
 )
 from mxlite.symbol._program import Program
-from mxlite.symbol._shapes import complete, infer_shapes, parse_shape
-from mxlite.symbol._stypes import StorageTypes
+from mxlite.symbol._refitting import ShapeRule
+from mxlite.symbol._shapes import parse_shape
 
 Arrays: TypeAlias = Sequence[NDArray | None] | Mapping[str, NDArray] | None
 Requests: TypeAlias = str | Sequence[str] | Mapping[str, str]
@@ -48,36 +46,30 @@ class Executor:
     _ctx = cpu()  # MXNet's scripts read it, to place their arrays.
 
     def __init__(
-        self,
-        graph: Graph,
-        arrays: Mapping[Node, NDArray],
-        gradients: Mapping[Node, NDArray],
-        grad_req: Requests,
-        program: Program | None = None,
+        self, graph: Graph, arrays: Mapping[Node, NDArray], gradients: Mapping[Node, NDArray], grad_req: Requests
     ) -> None:
-        self._graph = graph
-        self._program = program or Program(graph, graph.arguments + graph.auxiliary)
-        self.arg_arrays = [arrays[node] for node in graph.arguments]
-        self.aux_arrays = [arrays[node] for node in graph.auxiliary]
-        self.grad_arrays = [gradients.get(node) for node in graph.arguments]
-        self.arg_dict = dict(zip(names_of(graph.arguments), self.arg_arrays, strict=True))
-        self.aux_dict = dict(zip(names_of(graph.auxiliary), self.aux_arrays, strict=True))
-        self.grad_dict = dict(zip(names_of(graph.arguments), self.grad_arrays, strict=True))
+        self._graph, self._variables = graph, graph.arguments + graph.auxiliary
+        self._names = names_of(self._variables)
+        self._program, self._reshaping = Program(graph, self._variables), ShapeRule(reshaped, graph)
         requests = parse_requests(graph, grad_req)
         self._requests = {node.name: requests[node] for node in gradients if requests.get(node, "null") != "null"}
-        self._recorded: list[NDArray] = []
         # A prediction is not recorded, and `backward` repeats it, unless that could give other values.
         self._is_repeatable = all(map(_is_repeatable, graph.nodes))
         self._monitor: Callable[[], None] | None = None
         self._monitor_options: tuple[Any, bool] = None, False  # Whoever replaces this executor passes them on.
+        own = [arrays[node] for node in self._variables]
+        outputs = output_forms(graph, [*map(form_of, own)])
+        self._hold(own, [gradients.get(node) for node in graph.arguments], outputs)
 
-        shapes, dtypes = infer_from(graph, arrays)
-        stypes = StorageTypes(graph, {node: array.stype for node, array in arrays.items()}, shapes, dtypes)
-        # An output whose shape depends on values is empty until the first run.
-        self.outputs = [
-            zeros_for(head.node, complete(shapes.get(head)) or 0, dtypes.get(head), stypes[head])
-            for head in graph.heads
-        ]
+    def _hold(self, arrays: list[NDArray], gradients: list[NDArray | None], outputs: Sequence[Form]) -> None:
+        """Take the arrays of the arguments and then of the states, and make the outputs."""
+        count = len(gradients)
+        self.arg_arrays, self.aux_arrays, self.grad_arrays = arrays[:count], arrays[count:], gradients
+        self.arg_dict = dict(zip(self._names[:count], self.arg_arrays, strict=True))
+        self.aux_dict = dict(zip(self._names[count:], self.aux_arrays, strict=True))
+        self.grad_dict = dict(zip(self._names[:count], gradients, strict=True))
+        self._recorded: list[NDArray] = []
+        self.outputs = [zeros_for(head.node, *form) for head, form in zip(self._graph.heads, outputs, strict=True)]
 
     def __getstate__(self) -> tuple[Any, ...]:
         """Keep the graph and the arrays, but neither the compiled program, the tape nor a monitor."""
@@ -126,7 +118,7 @@ class Executor:
         aliases = {name: array.detach() for name, array in self.arg_dict.items()}
         for name, request in self._requests.items():
             autograd.mark_variables(aliases[name], cast(NDArray, self.grad_dict[name]), request)
-        named = zip(names_of(self._graph.arguments), self.arg_arrays, strict=True)
+        named = zip(self._names, self.arg_arrays, strict=False)
         arguments = [aliases[name] if name in self._requests else array for name, array in named]
         with autograd.record(is_train):
             self._recorded = self._program(arguments + self.aux_arrays)
@@ -185,37 +177,29 @@ class Executor:
 
         That takes `allow_up_sizing`, and a change to an array that is not named takes `partial_shaping`.
         """
-        graph = self._graph
-        arrays = dict(zip(graph.arguments + graph.auxiliary, self.arg_arrays + self.aux_arrays, strict=True))
-        gradients = present(graph.arguments, self.grad_arrays)
-        given = by_variable(graph, shapes, _parse_new_shape)
-        inferred = infer_shapes(graph, given)
-        for node, array in arrays.items():
-            # A variable that the new shapes say nothing about stays as it is.
-            shape = complete(inferred.get(Entry(node))) or array.shape
-            if shape == array.shape:
-                continue
-            change = f"{node.name!r} would go from shape {array.shape} to {shape}"
-            if Entry(node) not in given and not partial_shaping:
-                raise FailedCheckError(f"{change}, which loses its values; pass partial_shaping=True to allow that")
-            if math.prod(shape) > array.size and not allow_up_sizing:
-                raise FailedCheckError(f"{change}, which takes a new array; pass allow_up_sizing=True to allow that")
-            arrays[node] = _resized(node, array, shape)
-            if node in gradients:
-                gradients[node] = _resized(node, gradients[node], shape)
-        executor = Executor(graph, arrays, gradients, self._requests, self._program)
+        arrays, gradients = self.arg_arrays + self.aux_arrays, list(self.grad_arrays)
+        given = by_variable(self._graph, shapes, _parse_new_shape)
+        changes, outputs = self._reshaping(
+            [*(array.shape for array in arrays), *(tuple(n or 0 for n in new or ()) for new in given.values())],
+            tuple((array.dtype, array.stype) for array in arrays),
+            tuple((entry, new and tuple(n is not None for n in new)) for entry, new in given.items()),
+            bool(partial_shaping),
+            bool(allow_up_sizing),
+        )
+        for place, shape in changes:
+            node = self._variables[place]
+            arrays[place] = _resized(node, arrays[place], shape)
+            if place < len(gradients) and (gradient := gradients[place]) is not None:
+                gradients[place] = _resized(node, gradient, shape)
+        executor = object.__new__(Executor)
+        vars(executor).update(vars(self))  # All that does not depend on shapes is shared.
+        executor._hold(arrays, gradients, outputs)
         executor.set_monitor_callback(*self._monitor_options)
         return executor
 
     def debug_str(self) -> str:
         """Describe the graph, node by node."""
         return describe(self._graph)
-
-
-def infer_from(graph: Graph, arrays: Mapping[Node, NDArray]) -> tuple[dict[Entry, Partial], dict[Entry, DType]]:
-    """Return the shapes and dtypes that follow from the arrays of the variables."""
-    shapes = infer_shapes(graph, {Entry(node): array.shape for node, array in arrays.items()})
-    return shapes, infer_dtypes(graph, {Entry(node): np.dtype(array.dtype) for node, array in arrays.items()}, FLOAT32)
 
 
 def _is_repeatable(node: Node) -> bool:
@@ -254,7 +238,7 @@ def _resized(node: Node, array: NDArray, shape: Shape) -> NDArray:
     return zeros_for(node, shape, array.dtype, array.stype)
 
 
-def zeros_for(node: Node, shape: Shape | int, dtype: DTypeLike | None, stype: str | None = None) -> NDArray:
+def zeros_for(node: Node, shape: Shape, dtype: DTypeLike | None, stype: str | None = None) -> NDArray:
     """Make the array of a variable or an output. A failure names the node, and not the operator that fills arrays."""
     try:
         return nd.zeros(shape, dtype=dtype, stype=stype)

@@ -13,6 +13,7 @@ from mxlite._runtime.attributes import plain
 from mxlite._runtime.config import settings
 from mxlite.errors import InvalidValueError, MXNetError
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, as_declared
+from mxlite.symbol._refitting import ShapeRule
 from mxlite.symbol._shapes import blame, complete, infer_shapes, open_shape, show_shape
 
 # What to call, what picks its arguments from the slots, where the results go, the slots that no later step reads,
@@ -33,7 +34,6 @@ class Program:
         self._steps: list[_Step] = []
         self._open_shapes: dict[Node, int] = {}
         self._skips_copies = False
-        self._resolved = functools.lru_cache(maxsize=64)(self._resolve)
 
         slot_of = {Entry(node): slot for slot, node in enumerate(inputs)}
         last_use: dict[int, _Step] = {}
@@ -67,7 +67,8 @@ class Program:
         slots = self._slots.copy()
         slots[: len(inputs)] = inputs
         if self._open_shapes:
-            for slot, shape in self._resolved(tuple(array.shape for array in inputs)):
+            shapes = self._resolved(tuple(array.shape for array in inputs))
+            for slot, shape in zip(self._open_shapes.values(), shapes, strict=True):
                 slots[slot] = shape
         for call, fetch, target, spent, node in self._steps:
             try:
@@ -82,6 +83,11 @@ class Program:
     def _with_copies(self) -> "Program":
         """Dropout, BlockGrad and their like are mere copies only in prediction."""
         return Program(self._graph, self._inputs, keeps_copies=True)
+
+    @functools.cached_property
+    def _resolved(self) -> Callable[[tuple[Shape, ...]], list[Shape]]:
+        rule = functools.partial(_resolve, self._inputs, list(self._open_shapes))
+        return functools.lru_cache(maxsize=64)(ShapeRule(rule, self._graph))
 
     def _new_slot(self, value: object = None) -> int:
         self._slots.append(value)
@@ -109,12 +115,14 @@ class Program:
         self._steps.append((call, fetch, _span(writes) if gives_list else writes[0], [], node))
         return writes
 
-    def _resolve(self, input_shapes: tuple[Shape, ...]) -> list[tuple[int, Shape]]:
-        shapes = infer_shapes(self._graph, dict(zip(map(Entry, self._inputs), input_shapes, strict=True)))
-        for node in self._open_shapes:
-            if not complete(shape := shapes[Entry(node)]):
-                raise InvalidValueError(f"{node}: nothing decides the extents that are 0 in {show_shape(shape)}")
-        return [(slot, show_shape(shapes[Entry(node)])) for node, slot in self._open_shapes.items()]
+
+def _resolve(inputs: Sequence[Node], nodes: Sequence[Node], graph: Graph, given: Sequence[Shape]) -> list[Shape]:
+    """Return the shapes of `nodes`, which are open, when the `inputs` have the `given` ones."""
+    shapes = infer_shapes(graph, dict(zip(map(Entry, inputs), given, strict=True)))
+    for node in nodes:
+        if not complete(shape := shapes[Entry(node)]):
+            raise InvalidValueError(f"{node}: nothing decides the extents that are 0 in {show_shape(shape)}")
+    return [show_shape(shapes[Entry(node)]) for node in nodes]
 
 
 def _read_late(graph: Graph) -> set[Entry]:

@@ -8,16 +8,17 @@ import functools
 import itertools
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
 import numpy as np
 
+from mxlite._core import Extent
 from mxlite._ops.movement.creation import FLOAT32
 from mxlite._runtime import Operator, Shape, Spec
 from mxlite._runtime.attributes import parse
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, UnsupportedError
-from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, Partial, as_declared
+from mxlite.symbol._graph import ControlFlow, Entry, Graph, Item, Node, Partial, as_declared
 
 _STAND_INS = (5040, 10080)  # Most groups, strides and splits divide them.
 _INT32 = np.dtype(np.int32)
@@ -141,7 +142,7 @@ class _Solver:
             return
         if all(map(complete, inputs)):
             self._settled.add(node)
-            self._learn(node.outputs, _infer(operator, tuple(inputs)))
+            self._learn(node.outputs, _infer(operator, cast(tuple[Shape, ...], tuple(inputs))))
             return
         self._stuck.add(node)
         if None not in inputs:
@@ -153,7 +154,7 @@ class _Solver:
                 self._learn(node.outputs, list(map(_common, first, second, *alike)))
 
     def _learn_parameters(self, node: Node, data: Partial) -> None:
-        trials = dict.fromkeys(_filled([data], {}, stand_in)[0] for stand_in in _STAND_INS)
+        trials = _distinct(_filled([data], {}, stand_in)[0] for stand_in in _STAND_INS)
         try:
             results = [node.operator.parameters(Spec(shape, FLOAT32)) for shape in trials]
         except MXNetError:
@@ -195,10 +196,10 @@ def _deductions(
 
     if None not in inputs and (solved := _solved(operator, inputs, outputs[0])) and fits(solved):
         yield [*solved]
-    neighbours = list(dict.fromkeys(shape for shape in (*inputs, *outputs) if shape))
+    neighbours = _distinct(shape for shape in (*inputs, *outputs) if shape)
     if len(neighbours) > 1 and all(itertools.starmap(_agree, itertools.combinations(neighbours, 2))):
         neighbours.append(tuple(next(filter(None, extents), None) for extents in zip(*neighbours, strict=True)))
-    for neighbour in dict.fromkeys(neighbours):
+    for neighbour in _distinct(neighbours):
         ranked = [shape or (None,) * len(neighbour) for shape in inputs]
         axes = sorted({axis for shape in ranked for axis, extent in enumerate(shape) if extent is None})
         known = {axis: extent for axis, extent in enumerate(neighbour) if extent is not None}
@@ -251,6 +252,15 @@ def _filled(shapes: Sequence[Partial | None], by_axis: Mapping[int, int], rest: 
     return [tuple(by_axis.get(axis, rest) if n is None else n for axis, n in enumerate(s or ())) for s in shapes]
 
 
+def _distinct(items: Iterable[Item]) -> list[Item]:
+    """Drop repeats without hashing, which would pin a recorded extent to its value."""
+    found: list[Item] = []
+    for item in items:
+        if item not in found:
+            found.append(item)
+    return found
+
+
 def _agree(first: Partial, second: Partial) -> bool:
     return len(first) == len(second) and all(a == b or None in (a, b) for a, b in zip(first, second, strict=True))
 
@@ -258,7 +268,7 @@ def _agree(first: Partial, second: Partial) -> bool:
 def _common(*shapes: Shape) -> Partial | None:
     if len(set(map(len, shapes))) > 1:
         return None
-    return tuple(extents[0] if len(set(extents)) == 1 else None for extents in zip(*shapes, strict=True))
+    return tuple(extents[0] if len(_distinct(extents)) == 1 else None for extents in zip(*shapes, strict=True))
 
 
 def _attempt(operator: Operator, shapes: Sequence[Shape]) -> list[Shape] | None:
@@ -277,8 +287,13 @@ def infer_specs(operator: Operator, inputs: Sequence[Spec]) -> list[Spec]:
     return specs
 
 
-@functools.lru_cache(maxsize=4096)
 def _infer(operator: Operator, shapes: tuple[Shape, ...]) -> list[Shape]:
+    is_recorded = Extent in map(type, itertools.chain.from_iterable(shapes))
+    return (_output_shapes.__wrapped__ if is_recorded else _output_shapes)(operator, shapes)
+
+
+@functools.lru_cache(maxsize=4096)
+def _output_shapes(operator: Operator, shapes: tuple[Shape, ...]) -> list[Shape]:
     """Return the shapes of the outputs. They do not depend on dtypes, so any that the operator accepts will do."""
     refusals = []
     own = getattr(operator, "dtype", None) or FLOAT32

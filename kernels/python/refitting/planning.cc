@@ -6,6 +6,7 @@
 #include "mxlite/stats.h"
 #include "python/dispatch/attribute_key.h"
 #include "python/refitting/blueprint.h"
+#include "python/refitting/formula.h"
 
 namespace mxlite::python {
 namespace {
@@ -328,6 +329,7 @@ void BindRefitting(py::module_ module) {
     kernel.attr(name) = property(Replayed(kernel.attr(name).attr("fget")));
   }
   BindExtent(module);
+  BindFormula(module);
   BindMould(module);
   module.def("replayed", Replayed);
   module.def("require_plain", [] {
