@@ -6,8 +6,9 @@ from typing import NamedTuple
 from mxlite._ops.layers.window import Window
 from mxlite._runtime import Call, Decline, Shape, Spec
 
-# The cost rule counts multiply-adds. Fetching a weight from memory takes as long as this many, whatever uses it,
-_WEIGHT_COST = 12
+# The cost rule counts multiply-adds. Fetching a weight from memory takes as long as this many, whatever uses it
+# (12 on Ice Lake and 20 on Zen 5),
+_WEIGHT_COST = 16
 # and transforming one channel at one point of a tile, as many as this.
 _TRANSFORM_COST = 20
 _WINOGRAD_LIMIT = 0.9
