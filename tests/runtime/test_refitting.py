@@ -79,6 +79,8 @@ PROGRAMS = {
     "splits": lambda m, n: nd.flip(nd.split(normal(m + 1, 2 * n + 2), 2)[1], 0).T,
     "writes": into,
     "creation": lambda m, n: nd.full((m, n), 3) + nd.broadcast_to(nd.zeros((1, n + 1)), (m + 1, n + 1)).sum(),
+    "sizes as attributes": lambda m, n: nd.eye(m + 1, n + 1) + nd.one_hot(nd.ones(1).repeat(m + 1), n + 1),
+    "resizing": lambda m, n: nd.contrib.BilinearResize2D(image(n, m, 2), height=1 + m % 50, width=1 + n % 50),
     "np views": lambda m, n: (
         normal(m, n).as_np_ndarray().T[::-1] * np.ones(m, "float32") @ normal(m, 40).as_np_ndarray()
     ),

@@ -167,6 +167,7 @@ class Eye(Operator):
     """Return an `N` by `M` matrix, square if `M` is 0, with ones on the diagonal `k` places above the main one."""
 
     has_zero_gradient = True
+    extent_attributes = ("N", "M")
 
     N: int
     M: int = 0

@@ -345,6 +345,7 @@ class OneHot(Operator):
     """
 
     has_zero_gradient = True
+    extent_attributes = ("depth",)
 
     depth: int
     on_value: Argument = 1

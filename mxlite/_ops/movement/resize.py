@@ -51,6 +51,8 @@ class Tile(Operator):
 class Repeat(Operator):
     """Repeat each element `repeats` times along `axis`, or in the flattened array."""
 
+    extent_attributes = ("repeats",)
+
     repeats: int
     axis: int | None = None
 

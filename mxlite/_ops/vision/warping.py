@@ -34,6 +34,8 @@ class BilinearResize2D(Operator):
     each extent by at most 1. `align_corners` aligns the centres of the corner pixels, and not their outer edges.
     """
 
+    extent_attributes = ("height", "width")
+
     height: int = 1
     width: int = 1
     scale_height: float | None = None
