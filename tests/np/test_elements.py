@@ -143,7 +143,7 @@ def test_a_kernel_that_is_added_later_gets_short_rows():
     assert seen == [(1,), (2,), (3,)]
 
 
-@pytest.mark.parametrize("write", ["x[1] = 5.0", "x[:2] = 5.0", "x += 1", "x[x > 0] = 5.0"])
+@pytest.mark.parametrize("write", ["x[1] = 5.0", "x[:2] = 5.0", "x += 1"])
 def test_a_write_outdates_what_the_tape_saved(write):
     for _ in range(2):
         x = np.ones(3)
@@ -173,6 +173,24 @@ def test_selections(dtype):
 def test_a_selection_that_does_not_fit_is_refused(key):
     with pytest.raises(IndexError):
         np.ones(3)[np.array(key)]
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+def test_the_tape_keeps_what_a_mask_overwrites(size):
+    x, factor = np.ones(size), np.full(size, 2.0)
+    x.attach_grad()
+    with autograd.record():
+        y = x * factor
+    factor[factor > 0] = 5.0
+    y.backward()
+    assert (x.grad == 2).all() and (factor == 5).all()
+
+
+def test_an_empty_row_is_a_fallback_every_time():
+    empty = nd.ones((0, 2))
+    for _ in range(2):
+        with mx.on_fallback("raise"), pytest.raises(mx.FallbackError):
+            empty + 1
 
 
 def test_a_mask_may_overlap_what_it_selects():

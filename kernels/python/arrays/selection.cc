@@ -5,11 +5,16 @@
 #include "mxlite/stats.h"
 #include "python/arrays/scalar.h"
 #include "python/arrays/views.h"
+#include "python/dispatch/tape.h"
 
 namespace mxlite::python {
 namespace {
 
 py::handle is_unwatched_hook;
+
+// Beyond it NumPy's route costs nothing extra. It releases the GIL, skips runs of a mask, and gives
+// long rows to a kernel with threads.
+constexpr int64_t kMostSelectionBytes = 1 << 15;
 
 // No kernel of the table serves these calls, so they are reported as fallbacks, by NumPy's route.
 bool IsSelectionUnwatched() {
@@ -57,7 +62,8 @@ class Selection {
     parts_ = is_mask() ? Product(index.shape) : array.shape[0];
     part_bytes_ = Product(part_shape_) * SizeOf(array.dtype);
     data_ = array.data();
-    return true;
+    const int64_t visited = is_mask() ? parts_ : Product(index.shape);
+    return visited <= kMostSelectionBytes / std::max<int64_t>(part_bytes_, 1);
   }
 
   bool is_mask() const { return key_->dtype == DType::kBool; }
@@ -158,7 +164,7 @@ bool TrySetSelection(PyObject* self, PyObject* key, PyObject* value) {
   Selection selection;
   if (!TryPackElement(value, array.dtype, element) || !selection.Read(self, key) ||
       !selection.is_mask() || !selection.has_elements_for_parts() ||
-      array.backing->pending_readers) {
+      array.backing->pending_readers || IsSaved(*array.backing)) {
     return false;
   }
   const Array& mask = ArrayOf(key);

@@ -162,7 +162,8 @@ void RunRowFunction(const RowRoute& route, RowOperands& operands, ShortRow out, 
 bool TryRowWrite(const Signature& signature, ShortRow from, Array& destination) {
   const int64_t count = Product(destination.shape), item_size = SizeOf(destination.dtype);
   ShortRow to;
-  if (count * item_size > kShortRowBytes || !to.ReadDestination(destination)) return false;
+  if (count == 0 || count * item_size > kShortRowBytes || !to.ReadDestination(destination))
+    return false;
   const RowRoute* route = TakeRowRoute(signature, destination.dtype);
   if (!route) return false;
   RowTile tile;
@@ -183,7 +184,7 @@ py::object TryRowFunction(const Signature& signature, PyTypeObject* type, PyObje
   if (!operands.Add(first, type) || (second && !operands.Add(second, type))) return {};
   const DType dtype = operands.dtype;
   const int64_t count = operands.shape ? Product(*operands.shape) : 1;
-  if (count * SizeOf(dtype) > kShortRowBytes) return {};
+  if (count == 0 || count * SizeOf(dtype) > kShortRowBytes) return {};
   if (!operands.shape && (out || type != np_type)) return {};
   ShortRow to;
   if (out && !(Py_IS_TYPE(out, type) && ArrayOf(out).dtype == dtype &&
@@ -206,7 +207,7 @@ py::object TryRowFunction(const Signature& signature, PyTypeObject* type, PyObje
     MakeDenseIn(array, *operands.shape, dtype);
     to = {array.data(), 1};
   }
-  if (count > 0) RunRowFunction(*route, operands, to, count);
+  RunRowFunction(*route, operands, to, count);
   return result;
 }
 

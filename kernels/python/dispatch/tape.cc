@@ -55,12 +55,12 @@ class Saved {
     }
   }
 
- private:
   static Saved* AnyOf(const Backing& backing) {
     const auto found = index.lower_bound({&backing, nullptr});
     return found != index.end() && found->first == &backing ? found->second : nullptr;
   }
 
+ private:
   bool is_current() const { return array_.backing->version == version_; }
 
   void Unlist() { index.erase({array_.backing.get(), this}); }
@@ -112,6 +112,8 @@ bool TouchesTape(const Invocation& invocation) {
   return invocation.is_users && (std::ranges::any_of(invocation.inputs, has_origin) ||
                                  std::ranges::any_of(invocation.destinations, has_origin));
 }
+
+bool IsSaved(const Backing& backing) { return Saved::AnyOf(backing); }
 
 void DetachSaved(const Backing& backing) { Saved::DetachAll(backing); }
 

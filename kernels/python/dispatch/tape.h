@@ -35,6 +35,7 @@ inline PyObject* RecordedView(PyObject* base, PyObject* key, PyObject* view) {
   return held.release().ptr();
 }
 
+bool IsSaved(const Backing& backing);
 // Gives the tape its own copy of what it has saved of `backing`, which is about to be shared.
 void DetachSaved(const Backing& backing);
 
