@@ -27,7 +27,9 @@ def may_wait(statement, arrays):
     """Tell whether it makes a new array from large ones. A scalar or a view has no work left to wait for."""
     if not statement.startswith("z =") or arrays["x"].size <= 4096:
         return False
-    result = eval(statement.removeprefix("z ="), {"np": numpy} | arrays)
+    names = {"np": numpy} | arrays
+    exec(statement, names)
+    result = names["z"]
     return isinstance(result, numpy.ndarray) and not numpy.may_share_memory(result, arrays["x"])
 
 
