@@ -8,7 +8,8 @@ import numpy as np
 import mxlite as mx
 from mxlite import nd
 from mxlite.gluon.model_zoo import vision
-from tests.benchmarks.networks import images, sequence
+from tests.benchmarks.networks import images
+from tests.benchmarks.networks.builder import sequence
 
 
 def in_bare_calls(net):

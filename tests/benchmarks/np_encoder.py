@@ -6,7 +6,8 @@ import time
 import numpy
 
 from mxlite import np, npx
-from tests.benchmarks.networks import NETWORKS, Builder, random_weights, sample_inputs
+from tests.benchmarks.networks import NETWORKS, sample_inputs
+from tests.benchmarks.networks.builder import Builder, random_weights
 from tests.benchmarks.race import TOLERANCE, positive
 
 
@@ -16,8 +17,8 @@ class PlainLayers:
     def dense(self, weight, bias):
         return lambda x: x @ weight.T + bias
 
-    def layer_norm(self, gamma, beta):
-        return lambda x: npx.layer_norm(x, gamma, beta, eps=1e-12)
+    def layer_norm(self, gamma, beta, eps):
+        return lambda x: npx.layer_norm(x, gamma, beta, eps=eps)
 
     def add(self, x, shortcut):
         return x + shortcut

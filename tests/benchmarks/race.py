@@ -7,11 +7,11 @@ With --new-sizes, a turn is one pass over sizes that the process has never seen,
 import argparse
 import compileall
 import contextlib
-import hashlib
 import json
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,11 +20,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.benchmarks.networks import NETWORKS, OTHER_SIZES, USUAL_SIZES, images, tokens
+from tests.benchmarks.model_cache import model_folder
+from tests.benchmarks.networks import NETWORKS, WIDER_NETWORKS, images, sample_inputs
 from tests.benchmarks.runtimes import ENGINES, RUNTIMES
 
 ROOT = Path(__file__).resolve().parents[2]
 TOLERANCE = 2e-4  # Of the output's largest value.
+QUICK = {"starts": 1, "scaling": False, "rounds": 4, "turn": 0.1}
 
 
 class Entrant:
@@ -41,10 +43,8 @@ class Entrant:
         return [self.python, "-m", "tests.benchmarks.runner", action, *self.task, *map(str, arguments)]
 
     def export(self, cache):
-        """Return the folder of the saved model, which is kept until the code that defines it changes."""
-        sources = (Path(__file__).with_name(name) for name in ("networks.py", "torch_layers.py", "runtimes.py"))
-        digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:8]
-        folder = cache.resolve() / digest / "-".join(self.task)
+        """Return the folder of the saved model."""
+        folder = model_folder(cache, *self.task)
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
@@ -65,7 +65,9 @@ class Entrant:
             start = time.monotonic()
             with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=ROOT, env=environment) as process:
                 self.process = process
-                self.first_results.append(self.receive()["first_result"] - start)
+                answer = self.receive()
+                self.first_results.append(answer["first_result"] - start)
+                self.fallbacks = answer["fallbacks"]
                 self.output = np.load(output.name)
                 yield
                 self.output = np.load(output.name)
@@ -95,17 +97,29 @@ def in_turns(entrants, rounds):
 def new_sizes(network, size, options):
     """Return the sizes of a pass, in an order that is as mixed as real inputs are."""
     bounds = options.new_sizes
-    sizes = range(bounds[0], bounds[1] + 1, *bounds[2:]) if bounds else OTHER_SIZES[NETWORKS[network].inputs]
+    sizes = range(bounds[0], bounds[1] + 1, *bounds[2:]) if bounds else NETWORKS[network].other_sizes
     if not (others := [each for each in sizes if each != size]):
         sys.exit(f"--new-sizes holds no size other than {size}, which is that of the warm-up")
     return random.Random(0).sample(others, len(others))
 
 
+def chosen_size(network, options):
+    definition = NETWORKS[network]
+    asked = options.image_size if definition.inputs is images else options.tokens
+    return asked if asked and definition.other_sizes else definition.size
+
+
+def chosen_runtimes(network, options):
+    is_needless = {"torch": options.quick, "openvino-onnx": not NETWORKS[network].has_attention}
+    return options.runtimes or [runtime for runtime in RUNTIMES if not is_needless.get(runtime)]
+
+
 def race(network, size, options):
     """Return each runtime's figures for one network."""
     counts = [options.threads, 1] if options.scaling and options.threads > 1 else [options.threads]
-    entrants = [Entrant(name, network, size, n, options) for n in counts for name in options.runtimes]
-    contenders = entrants[: len(options.runtimes)]
+    runtimes = chosen_runtimes(network, options)
+    entrants = [Entrant(name, network, size, n, options) for n in counts for name in runtimes]
+    contenders = entrants[: len(runtimes)]
     judge = contenders[-1]
     if options.new_sizes is None:
         for entrant in contenders * (options.starts - 1):
@@ -131,6 +145,7 @@ def race(network, size, options):
             "best": min(entrant.times),
             "first_result": min(entrant.first_results),
             "peak_bytes": entrant.peak_bytes,
+            "fallbacks": entrant.fallbacks,
             "speedup": alone[entrant.runtime] / np.median(entrant.times) if alone else None,
             "disagreement": disagreement(entrant, judge.output),
         }
@@ -139,7 +154,7 @@ def race(network, size, options):
 
 
 def report(figures):
-    row = "  {:<12}{:>10}{:>20}{:>10}{:>16}{:>10}{:>13}{:>12}".format
+    row = "  {:<14}{:>10}{:>20}{:>10}{:>16}{:>10}{:>13}{:>12}".format
     print(row("", "median ms", "quartiles", "best", "first result s", "peak MB", "vs 1 thread", "difference"))
     for runtime, found in figures.items():
         cells = [
@@ -153,9 +168,40 @@ def report(figures):
         ]
         print(row(runtime, *cells))
     for label, rivals in (("the faster engine", ENGINES), ("PyTorch", ["torch"])):
-        medians = [figures[rival]["median"] for rival in rivals if rival in figures]
-        if medians and "mxlite" in figures:
-            print(f"  mxlite takes {figures['mxlite']['median'] / min(medians):.2f} of {label}'s time")
+        if found := share(figures, rivals):
+            print(f"  mxlite takes {found:.2f} of {label}'s time")
+
+
+def share(figures, rivals, measure="median"):
+    """Return mxlite's figure over the least of the rivals', or None if either side did not run."""
+    theirs = [figures[rival][measure] for rival in rivals if rival in figures]
+    return figures["mxlite"][measure] / min(theirs) if theirs and "mxlite" in figures else None
+
+
+def summarize(results):
+    row = "{:<18}{:>11}{:>25}{:>28}{:>11}".format
+    print("\n" + row("", "mxlite ms", "over the faster engine", "memory over ONNX Runtime's", "fallbacks"))
+    for network, figures in results.items():
+        shares = share(figures, ENGINES), share(figures, ["onnxruntime"], "peak_bytes")
+        cells, ours = [f"{each:.2f}" if each else "-" for each in shares], figures["mxlite"]
+        print(row(network, f"{ours['median'] * 1e3:.2f}", *cells, ours["fallbacks"]))
+    wider = [share(figures, ENGINES) for network, figures in results.items() if network in WIDER_NETWORKS]
+    if wider and all(wider):
+        mean, count = statistics.geometric_mean(wider), f"{len(wider)} of the {len(WIDER_NETWORKS)}"
+        print(f"Over {count} wider networks, the geometric mean is {mean:.2f} and the worst is {max(wider):.2f}")
+
+
+def print_profile(network, size, threads):
+    import mxlite
+    from tests.benchmarks.nd_layers import nd_network
+
+    mxlite.set_num_threads(threads)
+    predict, inputs = nd_network(network), sample_inputs(network, size)
+    for _ in range(3):
+        predict(*inputs)
+    with mxlite.profile() as profile:
+        predict(*inputs)
+    print(profile)
 
 
 def positive(text):
@@ -168,15 +214,20 @@ def parse_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     option = parser.add_argument
     option("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS), help="what to run")
-    option("--runtimes", nargs="+", choices=RUNTIMES, default=list(RUNTIMES), help="who runs it")
-    option("--image-size", type=positive, default=USUAL_SIZES[images], help="height and width")
-    option("--tokens", type=positive, default=USUAL_SIZES[tokens], help="sequence length")
+    option(
+        "--runtimes",
+        nargs="+",
+        choices=RUNTIMES,
+        help="who runs it; if None, all, but openvino-onnx only for attention",
+    )
+    option("--image-size", type=positive, help="height and width, if not the usual ones")
+    option("--tokens", type=positive, help="sequence length, if not the usual one")
     option(
         "--new-sizes",
         nargs="*",
         type=positive,
         metavar="N",
-        help="time a pass over FIRST LAST [STEP]; alone, over lengths 4 to 99 and odd image sizes 161 to 287",
+        help="time a pass over FIRST LAST [STEP]; alone, over each network's own range",
     )
     option("--threads", type=positive, default=2, help="for every runtime")
     option("--rounds", type=positive, default=7, help="turns for each runtime")
@@ -186,6 +237,10 @@ def parse_options():
     option("--peers-python", default=sys.executable, help="the interpreter that has the other runtimes")
     option("--cache", type=Path, default=ROOT / "build/race", help="the folder that keeps the exported models")
     option("--json", type=Path, help="a file for the figures")
+    option("--quick", action="store_true", help="a rough race: no PyTorch, one start, no scaling and short turns")
+    option("--profile", action="store_true", help="in place of a race, print mxlite's profile of a warm pass")
+    if parser.parse_args().quick:
+        parser.set_defaults(**QUICK)
     options = parser.parse_args()
     if len(options.new_sizes or ()) not in (0, 2, 3):
         parser.error("--new-sizes takes FIRST LAST, FIRST LAST STEP, or nothing")
@@ -200,11 +255,19 @@ def main():
     compileall.compile_dir(ROOT / "mxlite", quiet=1)  # As pip has done for the peers.
     results = {}
     for network in options.networks:
-        size = options.tokens if NETWORKS[network].inputs is tokens else options.image_size
+        if options.new_sizes is not None and not NETWORKS[network].other_sizes:
+            print(f"{network} takes only one size")
+            continue
+        size = chosen_size(network, options)
         work = "size" if options.new_sizes is None else f"{len(new_sizes(network, size, options))} new sizes after"
         print(f"{network}, {work} {size}, {options.threads} threads", flush=True)
-        results[network] = race(network, size, options)
-        report(results[network])
+        if options.profile:
+            print_profile(network, size, options.threads)
+        else:
+            results[network] = race(network, size, options)
+            report(results[network])
+    if results and all("mxlite" in figures for figures in results.values()):
+        summarize(results)
     if options.json:
         options.json.write_text(json.dumps(results, indent=2) + "\n")
 

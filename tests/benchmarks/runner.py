@@ -51,6 +51,14 @@ def take_pass(predict, samples, output):
     return [seconds]
 
 
+def count_fallbacks(predict, inputs):
+    import mxlite
+
+    before = mxlite.stats()["fallbacks"]
+    predict(*inputs)
+    return mxlite.stats()["fallbacks"] - before
+
+
 def main(action, runtime, network, size, extents, folder, threads=None, output=None):
     inputs = sample_inputs(network, int(size))
     if action == "export":
@@ -62,7 +70,7 @@ def main(action, runtime, network, size, extents, folder, threads=None, output=N
     predict(*inputs)
     first_result = time.monotonic()
     np.save(output, predict(*inputs))
-    answer(first_result=first_result)
+    answer(first_result=first_result, fallbacks=count_fallbacks(predict, inputs) if runtime == "mxlite" else None)
     for turn in map(json.loads, sys.stdin):
         if extents == "open":
             times = take_pass(predict, [sample_inputs(network, each) for each in turn], output)

@@ -1,7 +1,6 @@
-"""How each runtime saves a network and loads it again, at its best settings.
+"""How each runtime loads a saved network, at its best settings.
 
 Each imports its library only when it is used, so that a process holds, and pays for, one runtime.
-An export gets sample inputs, and the shapes to accept, in which -1 is any extent.
 """
 
 import math
@@ -12,22 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.benchmarks.networks import random_weights
+from tests.benchmarks import exports
 
 # The engines would otherwise report their use over the network. OpenVINO does without a module that it cannot import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None
-
-
-def save_weights(define_network, path):
-    draw, weights = random_weights(), []
-
-    def draw_and_keep(*distribution):
-        weights.append(draw(*distribution))
-        return weights[-1]
-
-    define_network(draw_and_keep)
-    np.concatenate([weight.ravel() for weight in weights]).tofile(path)
 
 
 def saved_weights(path):
@@ -42,24 +30,12 @@ def saved_weights(path):
     return read
 
 
-def export_mxlite(name, inputs, shapes, folder):
-    from tests.benchmarks.nd_layers import nd_network
-
-    save_weights(lambda weights: nd_network(name, weights), folder / "weights")
-
-
 def load_mxlite(name, folder, threads, shapes_repeat):
     import mxlite
     from tests.benchmarks.nd_layers import nd_network
 
     mxlite.set_num_threads(threads)
     return nd_network(name, saved_weights(folder / "weights"))
-
-
-def export_torch(name, inputs, shapes, folder):
-    from tests.benchmarks.torch_layers import TorchNetwork
-
-    save_weights(lambda weights: TorchNetwork(name, weights), folder / "weights")
 
 
 def load_torch(name, folder, threads, shapes_repeat):
@@ -72,25 +48,6 @@ def load_torch(name, folder, threads, shapes_repeat):
     return TorchNetwork(name, lambda *distribution: read(*distribution).copy()).predict
 
 
-def export_onnxruntime(name, inputs, shapes, folder):
-    import onnxruntime
-    import torch
-
-    from tests.benchmarks.torch_layers import OnnxRuntimeLayers, TorchNetwork
-
-    network, example = TorchNetwork(name, random_weights(), OnnxRuntimeLayers), tuple(map(torch.from_numpy, inputs))
-    axes = {f"input{i}": {axis: "size" for axis, n in enumerate(shape) if n < 0} for i, shape in enumerate(shapes)}
-    torch.onnx.export(
-        network, example, folder / "traced.onnx", input_names=[*axes], dynamic_axes=axes, opset_version=17, dynamo=False
-    )
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.optimized_model_filepath = str(folder / "model.onnx")
-    options.log_severity_level = 3  # It warns that the result suits only this CPU.
-    onnxruntime.InferenceSession(folder / "traced.onnx", options, providers=["CPUExecutionProvider"])
-    (folder / "traced.onnx").unlink()
-
-
 def load_onnxruntime(name, folder, threads, shapes_repeat):
     import onnxruntime
 
@@ -101,17 +58,6 @@ def load_onnxruntime(name, folder, threads, shapes_repeat):
     session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
     names = [value.name for value in session.get_inputs()]
     return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
-
-
-def export_openvino(name, inputs, shapes, folder):
-    import openvino
-    import torch
-
-    from tests.benchmarks.torch_layers import TorchNetwork
-
-    network, example = TorchNetwork(name, random_weights()), tuple(map(torch.from_numpy, inputs))
-    model = openvino.convert_model(network, example_input=example, input=shapes)
-    openvino.save_model(model, folder / "model.xml", compress_to_fp16=False)
 
 
 def load_openvino(name, folder, threads, shapes_repeat):
@@ -134,9 +80,11 @@ class Runtime(NamedTuple):
 
 
 RUNTIMES = {
-    "mxlite": Runtime(export_mxlite, load_mxlite),
-    "torch": Runtime(export_torch, load_torch),
-    "onnxruntime": Runtime(export_onnxruntime, load_onnxruntime),
-    "openvino": Runtime(export_openvino, load_openvino),
+    "mxlite": Runtime(exports.export_mxlite, load_mxlite),
+    "torch": Runtime(exports.export_torch, load_torch),
+    "onnxruntime": Runtime(exports.export_onnxruntime, load_onnxruntime),
+    "openvino": Runtime(exports.export_openvino, load_openvino),
+    # Given a plain ONNX graph, it compiles attention in another way, which can be faster.
+    "openvino-onnx": Runtime(exports.export_openvino_from_onnx, load_openvino),
 }
-ENGINES = ("onnxruntime", "openvino")
+ENGINES = ("onnxruntime", "openvino", "openvino-onnx")

@@ -5,7 +5,8 @@ import functools
 import torch
 from torch.nn import functional
 
-from tests.benchmarks.networks import NETWORKS, Builder
+from tests.benchmarks.networks import NETWORKS
+from tests.benchmarks.networks.builder import Builder
 
 
 def tensor(array):
@@ -16,8 +17,11 @@ def tensor(array):
 class TorchLayers:
     parameter = staticmethod(tensor)
 
-    def convolution(self, weight, stride, pad, groups):
-        return lambda x: functional.conv2d(x, weight, None, stride, pad, 1, groups)
+    def convolution(self, weight, bias, stride, pad, groups):
+        return lambda x: functional.conv2d(x, weight, bias, stride, pad, 1, groups)
+
+    def up_convolution(self, weight, bias):
+        return lambda x: functional.conv_transpose2d(x, weight, bias, 2)
 
     def batch_norm(self, gamma, beta, mean, variance):
         return lambda x: functional.batch_norm(x, mean, variance, gamma, beta, eps=1e-5)
@@ -25,9 +29,16 @@ class TorchLayers:
     def dense(self, weight, bias):
         return lambda x: functional.linear(x, weight, bias)
 
-    def layer_norm(self, gamma, beta):
+    def layer_norm(self, gamma, beta, eps):
         shape = tuple(gamma.shape)
-        return lambda x: functional.layer_norm(x, shape, gamma, beta, eps=1e-12)
+        return lambda x: functional.layer_norm(x, shape, gamma, beta, eps=eps)
+
+    def channel_norm(self, gamma, beta, eps):
+        normalize = self.layer_norm(gamma, beta, eps)
+        return lambda x: self.channels_first(normalize(self.channels_last(x)))
+
+    def instance_norm(self, gamma, beta):
+        return lambda x: functional.instance_norm(x, weight=gamma, bias=beta, eps=1e-5)
 
     def add(self, x, shortcut):
         return x.add_(shortcut)
@@ -41,11 +52,57 @@ class TorchLayers:
     def gelu(self, x):
         return functional.gelu(x)
 
-    def max_pool(self, x):
-        return functional.max_pool2d(x, 3, 2, 1)
+    def leaky_relu(self, x):
+        return functional.leaky_relu_(x, 0.01)
+
+    def sigmoid(self, x):
+        return x.sigmoid()
+
+    def hard_sigmoid(self, x):
+        return functional.hardsigmoid(x)
+
+    def swish(self, x):
+        return functional.silu(x, inplace=True)
+
+    def hard_swish(self, x):
+        return functional.hardswish(x, inplace=True)
+
+    def mish(self, x):
+        return functional.mish(x, inplace=not torch.jit.is_tracing())
+
+    def max_pool(self, x, kernel=3, stride=2, pad=1):
+        return functional.max_pool2d(x, kernel, stride, pad)
+
+    def average_pool(self, x):
+        return functional.avg_pool2d(x, 2)
+
+    def channel_means(self, x):
+        return functional.adaptive_avg_pool2d(x, 1)
 
     def global_pool(self, x):
-        return functional.adaptive_avg_pool2d(x, 1).flatten(1)
+        return self.channel_means(x).flatten(1)
+
+    def concat(self, parts):
+        return torch.cat(parts, 1)
+
+    def split(self, x, count, axis):
+        return x.chunk(count, axis)
+
+    def shuffle_channels(self, x, groups):
+        if not torch.jit.is_tracing():
+            return functional.channel_shuffle(x, groups)  # It keeps channels last, but ONNX lacks it.
+        batch, channels, height, width = x.shape
+        grouped = x.reshape(batch, groups, channels // groups, height, width)
+        return grouped.transpose(1, 2).reshape(batch, channels, height, width)
+
+    def channels_last(self, x):
+        return x.permute(0, 2, 3, 1)
+
+    def channels_first(self, x):
+        return x.permute(0, 3, 1, 2)
+
+    def pixels_as_tokens(self, x):
+        return x.flatten(2).transpose(1, 2)
 
     def attention(self, query, key, value, mask, heads):
         batch, length, width = query.shape
@@ -63,7 +120,7 @@ class FusedAttention(torch.autograd.Function):
     @staticmethod
     def symbolic(graph, query, key, value, mask, heads):
         absent = graph.op("prim::Constant").setType(torch.OptionalType.ofTensor())
-        operands = (query, key, value, absent, absent, mask)
+        operands = (query, key, value) if mask is None else (query, key, value, absent, absent, mask)
         return graph.op("com.microsoft::MultiHeadAttention", *operands, num_heads_i=heads).setType(query.type())
 
 
@@ -74,7 +131,7 @@ def for_every_query(mask):
 
 class OnnxRuntimeLayers(TorchLayers):
     def attention(self, query, key, value, mask, heads):
-        return FusedAttention.apply(query, key, value, for_every_query(mask), heads)
+        return FusedAttention.apply(query, key, value, None if mask is None else for_every_query(mask), heads)
 
 
 class TorchNetwork(torch.nn.Module):

@@ -5,7 +5,7 @@ import pytest
 
 import mxlite as mx
 from tests.benchmarks.nd_layers import nd_network
-from tests.benchmarks.networks import sample_inputs
+from tests.benchmarks.networks import NETWORKS, sample_inputs
 from tests.processes import run_python
 
 
@@ -19,9 +19,9 @@ def test_the_demo_shows_kernels_and_compares_backends():
     assert process.stdout.endswith("All backends agree.\n")
 
 
-@pytest.mark.parametrize("name", ["resnet18", "mobilenetv2", "minilm"])
+@pytest.mark.parametrize("name", [name for name in NETWORKS if not name.startswith("resnet50")])
 def test_a_racing_network_matches_the_references(name):
-    network, inputs = nd_network(name), sample_inputs(name, 64)
+    network, inputs = nd_network(name), sample_inputs(name, 64 if NETWORKS[name].other_sizes else None)
     with mx.backend("numpy"):
         expected = network(*inputs)
     assert 0.1 < expected.std() < 10
