@@ -6,13 +6,16 @@ PEERS ?= build/peers
 # Further arguments, as in: make test PYTEST_FLAGS="-k fork"; make bench RACE_FLAGS="--networks minilm"
 PYTEST_FLAGS ?=
 RACE_FLAGS ?=
+NPBENCH_FLAGS ?= --runtimes mxlite numba numexpr
+# A clone of https://github.com/spcl/npbench. Without one, `make bench` leaves NPBench out.
+NPBENCH ?=
 
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/python setup.py --quiet build_ext --inplace
 # These would hold NumPy's BLAS to other kernels than it picks for this CPU.
 UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
-# The suites time PyTorch in the same process as mxlite.
+# The suites time PyTorch, Numba and numexpr in the same process as mxlite.
 PEER_PACKAGES = $$(echo $(PEERS)/lib/python*/site-packages)
 
 .PHONY: demo test lint bench fuzz sanitize matrix matrix-slice dist extension clean
@@ -37,6 +40,13 @@ lint: $(VENV)/has-lint
 bench: extension $(VENV)/has-test $(PEERS)/has-peers
 	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m pytest tests/benchmarks tests/hazards/test_neighbours.py $(PYTEST_FLAGS)
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.race --peers-python $(PEERS)/bin/python $(RACE_FLAGS)
+	$(UNTUNED) $(BIN)/python -m tests.benchmarks.np_encoder
+	$(UNTUNED) $(BIN)/python -m tests.benchmarks.decoding --peers-python $(PEERS)/bin/python
+	$(UNTUNED) $(BIN)/python -m tests.benchmarks.training --peers-python $(PEERS)/bin/python
+ifneq ($(NPBENCH),)
+	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.npbench $(NPBENCH) $(NPBENCH_FLAGS)
+	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.element_loops --npbench $(NPBENCH) $(NPBENCH_FLAGS)
+endif
 
 fuzz: extension $(VENV)/has-test
 	$(BIN)/python -m tests.fuzz.programs --count 100000

@@ -1,14 +1,21 @@
-"""Time loops over elements and short rows on `mxlite.np` and on NumPy: `python -m tests.benchmarks.element_loops`."""
+"""Time loops over elements and short rows on `mxlite.np` and on NumPy: `python -m tests.benchmarks.element_loops`.
 
+With --npbench, it goes on to those programs of NPBench that index single elements.
+"""
+
+import argparse
 import statistics
-import time
+import sys
+from functools import partial
+from pathlib import Path
 
 import numpy
 
 from mxlite import np
+from tests.benchmarks import npbench
+from tests.benchmarks.array_programs import Version, best_times, on_mxlite
 
 SIDE = 64
-ROUNDS = 25
 
 
 def running_sums(np, x):
@@ -65,26 +72,26 @@ def masked_rows(np, x):
 LOOPS = running_sums, insertion_sort, histogram, shrinking_rows, lagged_products, mirrored_columns, masked_rows
 
 
-def run(loop, library, values):
-    x = library.array(values)
-    start = time.perf_counter()
-    result = loop(library, x)
-    return time.perf_counter() - start, numpy.asarray(result)
-
-
-def share(loop, values):
-    """Return our time as a share of NumPy's. Each takes its best of several turns, as noise only adds."""
-    numpy.testing.assert_allclose(run(loop, np, values)[1], run(loop, numpy, values)[1], rtol=1e-12)
-    turns = [[run(loop, library, values)[0] for library in (np, numpy)] for _ in range(ROUNDS)]
-    ours, numpys = map(min, zip(*turns, strict=True))
-    return ours / numpys
+def share(loop, values, rounds):
+    """Return our time as a share of NumPy's."""
+    versions = {"numpy": Version(partial(loop, numpy)), "mxlite": on_mxlite(partial(loop, np))}
+    times, failures = best_times(versions, [values], rounds, rtol=1e-12)
+    if failures:
+        sys.exit(f"{loop.__name__}: {failures['mxlite']}")
+    return times["mxlite"] / times["numpy"]
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument("--npbench", type=Path, metavar="CHECKOUT", help="a clone of NPBench")
+    npbench.add_options(parser, presets=["S"])
+    options = parser.parse_args()
     values = numpy.random.default_rng(0).random((SIDE, SIDE))
-    shares = {loop.__name__.replace("_", " "): share(loop, values) for loop in LOOPS}
+    shares = {loop.__name__.replace("_", " "): share(loop, values, options.rounds) for loop in LOOPS}
     shares["geometric mean"] = statistics.geometric_mean(shares.values())
     print("Share of NumPy's time", *(f"  {name:<20}{value:6.2f}" for name, value in shares.items()), sep="\n")
+    if options.npbench:
+        npbench.race_checkout(options, lambda name: name in npbench.ELEMENT_PROGRAMS)
 
 
 if __name__ == "__main__":

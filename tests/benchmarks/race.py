@@ -22,6 +22,7 @@ import numpy as np
 
 from tests.benchmarks.model_cache import model_folder
 from tests.benchmarks.networks import NETWORKS, WIDER_NETWORKS, images, sample_inputs
+from tests.benchmarks.runner import print_profile
 from tests.benchmarks.runtimes import ENGINES, RUNTIMES
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -191,19 +192,6 @@ def summarize(results):
         print(f"Over {count} wider networks, the geometric mean is {mean:.2f} and the worst is {max(wider):.2f}")
 
 
-def print_profile(network, size, threads):
-    import mxlite
-    from tests.benchmarks.nd_layers import nd_network
-
-    mxlite.set_num_threads(threads)
-    predict, inputs = nd_network(network), sample_inputs(network, size)
-    for _ in range(3):
-        predict(*inputs)
-    with mxlite.profile() as profile:
-        predict(*inputs)
-    print(profile)
-
-
 def positive(text):
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not positive")
@@ -262,7 +250,9 @@ def main():
         work = "size" if options.new_sizes is None else f"{len(new_sizes(network, size, options))} new sizes after"
         print(f"{network}, {work} {size}, {options.threads} threads", flush=True)
         if options.profile:
-            print_profile(network, size, options.threads)
+            from tests.benchmarks.nd_layers import nd_network  # Other processes import this file without mxlite.
+
+            print_profile(nd_network(network), sample_inputs(network, size), options.threads)
         else:
             results[network] = race(network, size, options)
             report(results[network])

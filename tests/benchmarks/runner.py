@@ -59,6 +59,19 @@ def count_fallbacks(predict, inputs):
     return mxlite.stats()["fallbacks"] - before
 
 
+def print_profile(predict, inputs, threads=None):
+    """Print mxlite's profile of a warm call."""
+    import mxlite
+
+    if threads:
+        mxlite.set_num_threads(threads)
+    for _ in range(3):
+        predict(*inputs)
+    with mxlite.profile() as profile:
+        predict(*inputs)
+    print(profile, flush=True)
+
+
 def main(action, runtime, network, size, extents, folder, threads=None, output=None):
     inputs = sample_inputs(network, int(size))
     if action == "export":

@@ -1,22 +1,21 @@
 """Race a training step against PyTorch eager: `python -m tests.benchmarks.training`.
 
-A step is the forward pass, the backward pass and SGD with momentum, from a NumPy batch to the loss as a number.
+A step is the forward pass, the backward pass and the update, from a NumPy batch to the loss as a number.
+The transformer is updated by Adam, and the others by SGD with momentum.
 Each entrant has its own process. They start from the same weights, and take turns once their first losses agree.
 """
 
 import argparse
 import contextlib
 import importlib
-import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 
-from tests.benchmarks.race import ROOT, positive
-from tests.benchmarks.runner import answer, peak_bytes, take_turn
+from tests.benchmarks import turns
+from tests.benchmarks.runner import answer, print_profile
 from tests.benchmarks.workloads import WORKLOADS, small_network
 
 COMPARED_STEPS = 3
@@ -37,34 +36,17 @@ def serve(workload, entrant):
     # Initializers may run on NumPy, but nothing in a step.
     with library.on_fallback("raise") if entrant == "mxlite" else contextlib.nullcontext():
         answer(losses=[step() for _ in range(COMPARED_STEPS)], imported_bytes=imported_bytes)
-    for seconds in sys.stdin:
-        answer(times=take_turn(step, (), float(seconds)), peak_bytes=peak_bytes())
+    turns.serve_turns(step)
 
 
 def race(workload, options):
     """Return each entrant's figures for one workload."""
 
-    def receive(entrant):
-        return json.loads(processes[entrant].stdout.readline() or sys.exit(f"{entrant} has stopped"))
+    def check(entrant, ours, theirs):
+        if not np.allclose(ours["losses"], theirs["losses"], rtol=TOLERANCE, atol=0):
+            sys.exit(f"{workload}: mxlite's losses are {ours['losses']}, and those of {entrant} are {theirs['losses']}")
 
-    entrants, processes, figures = list(WORKLOADS[workload]), {}, {}
-    environment = {**os.environ, "OMP_NUM_THREADS": str(options.threads)}
-    with contextlib.ExitStack() as stack:
-        for entrant in entrants:
-            python, pipe = sys.executable if entrant == "mxlite" else options.peers_python, subprocess.PIPE
-            command = [python, "-m", __spec__.name, "--serve", workload, entrant]
-            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=ROOT, env=environment)
-            processes[entrant] = stack.enter_context(process)
-            figures[entrant] = receive(entrant) | {"times": []}
-            ours, theirs = figures[entrants[0]]["losses"], figures[entrant]["losses"]
-            if not np.allclose(ours, theirs, rtol=TOLERANCE, atol=0):
-                sys.exit(f"{workload}: the losses of {entrants[0]} are {ours}, and those of {entrant} are {theirs}")
-        for first in range(options.rounds):
-            for entrant in np.roll(entrants, -first):
-                print(options.turn / 1e3, file=processes[entrant].stdin, flush=True)
-                turn = receive(entrant)
-                figures[entrant] |= turn | {"times": figures[entrant]["times"] + turn["times"]}
-    return figures
+    return turns.race_in_turns(["-m", __spec__.name, "--serve", workload], list(WORKLOADS[workload]), check, options)
 
 
 def report(figures):
@@ -96,11 +78,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     option = parser.add_argument
     option("--workloads", nargs="*", choices=WORKLOADS, default=list(WORKLOADS), help="what to train")
-    option("--threads", type=positive, default=2, help="for every entrant")
-    option("--rounds", type=positive, default=5, help="turns for each entrant")
-    option("--turn", type=positive, default=1000, help="milliseconds in a turn")
+    turns.add_options(parser, rounds=5, turn=1000)
     option("--memory-steps", type=int, default=1000, help="steps over which memory must stay flat, or 0")
-    option("--peers-python", default=sys.executable, help="the interpreter that has PyTorch")
     option("--serve", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
@@ -108,8 +87,11 @@ def main():
         return
     for workload in options.workloads:
         print(f"{workload}, {options.threads} threads", flush=True)
-        report(race(workload, options))
-    if options.memory_steps:
+        if options.profile:
+            print_profile(WORKLOADS[workload]["mxlite"](), (), options.threads)
+        else:
+            report(race(workload, options))
+    if options.memory_steps and not options.profile:
         check_flat_memory(options.memory_steps)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 LEARNING_RATE, MOMENTUM = 1e-3, 0.9
 CLASSES = 1000
 VOCABULARY, STEPS = 10_000, 35
+SYMBOLS, LENGTH, WIDTH, HEADS, DEPTH = 1000, 64, 256, 4, 4  # Of the transformer.
 
 
 def starting_weights(shapes):
@@ -21,7 +22,7 @@ def starting_weights(shapes):
         yield rng.standard_normal(shape, np.float32) / math.sqrt(math.prod(shape[1:])) if len(shape) > 1 else None
 
 
-def gluon_step(network, data, labels):
+def gluon_step(network, data, labels, method="sgd"):
     from mxlite import autograd, gluon, nd
 
     network.initialize()
@@ -30,7 +31,8 @@ def gluon_step(network, data, labels):
     for parameter, values in zip(parameters, starting_weights(each.shape for each in parameters), strict=True):
         if values is not None:
             parameter.set_data(nd.array(values))
-    trainer = gluon.Trainer(network.collect_params(), "sgd", {"learning_rate": LEARNING_RATE, "momentum": MOMENTUM})
+    settings = {"momentum": MOMENTUM} if method == "sgd" else {}
+    trainer = gluon.Trainer(network.collect_params(), method, {"learning_rate": LEARNING_RATE, **settings})
     cross_entropy = gluon.loss.SoftmaxCrossEntropyLoss()
 
     def step():
@@ -43,14 +45,17 @@ def gluon_step(network, data, labels):
     return step
 
 
-def torch_step(network, data, labels):
+def torch_step(network, data, labels, method="sgd"):
     import torch
 
     parameters = list(network.parameters())
     for parameter, values in zip(parameters, starting_weights(each.shape for each in parameters), strict=True):
         if values is not None:
             parameter.data.copy_(torch.from_numpy(values))
-    optimizer = torch.optim.SGD(parameters, LEARNING_RATE, MOMENTUM, fused=True)
+    if method == "sgd":
+        optimizer = torch.optim.SGD(parameters, LEARNING_RATE, MOMENTUM, fused=True)
+    else:
+        optimizer = torch.optim.Adam(parameters, LEARNING_RATE, fused=True)
 
     def step():
         optimizer.zero_grad()
@@ -129,6 +134,86 @@ def torch_lstm(units, batch):
     return torch_step(network, *labelled_words(batch))
 
 
+def labelled_symbols(batch):
+    """Return symbols by sequence and then by position, and the symbol that follows each."""
+    symbols = np.random.default_rng(1).integers(SYMBOLS, size=(batch, LENGTH + 1))
+    return symbols[:, :-1].copy(), symbols[:, 1:].ravel()
+
+
+def gluon_transformer(batch):
+    """A causal language model, normalized before each part as GPT-2 is."""
+    from mxlite import nd
+    from mxlite.gluon import Block, nn
+
+    positions = nd.arange(LENGTH)
+    mask = nd.array(np.triu(np.full((LENGTH, LENGTH), -1e9, np.float32), 1))
+
+    def split_heads(x):
+        return x.reshape((0, 0, HEADS, -1)).transpose((0, 2, 1, 3)).reshape((-3, 0, 0))
+
+    class Embeddings(Block):
+        def __init__(self):
+            super().__init__()
+            self.symbols, self.positions = nn.Embedding(SYMBOLS, WIDTH), nn.Embedding(LENGTH, WIDTH)
+
+        def forward(self, x):
+            return self.symbols(x) + self.positions(positions)
+
+    class Layer(Block):
+        def __init__(self):
+            super().__init__()
+            self.first_norm, self.second_norm = nn.LayerNorm(), nn.LayerNorm()
+            self.project, self.merge = nn.Dense(3 * WIDTH, flatten=False), nn.Dense(WIDTH, flatten=False)
+            self.expand, self.contract = nn.Dense(4 * WIDTH, flatten=False), nn.Dense(WIDTH, flatten=False)
+            self.gelu = nn.GELU()
+
+        def forward(self, x):
+            query, key, value = map(split_heads, nd.split(self.project(self.first_norm(x)), 3, axis=2))
+            scores = nd.batch_dot(query, key, transpose_b=True) / math.sqrt(WIDTH // HEADS) + mask
+            attended = nd.batch_dot(nd.softmax(scores), value).reshape((-4, -1, HEADS, 0, 0))
+            x = x + self.merge(attended.transpose((0, 2, 1, 3)).reshape((0, 0, -1)))
+            return x + self.contract(self.gelu(self.expand(self.second_norm(x))))
+
+    network = nn.Sequential()
+    network.add(Embeddings(), *(Layer() for _ in range(DEPTH)), nn.LayerNorm())
+    network.add(nn.Lambda(lambda x: x.reshape(-1, WIDTH)), nn.Dense(SYMBOLS))
+    return gluon_step(network, *labelled_symbols(batch), "adam")
+
+
+def torch_transformer(batch):
+    from torch import nn
+    from torch.nn import functional
+
+    class Embeddings(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.symbols, self.positions = nn.Embedding(SYMBOLS, WIDTH), nn.Embedding(LENGTH, WIDTH)
+
+        def forward(self, x):
+            return self.symbols(x) + self.positions.weight
+
+    class Layer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first_norm, self.second_norm = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
+            self.project, self.merge = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
+            self.expand, self.contract = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
+
+        def forward(self, x):
+            parts = self.project(self.first_norm(x)).chunk(3, 2)
+            heads = (part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in parts)
+            attended = functional.scaled_dot_product_attention(*heads, is_causal=True)
+            x = x + self.merge(attended.transpose(1, 2).flatten(2))
+            return x + self.contract(functional.gelu(self.expand(self.second_norm(x))))
+
+    head = nn.LayerNorm(WIDTH), nn.Flatten(0, 1), nn.Linear(WIDTH, SYMBOLS)
+    network = nn.Sequential(Embeddings(), *(Layer() for _ in range(DEPTH)), *head)
+    for module in network.modules():
+        if isinstance(module, nn.Linear):
+            nn.init.zeros_(module.bias)  # As Gluon's are.
+    return torch_step(network, *labelled_symbols(batch), "adam")
+
+
 def small_network():
     """Return the step of a Gluon network that is quick enough to take thousands."""
     from mxlite.gluon import nn
@@ -149,4 +234,8 @@ WORKLOADS = {
     },
     "lstm200": {"mxlite": functools.partial(gluon_lstm, 200, 20), "torch": functools.partial(torch_lstm, 200, 20)},
     "lstm650": {"mxlite": functools.partial(gluon_lstm, 650, 32), "torch": functools.partial(torch_lstm, 650, 32)},
+    "transformer": {
+        "mxlite": functools.partial(gluon_transformer, 16),
+        "torch": functools.partial(torch_transformer, 16),
+    },
 }
