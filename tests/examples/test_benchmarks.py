@@ -1,0 +1,41 @@
+"""The benchmarks time right programs, and notice wrong ones."""
+
+import numpy
+import pytest
+
+from mxlite import np
+from tests.benchmarks import gpt2
+from tests.benchmarks.array_programs import Version, best_times, on_mxlite
+
+
+def double(x):
+    x *= 2
+
+
+def fail(x):
+    raise RuntimeError("no such function")
+
+
+def test_only_versions_that_agree_with_numpy_are_timed():
+    values = numpy.arange(6.0)
+    versions = {"numpy": Version(double), "right": on_mxlite(double), "idle": on_mxlite(lambda x: None)}
+    times, failures = best_times(versions | {"broken": on_mxlite(fail)}, [values], rounds=0, rtol=1e-12)
+    assert list(times) == ["numpy", "right"]
+    assert "differs from NumPy's" in failures["idle"]
+    assert failures["broken"] == "RuntimeError: no such function"
+    numpy.testing.assert_array_equal(values, numpy.arange(6.0))
+
+
+@pytest.mark.parametrize("library", [numpy, np], ids=["numpy", "mxlite"])
+def test_decoding_with_a_cache_matches_reading_all_tokens_at_once(library):
+    rng, width = numpy.random.default_rng(0), 24
+    shapes = {"wte": (50, width), "wpe": (8, width), "ln_f": (width,), "h.0.ln_1": (width,), "h.0.ln_2": (width,)}
+    shapes |= {"h.0.attn.c_attn": (width, 3 * width), "h.0.attn.c_proj": (width, width)}
+    shapes |= {"h.0.mlp.c_fc": (width, 4 * width), "h.0.mlp.c_proj": (4 * width, width)}
+    weights = {f"{name}.weight": rng.standard_normal(shape, "float32") / 3 for name, shape in shapes.items()}
+    weights |= {f"{name}.bias": rng.standard_normal(shape[-1], "float32") / 3 for name, shape in shapes.items()}
+    model, tokens, cache = gpt2.array_model(library, weights), [3, 14, 15, 9, 26], {}
+    model(tokens[:3], 0, cache)
+    model(tokens[3:4], 3, cache)
+    expected = gpt2.array_model(numpy, weights)(tokens, 0, {})
+    numpy.testing.assert_allclose(numpy.asarray(model(tokens[4:], 4, cache)), expected, atol=1e-5)
