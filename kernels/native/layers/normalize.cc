@@ -1,4 +1,4 @@
-// Shares softmax, LayerNorm and BatchNorm among threads.
+// Shares softmax, LayerNorm, L2Normalization and BatchNorm among threads.
 #include "native/layers/normalize.h"
 
 #include <cmath>
@@ -143,6 +143,11 @@ Ref<Kernel> MakeLayerNormKernel(AroundAxis shape, float eps, int threads) {
   return MakeLinesKernel(shape, threads, [=](const Lines& lines, Inputs inputs) {
     loop(lines, static_cast<const float*>(inputs[1]), static_cast<const float*>(inputs[2]), eps);
   });
+}
+
+Ref<Kernel> MakeL2NormKernel(AroundAxis shape, double eps, int threads) {
+  const auto loop = ActiveTable<NormalizeLoops>().l2_norm;
+  return MakeLinesKernel(shape, threads, [=](const Lines& lines, Inputs) { loop(lines, eps); });
 }
 
 Ref<Kernel> MakeBatchNormPacker(const ChannelRuns& runs, double eps, bool fix_gamma) {

@@ -1,4 +1,4 @@
-// Kernels for softmax, LayerNorm and BatchNorm, all in float32.
+// Kernels for softmax, LayerNorm, L2Normalization and BatchNorm, all in float32.
 #pragma once
 
 #include "mxlite/kernel.h"
@@ -18,6 +18,8 @@ Ref<Kernel> MakeSoftmaxBackwardKernel(AroundAxis shape, float scale, bool logari
 
 // Reads data, gamma and beta.
 Ref<Kernel> MakeLayerNormKernel(AroundAxis shape, float eps, int threads);
+
+Ref<Kernel> MakeL2NormKernel(AroundAxis shape, double eps, int threads);
 
 // BatchNorm sees its data as `outer` times `groups` runs of `length` elements. Each group has a set
 // of coefficients for `period` elements, which repeats along the run.

@@ -1,4 +1,5 @@
-// The vectorised float32 loops behind softmax, LayerNorm and BatchNorm. All may run in place.
+// The vectorised float32 loops behind softmax, LayerNorm, L2Normalization and BatchNorm. All may
+// run in place.
 #pragma once
 
 #include <cstdint>
@@ -29,6 +30,7 @@ struct NormalizeLoops {
   // For `count` adjacent runs of `length` elements, each with the next set of coefficients.
   void (*batch_norm)(Coefficients coefficients, int64_t count, int64_t length, const float* from,
                      float* to);
+  void (*l2_norm)(const Lines& lines, double eps);
 };
 
 MXLITE_DECLARE_SIMD_TABLE(NormalizeLoops);

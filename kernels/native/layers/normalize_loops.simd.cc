@@ -1,7 +1,7 @@
-// Softmax, LayerNorm and BatchNorm.
+// Softmax, LayerNorm, L2Normalization and BatchNorm.
 //
-// The first two each have two forms: `Survey` and then `Row` for one contiguous line of at least a
-// vector, and `Columns` for whole vectors of lines that lie side by side. ForEachLine brings any
+// The first three each have two forms: `Survey` and then `Row` for one contiguous line of at least
+// a vector, and `Columns` for whole vectors of lines that lie side by side. ForEachLine brings any
 // line to one.
 #include "native/layers/normalize_loops.h"
 
@@ -266,6 +266,75 @@ struct LayerNorm {
   double share;  // One over the length of a line.
 };
 
+// Divides a line by the root of `eps` plus its sum of squares.
+struct L2Norm {
+  // For the rare line whose squares are out of range.
+  [[gnu::cold]] void InFloat64(const float* x, float* y, int64_t length, int64_t stride) const {
+    double squares = 0;
+    for (int64_t i = 0; i < length * stride; i += stride) squares += double{x[i]} * x[i];
+    const double norm = __builtin_sqrt(squares + eps);
+    for (int64_t i = 0; i < length * stride; i += stride) y[i] = static_cast<float>(x[i] / norm);
+  }
+
+  // Finds the scale, which is zero if it is not safe.
+  MXLITE_INLINE float Survey(const float* x, int64_t length) const {
+    const int64_t body = length - kLanes;
+    const Floats last = WithoutOverlap(Load(x + body), length);
+    Floats squares = last * last, others{};
+    double total = eps;
+    int64_t i = 0;
+    do {
+      const int64_t end = Smaller(i + kBlock, body);
+      for (; i + kLanes < end; i += 2 * kLanes) {
+        const Floats a = Load(x + i), b = Load(x + i + kLanes);
+        squares += a * a, others += b * b;
+      }
+      for (; i < end; i += kLanes) squares += Load(x + i) * Load(x + i);
+      total += SumLanes(squares + others);
+      squares = others = Floats{};
+    } while (i < body);
+    const float rounded = static_cast<float>(total);
+    return LayerNorm::IsSafe(rounded) ? 1 / __builtin_sqrtf(rounded) : 0;
+  }
+
+  MXLITE_INLINE void Row(const float* x, float* y, int64_t length, float scale) const {
+    if (scale == 0) return InFloat64(x, y, length, 1);
+    Fill(y, length, [&](int64_t i) { return Load(x + i) * scale; });
+  }
+
+  MXLITE_INLINE void Columns(const float* x, float* y, int64_t rows, int64_t stride,
+                             int64_t vectors) const {
+    CompensatedSum sums[kTileVectors];
+    for (int64_t v = 0; v < vectors; ++v) sums[v].Clear();
+    for (int64_t row = 0; row < rows * stride; row += stride) {
+      for (int64_t v = 0; v < vectors; ++v) {
+        const Floats values = Load(x + row + v * kLanes);
+        sums[v].Add(values * values);
+      }
+    }
+    alignas(64) float scales[kTileColumns];
+    for (int64_t v = 0; v < vectors; ++v) {
+      Store(scales + v * kLanes, sums[v].sum + static_cast<float>(eps));
+    }
+    int unsafe = 0;
+    for (int64_t i = 0; i < vectors * kLanes; ++i) {
+      unsafe += !LayerNorm::IsSafe(scales[i]);
+      scales[i] = 1 / __builtin_sqrtf(scales[i]);
+    }
+    if (unsafe > 0) {
+      for (int64_t i = 0; i < vectors * kLanes; ++i) InFloat64(x + i, y + i, rows, stride);
+      return;
+    }
+    for (int64_t row = 0; row < rows * stride; row += stride) {
+      for (int64_t i = 0; i < vectors * kLanes; i += kLanes) {
+        Store(y + row + i, Load(x + row + i) * Load(scales + i));
+      }
+    }
+  }
+
+  double eps;
+};
+
 // The kernel is passed by value, so that the compiler knows that no store changes it.
 template <class Kernel>
 [[gnu::noinline]] void RunRows(const Kernel kernel, const float* x, float* y, int64_t count,
@@ -350,6 +419,8 @@ void LayerNormLines(const Lines& lines, const float* gamma, const float* beta, f
   ForEachLine(LayerNorm{gamma, beta, eps, 1.0 / lines.extent}, lines);
 }
 
+void L2NormLines(const Lines& lines, double eps) { ForEachLine(L2Norm{eps}, lines); }
+
 void BatchNormRuns(Coefficients coefficients, int64_t count, int64_t length, const float* from,
                    float* to) {
   const int64_t period = coefficients.period, step = period == 1 ? length : period;
@@ -382,7 +453,7 @@ void BatchNormRuns(Coefficients coefficients, int64_t count, int64_t length, con
 template <>
 const NormalizeLoops& TableFor<NormalizeLoops, kIsa>() {
   static constexpr NormalizeLoops kLoops{SoftmaxLines<false>, SoftmaxLines<true>, LayerNormLines,
-                                         BatchNormRuns};
+                                         BatchNormRuns, L2NormLines};
   return kLoops;
 }
 

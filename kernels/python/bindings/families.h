@@ -4,6 +4,7 @@
 
 #include "mxlite/error.h"
 #include "native/layers/normalize.h"
+#include "native/layers/normalize_parts.h"
 #include "native/layers/pool.h"
 #include "native/movement/gather.h"
 #include "native/reductions/reduce.h"
@@ -37,8 +38,8 @@ std::array<py::handle, kCount> FieldsOf(py::handle tuple) {
 template <class T>
 constexpr bool kIsPassedAsFields =
     std::is_same_v<T, native::AroundAxis> || std::is_same_v<T, native::ChannelRuns> ||
-    std::is_same_v<T, native::Gather> || std::is_same_v<T, native::PoolAxis> ||
-    std::is_same_v<T, native::ReduceStage>;
+    std::is_same_v<T, native::Gather> || std::is_same_v<T, native::Parts> ||
+    std::is_same_v<T, native::PoolAxis> || std::is_same_v<T, native::ReduceStage>;
 
 template <class Struct>
 Struct FromFields(py::handle tuple) {

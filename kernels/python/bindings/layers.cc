@@ -1,5 +1,6 @@
 // Binds the kernels of kernels/native/layers.
 #include "native/layers/normalize.h"
+#include "native/layers/normalize_parts.h"
 #include "native/layers/normalize_training.h"
 #include "native/layers/pool.h"
 #include "python/bindings/families.h"
@@ -33,6 +34,11 @@ void BindLayers(py::module_ module) {
   module.def("batch_norm", MakeBatchNormKernel);
   module.def("batch_norm_training", MakeBatchNormTrainingKernel);
   module.def("batch_norm_backward", MakeBatchNormBackwardKernel);
+  module.def("l2_norm", MakeL2NormKernel);
+  module.def("part_coefficients", MakePartCoefficientsKernel);
+  module.def("part_norm", MakePartNormKernel);
+  module.def("part_norm_backward", MakePartNormBackwardKernel);
+  module.def("moments", MakeMomentsKernel);
   module.def("dropout", MakeDropoutKernel);
 }
 

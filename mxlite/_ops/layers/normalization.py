@@ -160,18 +160,6 @@ class LayerNorm(_Normalization):
         return [swapped(to_data), *to_parameters]
 
 
-def _gradients_by_part(grad: NDArray, data: NDArray, gamma: NDArray, eps: float) -> Sequence[NDArray]:
-    """Differentiate a layer that standardises consecutive parts of each sample, one for each value of gamma."""
-    if not data.size:
-        return [grad]
-    # The parts of all samples are the channels of a batch of one.
-    batch, parts = len(data), len(data) * gamma.size
-    channels, gains = data._view((1, parts, data.size // parts)), calls.tile(gamma, batch)
-    _, *statistics = calls._BatchNormTraining(channels, gains, gains, eps)
-    to_data, *to_parts = batch_norm_gradients(grad._view(channels.shape), channels, gains, *statistics, eps=eps)
-    return [to_data._view(data.shape), *(calls.sum(each._view((batch, gamma.size)), 0) for each in to_parts)]
-
-
 @operator("InstanceNorm", inputs=["data", "gamma", "beta"])
 class InstanceNorm(_Normalization):
     """Standardise each channel of each sample over its spatial axes, then apply the channel's `gamma` and `beta`."""
@@ -189,8 +177,8 @@ class InstanceNorm(_Normalization):
     def reference(self, data: Array, gamma: Array, beta: Array) -> Array:
         return self._standardize(data, gamma, beta, tuple(range(2, data.ndim)), self.eps)[0]
 
-    def gradient(self, grad: NDArray, data: NDArray, gamma: NDArray) -> Sequence[NDArray]:
-        return _gradients_by_part(grad, data, gamma, self.eps)
+    def gradient(self, grad: NDArray, data: NDArray, gamma: NDArray) -> NDArray | list[NDArray]:
+        return calls._backward_GroupNorm(grad, data, gamma, self.eps) if data.size else [grad]
 
 
 @operator("GroupNorm", inputs=["data", "gamma", "beta"])
@@ -231,8 +219,8 @@ class GroupNorm(_Normalization):
         result = result.reshape(data.shape)
         return [result, mean[..., 0], deviation[..., 0]] if self.output_mean_var else result
 
-    def gradient(self, grad: NDArray, data: NDArray, gamma: NDArray) -> Sequence[NDArray]:
-        return _gradients_by_part(grad, data, gamma, self.eps)
+    def gradient(self, grad: NDArray, data: NDArray, gamma: NDArray) -> NDArray | list[NDArray]:
+        return calls._backward_GroupNorm(grad, data, gamma, self.eps) if data.size else [grad]
 
 
 @operator("L2Normalization", inputs=["data"])

@@ -1,4 +1,4 @@
-"""The private operators behind the training of BatchNorm and LayerNorm."""
+"""The private operators behind the training of the normalisation layers."""
 
 import math
 from typing import Any
@@ -7,9 +7,10 @@ import numpy as np
 
 from mxlite._core import NDArray
 from mxlite._ops.arithmetic import Array
-from mxlite._ops.checks import check_alike, check_axis, check_floating, check_same_dtype, check_shape
+from mxlite._ops.checks import check_alike, check_axis, check_floating, check_rank, check_same_dtype, check_shape
 from mxlite._ops.headroom import precise, with_headroom
 from mxlite._runtime import Operator, Shape, Spec, calls, operator
+from mxlite.errors import InvalidValueError
 
 
 def _check_vectors(data: Spec, axis: int, **vectors: Spec) -> None:
@@ -136,3 +137,33 @@ class LayerNormBackward(Operator):
         standard = offsets / deviation
         to_data = _through_statistics(grad * gamma, standard, (-1,)) / deviation
         return [to_data, (grad * standard).sum(others), grad.sum(others)]
+
+
+@operator("_backward_GroupNorm", inputs=["grad", "data", "gamma"])
+class GroupNormBackward(Operator):
+    """Return the gradients of `GroupNorm`'s data, gamma and beta. `InstanceNorm` has a group for each channel."""
+
+    eps: float = 1e-5
+
+    def output_names(self) -> list[str]:
+        return ["data", "gamma", "beta"]
+
+    def infer(self, grad: Spec, data: Spec, gamma: Spec) -> list[Spec]:
+        check_alike({"grad": grad, "data": data})
+        check_floating(data)
+        check_rank(data, 3)
+        check_rank(gamma, 1, 1, "gamma")
+        check_same_dtype({"data": data, "gamma": gamma})
+        if not gamma.size or data.shape[1] % gamma.size:
+            raise InvalidValueError(f"gamma has shape {gamma.shape}, expected a divisor of axis 1 of {data.shape}")
+        return [data, gamma, gamma]
+
+    @with_headroom
+    def reference(self, grad: Array, data: Array, gamma: Array) -> list[Array]:
+        groups = len(data), len(gamma), math.prod(data.shape[1:]) // len(gamma)
+        grad = precise(grad).reshape(groups)
+        offsets, _, variance = centred(data.reshape(groups), (2,))
+        deviation = np.sqrt(variance + self.eps)
+        standard = offsets / deviation
+        to_data = _through_statistics(grad * gamma[:, None], standard, (2,)) / deviation
+        return [to_data.reshape(data.shape), (grad * standard).sum((0, 2)), grad.sum((0, 2))]
