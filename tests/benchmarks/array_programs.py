@@ -51,17 +51,17 @@ def check(results, expected, rtol, atol=0.0, norm_error=0.0):
                 raise ValueError(f"result {place} differs from NumPy's by {error:.1e} of its norm")
 
 
-def best_times(versions, arguments, rounds, **tolerances):
+def best_times(versions, arguments, rounds, compared=slice(None), **tolerances):
     """Return the best time of each version, as noise only adds, and why each of the others failed.
 
-    The version named "numpy" is the judge. With no rounds, a time is that of the first, cold run.
+    The version named "numpy" judges the `compared` results. With no rounds, a time is that of the first, cold run.
     """
     times, failures = {}, {}
     times["numpy"], expected = run(versions["numpy"], arguments)
     for name in [name for name in versions if name != "numpy"]:
         try:
             seconds, results = run(versions[name], arguments)
-            check(results, expected, **tolerances)
+            check(results[compared], expected[compared], **tolerances)
             times[name] = seconds
         except Exception as error:
             failures[name] = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]

@@ -30,6 +30,9 @@ ELEMENT_PROGRAMS = (
     *("scattering_self_energies", "seidel_2d", "spmv", "symm", "syr2k", "syrk", "trisolv", "trmm"),
 )
 TOLERANCES = {"rtol": 1e-5, "atol": 1e-8, "norm_error": 1e-5}  # NPBench's, unless a program has its own.
+# nbody is chaotic: at preset M, one ulp in the positions changes NumPy's own last velocities by 0.9 of their norm.
+# So only the energies that it returns are compared, as in NPBench.
+COMPARED_RESULTS = {"nbody": slice(2)}
 
 
 def load_function(path, name, import_line="import numpy as np"):
@@ -79,7 +82,8 @@ def measure(name, preset, options):
     mxlite.set_num_threads(options.threads)
     program = Program(options.npbench, name)
     versions, arguments = program.versions(options.runtimes), program.arguments(preset)
-    times, failures = best_times(versions, arguments, options.rounds, **program.tolerances)
+    compared = COMPARED_RESULTS.get(name, slice(None))
+    times, failures = best_times(versions, arguments, options.rounds, compared, **program.tolerances)
     best = {}
     for version, seconds in times.items():
         runtime = version.split()[0]
