@@ -11,6 +11,14 @@ def require_float32(*specs: Spec) -> Decline | None:
     return None
 
 
+def require_numbers(*specs: Spec) -> Decline | None:
+    """Decline all but the dtypes of kernels/native/numbers.h."""
+    for spec in specs:
+        if spec.dtype.name not in ("float32", "float64", "int32", "int64"):
+            return Decline(f"there is no loop for {spec.dtype}")
+    return None
+
+
 def refuse_dtypes(*specs: Spec) -> Decline | None:
     """Decline those that only np arrays can have."""
     for spec in specs:

@@ -35,4 +35,4 @@ from mxlite._ops.pointwise import activation, elementwise, slopes
 from mxlite._ops.random import density, sampling
 from mxlite._ops.reductions import reduction, sorting, summary
 from mxlite._ops.sparse import storage
-from mxlite._ops.vision import boxes, correlation, deformable, detection, image, image_color, regions, warping
+from mxlite._ops.vision import boxes, correlation, deformable, detection, image, image_color, regions, resizing, warping

@@ -25,6 +25,9 @@ Function: TypeAlias = Callable[..., Any]
 
 # Up to about this many elements NumPy's product or gather is done before ours has begun.
 _LARGE = 4096
+# Below about this many elements NumPy's one call is as quick as our operators.
+_SMALL = 512
+_LEAST_VARIANCE = 1e-30
 # `explain` and the tape do not see it.
 _full_like = _core.np.new_delegate("full_like", numpy.full_like, False, True, _core.np.Access.READ, -1, False)
 _rows: dict[str, tuple[Function, int]] = {}
@@ -91,6 +94,52 @@ def _reduction(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -
 
 for _name in ("sum", "mean", "max", "min"):
     _row(_name)(functools.partial(_reduction, _name))
+
+
+def _spread(is_root: bool, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Function | None:
+    """Spell `var` or `std` in calls that can fuse with those around them."""
+    if (mean := _reduction("mean", a, axis, keepdims=keepdims)) is None or type(ddof) not in (int, float):
+        return None
+    axes = mean.attributes[0] if mean.attributes else None
+
+    def serve(a: Any, *_: Any, ddof: float = 0, **__: Any) -> Any:
+        if is_root and _core.is_recording():  # The root has no slope at 0, where the delegate's rule gives 0.
+            return NotImplemented
+        centre = calls.mean(a, axes, True)
+        if not (freedom := (count := a.size // centre.size) - ddof) > 0:
+            return NotImplemented
+        variance = calls.mean(calls.square(a - centre), *mean.attributes)
+        variance = variance * (count / freedom) if ddof else variance
+        result = calls.sqrt(variance) if is_root else variance
+        if not mean.gives_scalar:
+            return result
+        # One value is cheap to look at. If the squares were out of range, the delegate carries them in a wider dtype.
+        return result._view(()) if _LEAST_VARIANCE < variance.item() < math.inf else NotImplemented
+
+    return serve
+
+
+_row("var", _SMALL)(functools.partial(_spread, False))
+_row("std", _SMALL)(functools.partial(_spread, True))
+
+
+@_row("cumsum", _SMALL)
+def _cumsum(a: Any, axis: Any = None) -> _OnFirst | None:
+    if not isinstance(a, ndarray) or a._spec.strides or a.dtype.name not in ("float32", "float64", "int64"):
+        return None
+    return _OnFirst(calls.cumsum, () if axis is None else (_axis(axis, a.ndim),))
+
+
+def _repeated(a: Any, repeats: int, axis: int) -> Any:
+    return calls.repeat(a, repeats, axis) if a.size * repeats <= _core.physical_memory else NotImplemented
+
+
+@_row("repeat", _SMALL)
+def _repeat(a: Any, repeats: Any, axis: Any) -> Function | None:
+    if not _are_floats(a) or type(repeats) is not int or repeats < 1:
+        return None
+    _axis(axis, a.ndim)
+    return _repeated
 
 
 @_row("linalg.norm")

@@ -3,6 +3,7 @@
 import numpy
 import pytest
 
+import mxlite as mx
 from mxlite import autograd, np
 
 STATISTICS = """
@@ -52,3 +53,40 @@ def test_the_gradients_of_angles_and_of_sums_of_exponentials():
         angle, total = np.arctan2(x, x.detach()), np.logaddexp(x, x)
         slopes = [autograd.grad(each, x)[0].tolist() for each in (angle, total)]
     numpy.testing.assert_allclose(slopes, [[5e29, 5e-31], [1, 1]], 1e-6)
+
+
+SPELLED = """
+    x.var(-1, keepdims=True); np.var(x, axis=(0, 2), ddof=1); x.std(1, ddof=0.5); np.std(a=x, axis=0); x.var(); x.std()
+    x.var(keepdims=True); x.T.std(-1); x.cumsum(); np.cumsum(x, axis=-2); np.repeat(x, 3, 1); x.repeat(2, axis=-1)
+    np.repeat(x.T, repeats=120, axis=0); x.astype("int64").cumsum(0)
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("text", [text.strip() for text in SPELLED.strip().replace("\n", ";").split(";")])
+def test_large_calls_are_made_of_operators(text, dtype):
+    values = numpy.random.default_rng(0).normal(30, 1, (6, 20, 33)).astype(dtype)
+    x = np.array(values)
+    with mx.profile() as profile:
+        result = eval(text, {"np": np, "x": x})
+    assert not [event.op for event in profile.events if event.op.endswith(("var", "std", "np.cumsum", "np.repeat"))]
+    expected = eval(text, {"np": numpy, "x": values})
+    assert (result.shape, result.dtype, numpy.isscalar(result)) == (expected.shape, expected.dtype, not expected.ndim)
+    numpy.testing.assert_allclose(result.asnumpy(), expected, 2e-5)
+
+
+def test_the_edges_of_large_calls_stay_numpys():
+    x = np.ones((40, 40), "float32")
+    with pytest.warns(RuntimeWarning):
+        assert numpy.isnan(x.var(0, ddof=40).asnumpy()).all()
+    assert x.repeat(0, 0).shape == (0, 40)
+    for call in (lambda: x.var(2), lambda: x.std((0, 0)), lambda: x.repeat(-1, 0), lambda: x.repeat(2, 2)):
+        with pytest.raises(ValueError, match=r"axis|negative|duplicate"):
+            call()
+    for size in (2.0**100, 2.0**-100):
+        assert float(np.array([size, -size] * 512, "float32").std()) == size
+    x.attach_grad()
+    with autograd.record():
+        total = x.std(0).sum() + x.var(1).sum() + x.var()
+    total.backward()
+    assert not x.grad.asnumpy().any()

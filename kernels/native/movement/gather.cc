@@ -3,11 +3,13 @@
 
 #include <atomic>
 #include <cmath>
+#include <cstdio>
 #include <cstring>
 #include <vector>
 
 #include "mxlite/error.h"
 #include "mxlite/parallel.h"
+#include "native/numbers.h"
 
 namespace mxlite::native {
 namespace {
@@ -45,25 +47,32 @@ auto CopyLoopFor(int64_t bytes) {
   return CopySlices<0>;
 }
 
-// A kernel whose second input is `count` indices into an axis. Its scratch holds their positions.
+// A kernel whose last input is `count` indices into an axis. Its scratch holds their positions.
 class IndexedKernel : public Kernel {
  protected:
   IndexedKernel(int64_t count, int64_t extent, const Indexing& indexing)
       : threads_(indexing.threads),
         count_(count),
-        extent_(extent),
+        axes_(indexing.axes.empty() ? Dims{extent} : indexing.axes),
         bounds_(indexing.bounds),
         dtype_(indexing.dtype) {
-    scratch_bytes = count * sizeof(int64_t);
+    scratch_bytes = (axes_.size() > 1 ? 2 : 1) * count * sizeof(int64_t);
   }
 
   const int64_t* Positions(Inputs inputs, const Context& context) const {
-    auto* to = reinterpret_cast<int64_t*>(context.scratch);
-    if (dtype_ == DType::kFloat32) return Resolve(static_cast<const float*>(inputs[1]), to);
-    if (dtype_ == DType::kFloat64) return Resolve(static_cast<const double*>(inputs[1]), to);
-    if (dtype_ == DType::kInt32) return Resolve(static_cast<const int32_t*>(inputs[1]), to);
-    if (dtype_ == DType::kInt64) return Resolve(static_cast<const int64_t*>(inputs[1]), to);
-    throw Error(ErrorKind::kType, std::string("no loop for indices of ") + NameOf(dtype_));
+    auto* positions = reinterpret_cast<int64_t*>(context.scratch);
+    WithNumberType(dtype_, [&]<class Index>(Index) {
+      const auto* indices = static_cast<const Index*>(inputs.back());
+      const int64_t count = count_;
+      Resolve(indices, axes_[0], positions);
+      for (size_t axis = 1; axis < axes_.size(); ++axis) {
+        const int64_t extent = axes_[axis];
+        int64_t* along = positions + count;
+        Resolve(indices + axis * count, extent, along);
+        for (int64_t i = 0; i < count; ++i) positions[i] = positions[i] * extent + along[i];
+      }
+    });
+    return positions;
   }
 
   int threads_;
@@ -71,16 +80,15 @@ class IndexedKernel : public Kernel {
  private:
   // Each index is read once, so what another thread writes there cannot escape the check.
   template <class Index>
-  const int64_t* Resolve(const Index* indices, int64_t* positions) const {
+  void Resolve(const Index* indices, int64_t extent, int64_t* positions) const {
     RefuseNanIndex(indices, count_);
-    const int64_t extent = extent_;
     const Bounds bounds = bounds_;
     std::atomic<bool> is_refused = false;
     const int threads = ThreadsFor(count_, kLongRun / 4, threads_);
     ParallelRanges(count_, threads, [&, extent, bounds](int64_t begin, int64_t end, int) {
       for (int64_t i = begin; i < end; ++i) {
         int64_t index = ToInteger(indices[i]);
-        if (index < 0 || index >= extent) [[unlikely]] {
+        if ((index < 0 || index >= extent) && bounds != Bounds::kKeep) [[unlikely]] {
           if (bounds == Bounds::kClip) {
             index = index < 0 ? 0 : extent - 1;
           } else if (bounds == Bounds::kWrap || (index < 0 && index >= -extent)) {
@@ -100,10 +108,10 @@ class IndexedKernel : public Kernel {
                                          " is out of range for an axis of extent " +
                                          std::to_string(extent));
     }
-    return positions;
   }
 
-  int64_t count_, extent_;
+  int64_t count_;
+  Dims axes_;
   Bounds bounds_;
   DType dtype_;
 };
@@ -238,6 +246,53 @@ class PickKernel final : public IndexedKernel {
   bool is_backward_;
 };
 
+template <class T>
+class OneHotKernel final : public IndexedKernel {
+ public:
+  OneHotKernel(int64_t count, int64_t depth, DType dtype, const Indexing& indexing)
+      : IndexedKernel(count, depth, indexing), rows_(count), depth_(depth), out_dtype_(dtype) {
+    releases_gil = count * (1 + depth * sizeof(T) / 64) >= kLongRun;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    const T on = Fitted(context.arguments[0]), off = Fitted(context.arguments[1]);
+    const int64_t* positions = Positions(inputs, context);
+    auto* to = static_cast<T*>(outputs[0]);
+    // Rows are filled a few at a time, and are still in the cache when they are marked.
+    const int64_t depth = depth_, step = 1 + 2048 / depth;
+    ParallelRanges(rows_, threads_, [=](int64_t row, int64_t end, int) {
+      while (row < end) {
+        const int64_t stop = std::min(row + step, end);
+        if (off == 0 && !std::signbit(off)) {
+          std::memset(to + row * depth, 0, (stop - row) * depth * sizeof(T));
+        } else {
+          std::fill(to + row * depth, to + stop * depth, off);
+        }
+        for (; row < stop; ++row) {
+          if (positions[row] >= 0 && positions[row] < depth) to[row * depth + positions[row]] = on;
+        }
+      }
+    });
+  }
+
+ private:
+  T Fitted(const Scalar& value) const {
+    if constexpr (std::is_integral_v<T>) {
+      const bool is_exact = value.is_integer || (value.real >= -0x1p63 && value.real < 0x1p63);
+      if (!is_exact || value.As<T>() != value.integer) {
+        char text[32];
+        std::snprintf(text, sizeof text, "%.15g", value.real);
+        throw Error(ErrorKind::kValue, std::string("on_value or off_value reaches ") + text +
+                                           ", which " + NameOf(out_dtype_) + " cannot hold");
+      }
+    }
+    return value.As<T>();
+  }
+
+  int64_t rows_, depth_;
+  DType out_dtype_;
+};
+
 }  // namespace
 
 Ref<Kernel> MakeGatherKernel(const Gather& gather, bool is_backward, const Indexing& indexing) {
@@ -247,6 +302,14 @@ Ref<Kernel> MakeGatherKernel(const Gather& gather, bool is_backward, const Index
 
 Ref<Kernel> MakePickKernel(AroundAxis shape, bool is_backward, const Indexing& indexing) {
   return Make<PickKernel>(shape, is_backward, indexing);
+}
+
+Ref<Kernel> MakeOneHotKernel(int64_t count, int64_t depth, DType dtype, DType index_dtype,
+                             int threads) {
+  return WithNumberType(dtype, [&]<class T>(T) -> Ref<Kernel> {
+    return Make<OneHotKernel<T>>(count, depth, dtype,
+                                 Indexing{Bounds::kKeep, index_dtype, threads});
+  });
 }
 
 }  // namespace mxlite::native

@@ -3,6 +3,7 @@
 #include "native/layers/normalize_parts.h"
 #include "native/layers/normalize_training.h"
 #include "native/layers/pool.h"
+#include "native/layers/resample.h"
 #include "python/bindings/families.h"
 
 namespace mxlite::python {
@@ -22,6 +23,14 @@ void BindLayers(py::module_ module) {
   module.def(
       "pooling_gradient", [](Pool pool, int64_t outer, int64_t channels, Axes axes, int threads) {
         return MakePoolGradientKernel({pool, outer, channels, axes[0], axes[1], axes[2]}, threads);
+      });
+  BindEnum<Resampling>(module, "Resampling",
+                       {{"bilinear", Resampling::kBilinear},
+                        {"bilinear_corners", Resampling::kBilinearCorners},
+                        {"average", Resampling::kAverage}});
+  module.def(
+      "resample", [](Resampling resampling, py::handle resize, bool is_backward, int threads) {
+        return MakeResampleKernel(resampling, FromFields<Resize>(resize), is_backward, threads);
       });
   py::class_<CrossEntropy>(module, "CrossEntropy")
       .def(py::init<float, float, double, double, bool, bool>());

@@ -1,4 +1,5 @@
 // Binds the kernels of kernels/native/reductions.
+#include "native/reductions/ordered.h"
 #include "native/reductions/reduce.h"
 #include "python/bindings/families.h"
 
@@ -20,6 +21,14 @@ void BindReductions(py::module_ module) {
   module.def("can_fold", CanFold);
   module.def("fold", MakeFoldKernel);
   module.def("search", MakeSearchKernel);
+  module.def("running_sum", MakeRunningSumKernel);
+  BindEnum<Choice>(module, "Choice",
+                   {{"value", Choice::kValues},
+                    {"indices", Choice::kIndices},
+                    {"both", Choice::kBoth},
+                    {"mask", Choice::kMask},
+                    {"gradient", Choice::kGradient}});
+  module.def("top", MakeTopKernel);
 }
 
 }  // namespace mxlite::python

@@ -2,8 +2,8 @@
 
 # ruff: noqa: F401
 from mxlite._backends.native import recurrent, sparse, updates
-from mxlite._backends.native.layers import normalization, normalization_training, pooling, statistics
-from mxlite._backends.native.movement import copies, enlarging, gather
+from mxlite._backends.native.layers import normalization, normalization_training, pooling, resampling, statistics
+from mxlite._backends.native.movement import copies, enlarging, gather, pixel_blocks, sequences
 from mxlite._backends.native.pointwise import elementwise
 from mxlite._backends.native.products import layers, matrices
-from mxlite._backends.native.reductions import reduction
+from mxlite._backends.native.reductions import ordered, reduction

@@ -7,8 +7,7 @@ import numpy as np
 
 from mxlite._core import NDArray
 from mxlite._ops.arithmetic import Array
-from mxlite._ops.checks import check_numeric, check_rank, check_shape
-from mxlite._ops.reference_gradient import with_reference_gradient
+from mxlite._ops.checks import check_at_least, check_numeric, check_rank, check_shape
 from mxlite._ops.scalars import as_dtype
 from mxlite._runtime import Argument, Operator, Shape, Spec, calls, operator
 from mxlite.errors import InvalidIndexError, InvalidTypeError, InvalidValueError
@@ -93,7 +92,6 @@ class SequenceMask(_Sequences):
         return calls.SequenceMask(grad, sequence_length, self.use_sequence_length, 0, self.axis)
 
 
-@with_reference_gradient
 @operator("SequenceLast", inputs=["data", "sequence_length?"])
 class SequenceLast(_Sequences):
     """Take the last step of each sequence. Time is on `axis`, which is 0 or 1."""
@@ -113,11 +111,34 @@ class SequenceLast(_Sequences):
         lengths = whole_lengths("sequence_length", sequence_length, 1, len(steps))
         return steps[lengths - 1, np.arange(len(lengths))]
 
-    def reference_gradient(self, grad: Array, data: Array, sequence_length: Array | None) -> Array:
-        steps = self.time_first(result := np.zeros_like(data))
-        last = -1 if sequence_length is None else sequence_length.astype(np.intp) - 1
-        steps[last, np.arange(len(grad))] = grad
+    def gradient_data(self, grad: NDArray, sequence_length: NDArray | None, specs: Sequence[Spec]) -> NDArray:
+        return calls._backward_SequenceLast(grad, sequence_length, extent=specs[0].shape[self.axis], axis=self.axis)
+
+
+@operator("_backward_SequenceLast", inputs=["head", "sequence_length?"])
+class SequenceLastBackward(Operator):
+    """Return sequences of `extent` steps, with `head` where `SequenceLast` read it and zeros elsewhere."""
+
+    extent_attributes = ("extent",)
+
+    extent: int
+    axis: int = 0
+
+    def infer(self, head: Spec, sequence_length: Spec | None) -> Spec:
+        check_at_least(1, extent=self.extent)
+        check_rank(head, 1, name="head")
+        result = Spec((*head.shape[: self.axis], self.extent, *head.shape[self.axis :]), head.dtype)
+        SequenceLast(use_sequence_length=sequence_length is not None, axis=self.axis).infer(result, sequence_length)
         return result
+
+    def reference(self, head: Array, sequence_length: Array | None) -> Array:
+        steps = np.zeros((self.extent, *head.shape), head.dtype)
+        last = -1 if sequence_length is None else whole_lengths("sequence_length", sequence_length, 1, self.extent) - 1
+        steps[last, np.arange(len(head))] = head
+        return steps.swapaxes(0, self.axis)
+
+    def gradient_head(self, grad: NDArray, sequence_length: NDArray | None) -> NDArray:
+        return calls.SequenceLast(grad, sequence_length, sequence_length is not None, self.axis)
 
 
 @operator("SequenceReverse", inputs=["data", "sequence_length?"])

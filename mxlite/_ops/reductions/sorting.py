@@ -1,14 +1,15 @@
 """Operators that order elements. Equal elements keep their order, and NaN counts as the greatest."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
+from mxlite._core import NDArray
 from mxlite._ops.arithmetic import Array
-from mxlite._ops.checks import check_axis, check_numeric, checked_indices
+from mxlite._ops.checks import check_alike, check_axis, check_numeric, checked_indices
 from mxlite._ops.movement.creation import FLOAT32
-from mxlite._ops.reference_gradient import with_reference_gradient
-from mxlite._runtime import DType, Operator, Spec, operator
+from mxlite._runtime import DType, Operator, Spec, calls, operator
 from mxlite.errors import InvalidValueError
 
 
@@ -28,6 +29,10 @@ class _Ordering(Operator):
         order = np.flip(np.flip(data, self.axis).argsort(self.axis, stable=True), self.axis)
         return order.shape[self.axis or 0] - 1 - order
 
+    def _chosen(self, data: Array, k: int, ascending: bool) -> Array:
+        order = self._order(data, ascending)
+        return order.take(np.arange(k), self.axis) if k > 0 else order
+
     def _returned(self, values: Array, order: Array, data: Array) -> Array:
         """Return zeros like `data`, with `values` at the positions in `order`."""
         result = np.zeros(self._rows(data)[0].shape, data.dtype)
@@ -35,7 +40,6 @@ class _Ordering(Operator):
         return result.reshape(data.shape)
 
 
-@with_reference_gradient
 @operator("sort", inputs=["data"])
 class Sort(_Ordering):
     """Sort `data` along `axis`, or flattened if that is None. NaN counts as the greatest."""
@@ -49,8 +53,8 @@ class Sort(_Ordering):
         rising = np.sort(data, self.axis)
         return rising if self.is_ascend else np.flip(rising, self.axis)
 
-    def reference_gradient(self, grad: Array, data: Array) -> Array:
-        return self._returned(grad, self._order(data, self.is_ascend), data)
+    def gradient_data(self, grad: NDArray, data: NDArray) -> NDArray:
+        return calls._backward_topk(data, grad, axis=self.axis, k=0, is_ascend=self.is_ascend)
 
 
 @operator("argsort", inputs=["data"])
@@ -71,7 +75,6 @@ class Argsort(_Ordering):
         return checked_indices(self._order(data, self.is_ascend), self.dtype)
 
 
-@with_reference_gradient
 @operator("topk", inputs=["data"])
 class TopK(_Ordering):
     """Find the `k` greatest elements along `axis`, or with `is_ascend` the least, in order. A `k` below 1 means all.
@@ -99,12 +102,8 @@ class TopK(_Ordering):
         check_numeric(indices, "the result")
         return indices if self.ret_typ == "indices" else [Spec(shape, data.dtype), indices]
 
-    def _chosen(self, data: Array) -> Array:
-        order = self._order(data, self.is_ascend)
-        return order.take(np.arange(self.k), self.axis) if self.k > 0 else order
-
     def reference(self, data: Array) -> Array:
-        indices = self._chosen(data)
+        indices = self._chosen(data, self.k, self.is_ascend)
         if self.ret_typ == "indices":
             return checked_indices(indices, self.dtype)
         if self.ret_typ == "mask":
@@ -112,6 +111,24 @@ class TopK(_Ordering):
         values = np.take_along_axis(data, indices, self.axis)
         return values if self.ret_typ == "value" else [values, checked_indices(indices, self.dtype)]
 
-    def reference_gradient(self, grad: Array, *others: Array) -> Array:
-        data, has_values = others[-1], self.ret_typ in ("value", "both")
-        return self._returned(grad, self._chosen(data), data) if has_values else np.zeros_like(data)
+    def gradient_data(self, grads: Sequence[NDArray | None], data: NDArray) -> NDArray:
+        if (grad := grads[0]) is None or self.ret_typ in ("indices", "mask"):
+            return calls.zeros_like(data)
+        return calls._backward_topk(data, grad, axis=self.axis, k=self.k, is_ascend=self.is_ascend)
+
+
+@operator("_backward_topk", inputs=["data", "head"])
+class TopKBackward(_Ordering):
+    """Return zeros like `data`, with `head` at the places from which `topk` takes its values."""
+
+    k: int = 1
+    is_ascend: bool = False
+
+    def infer(self, data: Spec, head: Spec) -> Spec:
+        values = TopK(**vars(self), ret_typ="value").infer(data)
+        assert isinstance(values, Spec)
+        check_alike({"head": head, "the values": values})
+        return data
+
+    def reference(self, data: Array, head: Array) -> Array:
+        return self._returned(head, self._chosen(data, self.k, self.is_ascend), data)

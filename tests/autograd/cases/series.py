@@ -10,6 +10,7 @@ def whole(*shape, low=1, high):
 
 
 CASES = [
+    Case("_backward_SequenceLast", [f32(4, 2), whole(4, high=5)], extent=4),
     *(Case(f"Sequence{verb}", [f32(4, 3, 2)]) for verb in ("Mask", "Last", "Reverse")),
     *(
         Case(f"Sequence{verb}", [f32(4, 4, 2), whole(4, high=5)], use_sequence_length=True, axis=axis, **others)

@@ -18,5 +18,5 @@ CASES = [
     ),
     Case("_backward_take", [f32(2, 3, 4, 5), typed("int32", 3, 4, low=-9, high=9)], extent=6, axis=1, mode="wrap"),
     Case("_backward_pick", [f32(2, 1, 5), f32(2, 5, high=6)], extent=4, axis=1),
-    Case("_backward_gather_nd", [f32(7, 3), f32(1, 7)], shape=(2, 3)),
+    Case("_backward_gather_nd", [f32(7, 3), f32(1, 7)], "loops", shape=(2, 3)),
 ]

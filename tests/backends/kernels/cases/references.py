@@ -12,13 +12,8 @@ CASES = [
     Case("_linspace", [], start=-1, stop=2, num=7),
     Case("_eye", [], N=3, M=4, k=1),
     Case("pick", [IMAGE, f32(2, 4, 6, low=0, high=12, whole=True)], axis=1),
-    Case("one_hot", [f32(2, 3, 2, low=-1, high=6, whole=True)], depth=5, on_value=2),
     Case("_linalg_gemm2", [f32(2, 3, 4), f32(2, 5, 4)], transpose_b=True, alpha=0.5),
-    Case("depth_to_space", [IMAGE], block_size=2),
-    Case("space_to_depth", [IMAGE], block_size=2),
     Case("sort", [IMAGE], axis=1),
-    Case("argsort", [IMAGE], is_ascend=False),
-    Case("topk", [IMAGE], axis=1, k=3, ret_typ="both"),
     *(
         case
         for name, parameters in PARAMETER_COUNTS.items()

@@ -40,9 +40,19 @@ CASES = [
     rnn("rnn_tanh", f32(1, 2, 4), "onednn loops"),
     rnn("rnn_tanh", f32(3, 2, 4), use_sequence_length=True),
     Case("_rnn_param_concat", [f32(6), f32(3)], dim=0),
-    Case("SequenceMask", [f32(4, 3, 2), lengths(3, 0, 4)], use_sequence_length=True, value=-1),
-    Case("SequenceLast", [f32(3, 4, 2), lengths(3, 1, 4, "int32")], use_sequence_length=True, axis=1),
-    Case("SequenceReverse", [f32(4, 3, 2), lengths(3, 0, 4)], use_sequence_length=True),
+    *(
+        Case(f"Sequence{verb}", [data, lengths(data.shape[1 - axis], 1, 3, dtype)], "loops", **options, axis=axis)
+        for verb in ("Mask", "Last", "Reverse")
+        for options in [{"use_sequence_length": True} | ({"value": -1} if verb == "Mask" else {})]
+        for data, axis, dtype in [(f32(4, 3, 2), 0, "float32"), (typed("int64", 3, 4), 1, "int32")]
+    ),
+    *(Case(f"Sequence{verb}", [f32(4, 3)], "loops") for verb in ("Mask", "Last", "Reverse")),
+    Case(
+        "SequenceMask", [f32(3, 9), f32(9, low=-2, high=5, planted=SPECIAL_VALUES)], "loops", use_sequence_length=True
+    ),
+    Case("SequenceReverse", [f32(2, 9), lengths(9, 0, 2)], "loops", use_sequence_length=True),
+    Case("_backward_SequenceLast", [f32(3, 2), lengths(3, 1, 4)], "loops", extent=4, axis=1),
+    Case("_backward_SequenceLast", [f32(3)], "loops", extent=4),
     Case("CTCLoss", [f32(6, 2, 4), f32(2, 3, low=0, high=4, whole=True)]),
     Case("_contrib_interleaved_matmul_selfatt_qk", [f32(3, 2, 12)], heads=2),
     Case("_contrib_interleaved_matmul_selfatt_valatt", [f32(3, 2, 12), f32(4, 3, 3)], heads=2),

@@ -1,4 +1,4 @@
-"""The operators of detection and warping, which have only references."""
+"""The operators of detection and warping."""
 
 from tests.backends.kernels.case import Case, f32
 
@@ -12,8 +12,9 @@ FILTERS = {"kernel": (2, 2), "num_filter": 3}
 PROPOSAL_INPUTS = [f32(1, 4, 3, 3, **UNIT), f32(1, 8, 3, 3, low=-0.3, high=0.3), f32(1, 3, low=48, high=60)]
 
 CASES = [
-    Case("_contrib_BilinearResize2D", [IMAGE], height=7, width=4),
-    Case("_contrib_AdaptiveAvgPooling2D", [IMAGE], output_size=(2, 4)),
+    Case("_contrib_BilinearResize2D", [IMAGE], "loops", height=7, width=4),
+    Case("_contrib_AdaptiveAvgPooling2D", [IMAGE], "loops", output_size=(2, 4)),
+    Case("_backward_resampling", [IMAGE], "loops", height=3, width=9, method="bilinear"),
     Case("GridGenerator", [f32(2, 6)], transform_type="affine", target_shape=(3, 4)),
     Case("BilinearSampler", [IMAGE, f32(2, 2, 3, 4, low=-1.2, high=1.2)]),
     Case(
