@@ -121,10 +121,10 @@ def test_nds_products_use_numpys_loop(product, batch, extents, transpose_a, tran
 
 
 def test_nds_functions_use_numpys_loop():
-    assert mx.explain(nd.sin, nd.ones(3)).kernel == "inner_loop"
+    assert mx.explain(nd.tan, nd.ones(3, dtype="float64")).kernel == "inner_loop"
 
 
 def test_numpys_own_operators_are_found_without_np_and_are_in_no_namespace():
-    script = "import mxlite as mx; x = mx.nd.ones(2); print(mx.explain('np.arctan2', x, x).kernel)"
+    script = "import mxlite as mx; x = mx.nd.ones(2); print(mx.explain('np.logaddexp', x, x).kernel)"
     assert output_of(script).strip() == "inner_loop"
     assert not [definition for definition in operators() if "." in definition.name]

@@ -1,4 +1,4 @@
-// Casts between the dtypes of `nd`, with the results of NumPy's astype.
+// Casts between the real dtypes, with the results of NumPy's astype.
 #include <type_traits>
 
 #include "native/rows.h"
@@ -45,7 +45,8 @@ MXLITE_INLINE Half Narrow(Real value) {
 // NumPy leaves NaN and values out of range to the processor. These are x86's results.
 template <class Integer, class Real>
 MXLITE_INLINE Integer Truncate(Real value) {
-  using Wide = std::conditional_t<sizeof(Integer) == 8, int64_t, int32_t>;
+  constexpr bool kIsLong = sizeof(Integer) == 8 || std::is_same_v<Integer, uint32_t>;
+  using Wide = std::conditional_t<kIsLong, int64_t, int32_t>;
   constexpr Real kLimit = sizeof(Wide) == 8 ? 0x1p63 : 0x1p31;
 #if defined(__AVX2__) && !defined(__AVX512DQ__)
   // There is no vector form, and the scalar instruction needs no check.
@@ -75,6 +76,9 @@ MXLITE_INLINE To Convert(From value) {
   } else if constexpr (std::is_same_v<To, Half>) {
     // An integer that float32 would round is infinite in float16 anyway.
     return Narrow<std::conditional_t<std::is_same_v<From, double>, double, float>>(value);
+  } else if constexpr (std::is_same_v<To, uint64_t> && std::is_floating_point_v<From>) {
+    const bool is_high = value >= From{0x1p63};
+    return Truncate<To>(is_high ? value - From{0x1p63} : value) ^ uint64_t { is_high } << 63;
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     return Truncate<To>(value);
   } else {
@@ -90,13 +94,44 @@ void CastRow(void* out, RowInputs inputs, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = Convert<To>(from[i]);
 }
 
+#if defined(__AVX2__)
+// Whole vectors go through F16C, or its AVX-512 form.
+template <class To, class From>
+[[gnu::target("f16c")]] void HalfRow(void* out, RowInputs inputs, int64_t count) {
+  To* to = static_cast<To*>(out);
+  const From* from = static_cast<const From*>(inputs.data[0]);
+  constexpr int kStep = kIsa == Isa::kAvx512 ? 16 : 8;
+  for (; count >= kStep; count -= kStep, to += kStep, from += kStep) {
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<To, Half>) {
+      StoreAs(to, _mm512_maskz_cvtps_ph(0xffff, _mm512_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
+    } else {
+      StoreAs(to, _mm512_maskz_cvtph_ps(0xffff, LoadAs<Vector<long long, 32>>(from)));
+    }
+#else
+    if constexpr (std::is_same_v<To, Half>) {
+      StoreAs(to, _mm256_cvtps_ph(_mm256_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
+    } else {
+      StoreAs(to, _mm256_cvtph_ps(LoadAs<Vector<long long, 16>>(from)));
+    }
+#endif
+  }
+  const void* rest = from;
+  if (count > 0) CastRow<To, From>(to, {&rest, 1, 0}, count);
+}
+#endif
+
 template <class Visitor>
 RowLoop WithType(DType dtype, Visitor visit) {
   if (dtype == DType::kBool) return visit(Bool{});
   if (dtype == DType::kInt8) return visit(int8_t{});
   if (dtype == DType::kUInt8) return visit(uint8_t{});
+  if (dtype == DType::kInt16) return visit(int16_t{});
+  if (dtype == DType::kUInt16) return visit(uint16_t{});
   if (dtype == DType::kInt32) return visit(int32_t{});
+  if (dtype == DType::kUInt32) return visit(uint32_t{});
   if (dtype == DType::kInt64) return visit(int64_t{});
+  if (dtype == DType::kUInt64) return visit(uint64_t{});
   if (dtype == DType::kFloat16) return visit(Half{});
   if (dtype == DType::kFloat32) return visit(float{});
   if (dtype == DType::kFloat64) return visit(double{});
@@ -104,8 +139,19 @@ RowLoop WithType(DType dtype, Visitor visit) {
 }
 
 RowLoop Find(DType to, DType from) {
+#if defined(__AVX2__)
+  if (to == DType::kFloat16 && from == DType::kFloat32) return HalfRow<Half, float>;
+  if (to == DType::kFloat32 && from == DType::kFloat16) return HalfRow<float, Half>;
+#endif
   return WithType(to, [from]<class To>(To) {
-    return WithType(from, []<class From>(From) -> RowLoop { return CastRow<To, From>; });
+    return WithType(from, []<class From>(From) -> RowLoop {
+      // Integers wrap, so a result's signedness changes no bit.
+      if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
+        return CastRow<std::make_unsigned_t<To>, From>;
+      } else {
+        return CastRow<To, From>;
+      }
+    });
   });
 }
 

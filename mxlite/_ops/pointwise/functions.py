@@ -14,7 +14,7 @@ from mxlite._ops.pointwise.derivatives import Rule, calls
 
 
 class Function(NamedTuple):
-    """A row. Its `name` is also that of its vector loop in kernels/native/pointwise/functions.simd.cc, if it has one.
+    """A row. Its `name` is also that of its vector loop in kernels/native/pointwise, if it has one.
 
     A name that begins with "np." is NumPy's meaning of a function that nd lacks or defines otherwise.
     """
@@ -95,35 +95,36 @@ _rounding("trunc", np.trunc, "the integer part", stems=("trunc", "fix"))
 _row("reciprocal", np.reciprocal, "1 / x", lambda grad, out: -grad * out * out, cost=2)
 _row("sqrt", np.sqrt, "the square root", lambda grad, out: grad / (2 * out), keeps_zero=True, cost=2)
 _row("rsqrt", lambda x: 1 / np.sqrt(x), "1 / sqrt(x)", lambda grad, data, out: grad * -0.5 * out / data, cost=2)
-_row("cbrt", np.cbrt, "the cube root", lambda grad, out: grad / (3 * calls.square(out)), keeps_zero=True)
-_row("rcbrt", lambda x: 1 / np.cbrt(x), "1 / cbrt(x)", lambda grad, data, out: grad / -3 * out / data)
+_row("cbrt", np.cbrt, "the cube root", lambda grad, out: grad / (3 * calls.square(out)), keeps_zero=True, cost=8)
+_row("rcbrt", lambda x: 1 / np.cbrt(x), "1 / cbrt(x)", lambda grad, data, out: grad / -3 * out / data, cost=8)
 _row("exp", np.exp, "the exponential", lambda grad, out: grad * out, cost=6)
 _row("expm1", np.expm1, "exp(x) - 1, accurate near zero,", lambda grad, data: grad * calls.exp(data),
      keeps_zero=True, cost=6)
 _row("log", np.log, "the natural logarithm", lambda grad, data: grad / data, cost=6)
-_row("log2", np.log2, "the base-2 logarithm", lambda grad, data: grad / data / math.log(2))
-_row("log10", np.log10, "the base-10 logarithm", lambda grad, data: grad / math.log(10) / data)
+_row("log2", np.log2, "the base-2 logarithm", lambda grad, data: grad / data / math.log(2), cost=6)
+_row("log10", np.log10, "the base-10 logarithm", lambda grad, data: grad / math.log(10) / data, cost=6)
 _row("log1p", np.log1p, "log(1 + x), accurate near zero,", lambda grad, data: grad / (1 + data),
      keeps_zero=True, cost=6)
 
-_row("sin", np.sin, "the sine", lambda grad, data: grad * calls.cos(data), keeps_zero=True)
-_row("cos", np.cos, "the cosine", lambda grad, data: -grad * calls.sin(data))
-_row("tan", np.tan, "the tangent", lambda grad, out: grad * (1 + calls.square(out)), keeps_zero=True)
+_row("sin", np.sin, "the sine", lambda grad, data: grad * calls.cos(data), keeps_zero=True, cost=6)
+_row("cos", np.cos, "the cosine", lambda grad, data: -grad * calls.sin(data), cost=6)
+_row("tan", np.tan, "the tangent", lambda grad, out: grad * (1 + calls.square(out)), keeps_zero=True, cost=6)
 _row("arcsin", np.arcsin, "the inverse sine", lambda grad, data: grad * calls.rsqrt((1 - data) * (1 + data)),
-     keeps_zero=True)
-_row("arccos", np.arccos, "the inverse cosine", lambda grad, data: -grad * calls.rsqrt((1 - data) * (1 + data)))
+     keeps_zero=True, cost=6)
+_row("arccos", np.arccos, "the inverse cosine", lambda grad, data: -grad * calls.rsqrt((1 - data) * (1 + data)),
+     cost=6)
 _row("arctan", np.arctan, "the inverse tangent",
-     lambda grad, data: slope.over_square(grad, calls._hypot_scalar(data, 1)), keeps_zero=True)
-_row("sinh", np.sinh, "the hyperbolic sine", lambda grad, data: grad * calls.cosh(data), keeps_zero=True)
-_row("cosh", np.cosh, "the hyperbolic cosine", lambda grad, data: grad * calls.sinh(data))
+     lambda grad, data: slope.over_square(grad, calls._hypot_scalar(data, 1)), keeps_zero=True, cost=6)
+_row("sinh", np.sinh, "the hyperbolic sine", lambda grad, data: grad * calls.cosh(data), keeps_zero=True, cost=6)
+_row("cosh", np.cosh, "the hyperbolic cosine", lambda grad, data: grad * calls.sinh(data), cost=6)
 _row("tanh", np.tanh, "the hyperbolic tangent", lambda grad, out: calls._backward_tanh(grad, out),
      keeps_zero=True, cost=6, onednn="eltwise_tanh")
 _row("arcsinh", np.arcsinh, "the inverse hyperbolic sine", lambda grad, data: grad / calls._hypot_scalar(data, 1),
-     keeps_zero=True)
+     keeps_zero=True, cost=12)
 _row("arccosh", np.arccosh, "the inverse hyperbolic cosine",
-     lambda grad, data: grad * calls.rsqrt(data + 1) * calls.rsqrt(data - 1))
+     lambda grad, data: grad * calls.rsqrt(data + 1) * calls.rsqrt(data - 1), cost=12)
 _row("arctanh", np.arctanh, "the inverse hyperbolic tangent", lambda grad, data: grad / ((1 - data) * (1 + data)),
-     keeps_zero=True)
+     keeps_zero=True, cost=10)
 _row("degrees", np.degrees, "the angle in degrees", lambda grad: grad * math.degrees(1),
      keeps_zero=True, ufuncs=(np.degrees, np.rad2deg))
 _row("radians", np.radians, "the angle in radians", lambda grad: grad * math.radians(1),
@@ -170,7 +171,7 @@ _row("divide", arithmetic.divide, "{} / {}, truncated towards zero for integers"
      operands=2, integers="exact", algebra="quotient", ufuncs=(np.divide,), stems=("div",), cost=2, onednn="binary_div")
 _row("mod", arithmetic.mod, "{} % {}, which has the divisor's sign and is 0 where the divisor is",
      slope.of_dividend, slope.of_modulus, operands=2, integers="exact", cost=24)
-_row("power", arithmetic.power, "{} ** {}", slope.of_base, slope.of_exponent, operands=2, integers="exact", cost=24)
+_row("power", arithmetic.power, "{} ** {}", slope.of_base, slope.of_exponent, operands=2, integers="exact", cost=8)
 _row("maximum", np.maximum, "the greater of {} and {}, or NaN if either is",
      lambda grad, lhs, rhs: slope.unless_less(grad, lhs, rhs), lambda grad, lhs, rhs: slope.if_greater(grad, rhs, lhs),
      integers="exact", keeps_zero=True)
@@ -179,7 +180,7 @@ _row("minimum", np.minimum, "the lesser of {} and {}, or NaN if either is",
      integers="exact", keeps_zero=True)
 _row("hypot", np.hypot, "sqrt({} ** 2 + {} ** 2)",
      lambda grad, lhs, rhs: slope.of_side(grad, lhs, rhs), lambda grad, lhs, rhs: slope.of_side(grad, rhs, lhs),
-     keeps_zero=True, commutes=True)
+     keeps_zero=True, commutes=True, cost=10)
 
 _truth("equal", np.equal, "1 where {} == {}, else 0", algebra="comparison")
 _truth("not_equal", np.not_equal, "1 where {} != {}, else 0", algebra="comparison")
@@ -199,9 +200,10 @@ numpy_row(np.rint, is_step=True)
 numpy_row(np.floor_divide, is_step=True)
 numpy_row(np.heaviside, is_step=True)
 numpy_row(np.remainder, slope.of_dividend, slope.of_modulus)
-numpy_row(np.power, slope.of_base, slope.of_exponent)
+numpy_row(np.power, slope.of_base, slope.of_exponent, cost=8)
 numpy_row(np.arctan2,
-          lambda grad, lhs, rhs: slope.of_rise(grad, lhs, rhs), lambda grad, lhs, rhs: -slope.of_rise(grad, rhs, lhs))
+          lambda grad, lhs, rhs: slope.of_rise(grad, lhs, rhs), lambda grad, lhs, rhs: -slope.of_rise(grad, rhs, lhs),
+          cost=8)
 numpy_row(np.logaddexp,
           lambda grad, lhs, rhs: slope.of_term(grad, lhs, rhs), lambda grad, lhs, rhs: slope.of_term(grad, rhs, lhs))
 numpy_row(np.logaddexp2,

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 import mxlite as mx
 from mxlite import _core, nd
+from mxlite._backends.native.movement import copies
 from mxlite._backends.native.pointwise import sweep, views
 from mxlite._ops import arithmetic
 from mxlite._ops.pointwise import special
@@ -20,6 +21,7 @@ from mxlite._runtime.spec import LAYOUT_NAMES
 from tests.backends.machine import ISAS, machine
 
 NUMBERS = ["float32", "float64", "int8", "uint8", "int32", "int64"]
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -1.0, 0.5, -0.5, 1.5, -2.5, 0.49999997, 1e-45, -1e-40, 3.4e38]
 
 seeded = settings(
@@ -74,7 +76,7 @@ def edge_values(dtype):
     if np.dtype(dtype).kind == "b":
         return np.array([False, True])
     limits = np.iinfo(dtype)
-    return np.array([0, 1, -1, 2, -2, 3, -7, 100, limits.min, limits.min + 1, limits.max]).astype(dtype)
+    return np.array([0, 1, -1, 2, -2, 3, -7, 100, limits.min, limits.min + 1, ~limits.min]).astype(dtype)
 
 
 def assert_matches_reference(name, *values, layouts=None, **attributes):
@@ -98,23 +100,121 @@ TRANSCENDENTALS = {
     "softrelu": (lambda x: nd.Activation(x, act_type="softrelu"), lambda x: np.logaddexp(x, 0)),
     "gelu": (lambda x: nd.LeakyReLU(x, act_type="gelu"), special.gelu),
     "elu": (lambda x: nd.LeakyReLU(x, act_type="elu", slope=0.5), lambda x: np.where(x > 0, x, np.expm1(x) / 2)),
+    "rcbrt": (nd.rcbrt, lambda x: 1 / np.cbrt(x)),
+    **{name: (getattr(nd, name), getattr(np, name)) for name in ["log2", "log10", "cbrt", "degrees", "radians"]},
+    **{
+        name: (getattr(nd, name), getattr(np, name))
+        for name in ["sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arcsinh", "arccosh", "arctanh"]
+    },
 }
+
+
+def assert_within_ulp(result, expected, limit):
+    """Compare with values of a wider dtype. NaN, infinities and the signs of zeros must be the same."""
+    rounded = expected.astype(result.dtype)
+    finite = np.isfinite(rounded)
+    assert_array_equal(result[~finite], rounded[~finite])
+    assert_array_equal(np.signbit(result[rounded == 0]), np.signbit(rounded[rounded == 0]))
+    assert (np.abs(result - expected) / np.spacing(np.abs(rounded)))[finite].max() <= limit
 
 
 @pytest.mark.parametrize("name", TRANSCENDENTALS)
 def test_transcendentals_are_within_4_ulp(name):
     ours, exact = TRANSCENDENTALS[name]
     every_binade = np.arange(0, 2**32, 30011).astype(np.uint32).view(np.float32)
-    overflow = [88.72283, 88.72284, -87.4, -103.9, -104.1]
-    x = np.concatenate([every_binade, np.linspace(-16, 16, 100_001), SPECIAL, overflow], dtype=np.float32)
+    overflow = [88.72283, 88.72284, 89.41598, 89.41599, -87.4, -103.9, -104.1]
+    quarter_turns = np.arange(0, 90_000, 7) * (np.pi / 2)
+    x = np.concatenate([every_binade, np.linspace(-16, 16, 100_001), SPECIAL, overflow, quarter_turns], dtype="f4")
     with natively():
         result = ours(array(x)).asnumpy()
-    expected = exact(x.astype(np.float64))
-    rounded = expected.astype(np.float32)
-    finite = np.isfinite(rounded)
-    assert_array_equal(result[~finite], rounded[~finite])
-    assert_array_equal(np.signbit(result[rounded == 0]), np.signbit(rounded[rounded == 0]))
-    assert (np.abs(result - expected) / np.spacing(np.abs(rounded)))[finite].max() <= 4
+    assert_within_ulp(result, exact(x.astype(np.float64)), 4)
+
+
+def wider(values):
+    if values.dtype == np.float64 and np.finfo(np.longdouble).nmant <= 52:
+        pytest.skip("this machine has no dtype wider than float64")
+    return values.astype(np.float64 if values.dtype == np.float32 else np.longdouble)
+
+
+def any_floats(dtype, count, seed=0):
+    """Half have random bits, and so any exponent. The others are ordinary."""
+    rng = np.random.default_rng(seed)
+    wild = np.frombuffer(rng.bytes(count // 2 * np.dtype(dtype).itemsize), dtype)
+    return np.concatenate([wild, rng.uniform(-3, 3, count // 2), SPECIAL], dtype=dtype)
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"), [("exp", 1), ("log", 1), ("sin", 1.2), ("cos", 1.2), ("tanh", 1.5), ("sigmoid", 2.5)]
+)
+def test_float64_transcendentals(name, limit):
+    ours, exact = TRANSCENDENTALS[name]
+    edges = [709.782712893384, 709.7827128933841, -745.13, -745.14, -1418.1, 5e-324, 45.553093477052]
+    quarter_turns = np.arange(0, 700_000, 233) * (np.pi / 2)
+    x = np.concatenate([any_floats("float64", 8000), np.linspace(-750, 750, 3001), edges, quarter_turns])
+    with natively():
+        result = ours(array(x)).asnumpy()
+    assert_within_ulp(result, exact(wider(x)), limit)
+
+
+def test_results_that_a_float_can_hold_are_exact():
+    whole = np.arange(-255, 256, dtype="float32")
+    assert_array_equal(nd.cbrt(array(whole**3)).asnumpy(), whole)
+    assert_array_equal(nd.log2(array(np.exp2(np.arange(-149, 128)).astype("f4"))).asnumpy(), np.arange(-149, 128))
+    assert_array_equal(nd.log10(array((10 ** np.arange(11)).astype("f4"))).asnumpy(), np.arange(11))
+    for dtype in "float32", "float64":
+        base, exponent = (grid.ravel() for grid in np.meshgrid(np.arange(-10, 11), np.arange(8)))
+        assert_array_equal((array(base.astype(dtype)) ** array(exponent.astype(dtype))).asnumpy(), base**exponent)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("make", [array, mx.np.array], ids=["nd", "np"])
+def test_powers_of_a_number(dtype, make):
+    x = any_floats(dtype, 2000)
+    for exponent in -3, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 2.75, math.inf, math.nan:
+        with natively():
+            result, alone = (make(x) ** exponent).asnumpy(), (make(x[-16:-15]) ** exponent).asnumpy()
+        assert_within_ulp(result, np.sqrt(wider(x)) if exponent == 0.5 else np.power(wider(x), exponent), 3)
+        assert_array_equal(alone, result[-16:-15])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_powers_of_arrays_are_within_1_ulp(dtype):
+    base, reach = np.abs(any_floats(dtype, 8000)), np.finfo(dtype).maxexp * 1.2
+    exponent = (np.random.default_rng(0).uniform(-reach, reach, base.size) / np.log2(base)).astype(dtype)
+    edges = np.append(edge_values(dtype), np.array([2, -2, 2**24 - 1, -(2**53) + 1, np.finfo(dtype).max], dtype))
+    base, exponent = map(np.append, (base, exponent), np.meshgrid(edges, edges))
+    with natively():
+        result = (array(base) ** array(exponent)).asnumpy()
+    assert_within_ulp(result, np.power(wider(base), wider(exponent)), 1)
+
+
+@pytest.mark.parametrize(("name", "limit"), [("hypot", 1), ("arctan2", 3)])
+def test_functions_of_two_sides(name, limit):
+    a, b = any_floats("float32", 20_000), any_floats("float32", 20_000, seed=1)
+    a, b = map(np.append, (a, b), np.meshgrid(edge_values("float32"), edge_values("float32")))
+    with natively():
+        result = getattr(mx.np, name)(mx.np.array(a), mx.np.array(b)).asnumpy()
+    assert_within_ulp(result, getattr(np, name)(wider(a), wider(b)), limit)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers_of_every_width(dtype):
+    wild = np.frombuffer(np.random.default_rng(0).bytes(30 * np.dtype(dtype).itemsize), dtype)
+    values = np.concatenate([edge_values(dtype), wild, wild >> 4 * wild.itemsize])
+    a, b = (grid.ravel() for grid in np.meshgrid(values, values))
+    lhs, rhs = mx.np.array(a).as_nd_ndarray(), mx.np.array(b).as_nd_ndarray()
+    binary = [f"broadcast_{name}" for name in ["add", "sub", "mul", "div", "mod", "power", "maximum", "lesser"]]
+    for name in ["abs", "sign", "negative", "square", *binary]:
+        definition = find_operator(name)
+        with natively():
+            result = function(definition)(*[lhs, rhs][: len(definition.inputs)])
+        expected = definition().reference(*[a, b][: len(definition.inputs)])
+        assert_array_equal(result.asnumpy(), expected.astype(dtype), strict=True, err_msg=name)
+    with natively():
+        cubes, shifted = lhs**3, mx.np.array(a) + 100
+    assert_array_equal(cubes.asnumpy(), a**3, strict=True)
+    assert_array_equal(shifted.asnumpy(), a + 100, strict=True)
+    assert_array_equal(nd.clip(lhs, -3, 50).asnumpy(), a.clip(-3 if a.dtype.kind == "i" else 0, 50))
 
 
 @pytest.mark.parametrize("dtype", NUMBERS)
@@ -215,6 +315,20 @@ def test_casts_equal_numpys(source, target):
     if source.kind == "f" and target.kind in "iu":
         values = values[(values > np.iinfo(target).min - 1) & (values < np.iinfo(target).max)]
     assert_matches_reference("Cast", values, dtype=target)
+
+
+@pytest.mark.parametrize("source", [*INTEGERS, "bool", "float16", "float32", "float64"])
+def test_casts_to_and_from_the_integers_that_only_np_has(source, monkeypatch):
+    monkeypatch.setattr(copies, "refuse_dtypes", lambda *_: None)  # Alone, such a cast is left to NumPy.
+    for target in [*INTEGERS, "bool", "float16", "float32", "float64"]:
+        values = np.concatenate([edge_values(source), sample(100, source)])
+        if values.dtype.kind == "f" and target in INTEGERS:
+            values = np.append(values, np.array([40_000, 3e9, 1e19], source))
+            values = values[(values > np.iinfo(target).min - 1) & (values < np.iinfo(target).max)]
+        data, result = (mx.np.array(each).as_nd_ndarray() for each in (values, np.zeros_like(values, target)))
+        with natively():
+            data.copyto(result)
+        assert_array_equal(result.asnumpy(), values.astype(target), strict=True)
 
 
 @pytest.mark.parametrize("wide", ["float32", "float64"])
