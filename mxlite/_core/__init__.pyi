@@ -6,12 +6,14 @@ from typing import Any
 
 from numpy.typing import NDArray as NumPyArray
 
+from mxlite._core import half as half
 from mxlite._core import layers as layers
 from mxlite._core import movement as movement
 from mxlite._core import np as np
 from mxlite._core import onednn as onednn
 from mxlite._core import pointwise as pointwise
 from mxlite._core import products as products
+from mxlite._core import random as random
 from mxlite._core import recurrent as recurrent
 from mxlite._core import reductions as reductions
 from mxlite._core import sparse as sparse

@@ -12,10 +12,12 @@
 
 namespace mxlite::python {
 
+void BindHalf(py::module_ module);
 void BindLayers(py::module_ module);
 void BindMovement(py::module_ module);
 void BindPointwise(py::module_ module);
 void BindProducts(py::module_ module);
+void BindRandom(py::module_ module);
 void BindRecurrent(py::module_ module);
 void BindReductions(py::module_ module);
 void BindSparse(py::module_ module);

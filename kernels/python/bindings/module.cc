@@ -125,10 +125,12 @@ void Bind(py::module_ module) {
   BindDelegate(module.attr("np"));
   BindInnerLoop(module.attr("np"));
   BindIsa(module);
+  BindHalf(module.def_submodule("half"));
   BindLayers(module.def_submodule("layers"));
   BindMovement(module.def_submodule("movement"));
   BindPointwise(module.def_submodule("pointwise"));
   BindProducts(module.def_submodule("products"));
+  BindRandom(module.def_submodule("random"));
   BindRecurrent(module.def_submodule("recurrent"));
   BindReductions(module.def_submodule("reductions"));
   BindSparse(module.def_submodule("sparse"));

@@ -3,6 +3,7 @@
 A distribution's parameters are run-time arguments or arrays, so their values are checked on each run.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
@@ -15,8 +16,9 @@ from mxlite._ops.arithmetic import Array
 from mxlite._ops.checks import check_alike, check_at_least, check_floating, checked_indices
 from mxlite._ops.family import define
 from mxlite._ops.movement.creation import FLOAT32, new_shape
+from mxlite._ops.random import counting
 from mxlite._ops.random.generator import generator
-from mxlite._ops.random.support import POSITIVE, Support, rounded
+from mxlite._ops.random.support import POSITIVE, Support, known_extremes, rounded
 from mxlite._ops.scalars import INT64
 from mxlite._runtime import Argument, DType, Operator, Shape, Spec, calls, operator
 from mxlite.context import Context
@@ -27,12 +29,33 @@ _LARGEST_RATE = 1e18  # NumPy draws Poisson counts in int64.
 
 
 class _Distribution(NamedTuple):
+    name: str
     summary: str
     defaults: dict[str, int]  # Of its parameters, in order.
     requirement: str
     holds: Callable[..., Array]  # Whether finite parameters meet the requirement.
     draw: Callable[..., Array]  # Takes the result's spec, then the parameters.
     support: Callable[..., Support | None] = lambda *_: None  # Where rounding could leave it.
+    # For numbers as parameters, it draws in place of `draw`, as the native kernel does. It takes a key first.
+    counted: Callable[..., Array] | None = None
+
+    def checked(self, parameters: Sequence[Array]) -> list[Array]:
+        """Return valid parameters in float64."""
+        values = [np.asarray(parameter, np.float64) for parameter in parameters]
+        if (is_wrong := ~(np.isfinite(values).all(axis=0) & self.holds(*values))).any():
+            pairs = zip(self.defaults, values, strict=True)
+            found = " and ".join(f"{name} is {value[is_wrong][0]}" for name, value in pairs)
+            raise InvalidValueError(f"{found}, expected finite and {self.requirement}")
+        return [value + 0 for value in values]  # NumPy takes -0.0 for negative.
+
+    def samples(self, result: Spec, parameters: Sequence[Array], key: int | None = None) -> Array:
+        values = self.checked(parameters)
+        if self.counted is None or np.ndim(values[0]):
+            drawn = self.draw(result, *values)
+        else:
+            with np.errstate(all="ignore"):
+                drawn = self.counted(counting.new_key() if key is None else key, result, *values)
+        return rounded(drawn, result.dtype, self.support(*values))
 
 
 def _uniform(result: Spec, low: Array, high: Array) -> Array:
@@ -49,23 +72,28 @@ def _gamma_poisson(result: Spec, mean: Array, dispersion: Array) -> Array:
     return generator().poisson(rates)
 
 
-_DISTRIBUTIONS = {
-    "uniform": _Distribution(
+_DISTRIBUTIONS = [
+    _Distribution(
+        "uniform",
         "the uniform distribution from {} up to but not including {}",
         {"low": 0, "high": 1},
         "the first not above the second",
         lambda low, high: low <= high,
         _uniform,
         Support,
+        counting.uniform,
     ),
-    "normal": _Distribution(
+    _Distribution(
+        "normal",
         "the normal distribution of mean {} and standard deviation {}",
         {"loc": 0, "scale": 1},
         "the deviation not negative",
         lambda _, scale: scale >= 0,
         lambda result, loc, scale: generator().normal(loc, scale, result.shape),
+        counted=counting.normal,
     ),
-    "gamma": _Distribution(
+    _Distribution(
+        "gamma",
         "the gamma distribution of shape {} and scale {}",
         {"alpha": 1, "beta": 1},
         "both positive",
@@ -73,56 +101,64 @@ _DISTRIBUTIONS = {
         lambda result, alpha, beta: generator().gamma(alpha, beta, result.shape),
         lambda *_: POSITIVE,
     ),
-    "exponential": _Distribution(
+    _Distribution(
+        "exponential",
         "the exponential distribution of rate {}",
         {"lam": 1},
         "positive",
         lambda lam: lam > 0,
         lambda result, lam: generator().exponential(1 / lam, result.shape),
     ),
-    "poisson": _Distribution(
+    _Distribution(
+        "poisson",
         "the Poisson distribution of mean {}",
         {"lam": 1},
         "from 0 to 1e18",
         lambda lam: (lam >= 0) & (lam <= _LARGEST_RATE),
         lambda result, lam: generator().poisson(lam, result.shape),
     ),
-    "negative_binomial": _Distribution(
+    _Distribution(
+        "negative_binomial",
         "the negative binomial distribution: the failures before {} successes, each of probability {}",
         {"k": 1, "p": 1},
         "the first positive, the second above 0 and at most 1",
         lambda k, p: (k > 0) & (p > 0) & (p <= 1),
         lambda result, k, p: _gamma_poisson(result, k * (1 - p) / p, 1 / k),
     ),
-    "generalized_negative_binomial": _Distribution(
+    _Distribution(
+        "generalized_negative_binomial",
         "the negative binomial distribution of mean {} and dispersion {}",
         {"mu": 1, "alpha": 1},
         "neither negative",
         lambda mu, alpha: (mu >= 0) & (alpha >= 0),
         _gamma_poisson,
     ),
-}
+]
+_BY_NAME = {distribution.name: distribution for distribution in _DISTRIBUTIONS}
+COUNTED: list[type[Operator]] = []  # The operators whose samples come from counters.
 
 
-class _Sampler(Operator):
+@functools.lru_cache(maxsize=256)
+def reach(name: str, dtype: DType, first: float, second: float) -> tuple[float, float, bool]:
+    """Check the parameters of a counted distribution. Return its samples' limits, and whether one may overflow."""
+    distribution = _BY_NAME[name]
+    if (support := distribution.support(*map(float, distribution.checked([first, second])))) is None:
+        return -math.inf, math.inf, abs(first) + counting.LONGEST_TAIL * second > float(np.finfo(dtype).max)
+    with np.errstate(all="ignore"):
+        least, greatest = known_extremes(support, dtype)
+    return float(least), float(greatest), max(abs(first), abs(second)) > float(np.finfo(dtype).max)
+
+
+class Sampler(Operator):
     is_random = True
     has_zero_gradient = True
     distribution: ClassVar[_Distribution]
-
-    def _draw(self, result: Spec, parameters: Sequence[Array]) -> Array:
-        values = [np.asarray(parameter, np.float64) for parameter in parameters]
-        if (is_wrong := ~(np.isfinite(values).all(axis=0) & self.distribution.holds(*values))).any():
-            names = self.distribution.defaults
-            found = " and ".join(f"{name} is {value[is_wrong][0]}" for name, value in zip(names, values, strict=True))
-            raise InvalidValueError(f"{found}, expected finite and {self.distribution.requirement}")
-        samples = self.distribution.draw(result, *(value + 0 for value in values))  # NumPy takes -0.0 for negative.
-        return rounded(samples, result.dtype, self.distribution.support(*values))
 
     def _arguments(self) -> list[float]:
         return [getattr(self, name) for name in self.distribution.defaults]
 
 
-class _OfShape(_Sampler):
+class _OfShape(Sampler):
     shape: tuple[int, ...] | None = None
     ctx: Context | None = None
     dtype: DType | None = None
@@ -131,19 +167,19 @@ class _OfShape(_Sampler):
         return _floating(new_shape(self.shape), self.dtype)
 
     def reference(self) -> Array:
-        return self._draw(self.infer(), self._arguments())
+        return self.distribution.samples(self.infer(), self._arguments())
 
 
-class _Like(_Sampler):
+class _Like(Sampler):
     def infer(self, data: Spec) -> Spec:
         check_floating(data)
         return data
 
     def reference(self, data: Array) -> Array:
-        return self._draw(data, self._arguments())
+        return self.distribution.samples(data, self._arguments())
 
 
-class _PerElement(_Sampler):
+class _PerElement(Sampler):
     shape: tuple[int, ...] | None = ()
     dtype: DType | None = None
 
@@ -154,7 +190,7 @@ class _PerElement(_Sampler):
 
     def reference(self, *parameters: Array) -> Array:
         spread = (..., *(None for _ in self.shape or ()))
-        return self._draw(self.infer(*parameters), [parameter[spread] for parameter in parameters])
+        return self.distribution.samples(self.infer(*parameters), [parameter[spread] for parameter in parameters])
 
 
 def _floating(shape: Shape, dtype: DType | None) -> Spec:
@@ -170,18 +206,19 @@ def _define_samplers(name: str, distribution: _Distribution) -> None:
     # Attributes are ordered from the last base to the first, so this puts the parameters ahead of `shape`.
     arguments = list(distribution.defaults)
     declared = {"__annotations__": dict.fromkeys(arguments, Argument), **distribution.defaults}
-    with_arguments = type("_Arguments", (_Sampler,), {"distribution": distribution, **declared})
+    with_arguments = type("_Arguments", (Sampler,), {"distribution": distribution, **declared})
 
     aliases = [f"random_{name}", *([name] if name in ("uniform", "normal") else [])]
-    define((_OfShape, with_arguments), f"_random_{name}", [], doc("Draw from {}.", arguments), aliases)
+    of_shape = define((_OfShape, with_arguments), f"_random_{name}", [], doc("Draw from {}.", arguments), aliases)
     like = doc("Draw from {}, in the shape and dtype of `data`.", arguments)
-    define((_Like, with_arguments), f"_random_{name}_like", ["data"], like)
+    of_data = define((_Like, with_arguments), f"_random_{name}_like", ["data"], like)
+    COUNTED.extend([of_shape, of_data] if distribution.counted else [])
     inputs = ["mu", "sigma"] if name == "normal" else arguments
     per_element = doc("Draw `shape` values from {}, for each element of the parameters.", inputs)
     define(_PerElement, f"_sample_{name}", inputs, per_element, [f"sample_{name}"], distribution=distribution)
 
 
-for _name, _distribution in _DISTRIBUTIONS.items():
+for _name, _distribution in _BY_NAME.items():
     _define_samplers(_name, _distribution)
 
 

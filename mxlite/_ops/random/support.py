@@ -34,7 +34,7 @@ def rounded(samples: Array, dtype: DType, support: Support | None = None) -> Arr
         if np.ndim(support.start) or np.ndim(support.stop):
             return values.clip(*_extremes(support, dtype))
         numbers = Support(float(support.start), float(support.stop), support.is_open)
-        return np.asarray(values.clip(*_known_extremes(numbers, dtype)))
+        return np.asarray(values.clip(*known_extremes(numbers, dtype)))
 
 
 def _extremes(support: Support, dtype: DType) -> tuple[Array, Array]:
@@ -54,4 +54,4 @@ def _extremes(support: Support, dtype: DType) -> tuple[Array, Array]:
     return np.minimum(first, last), np.maximum(first, last)
 
 
-_known_extremes = functools.lru_cache(maxsize=64)(_extremes)
+known_extremes = functools.lru_cache(maxsize=64)(_extremes)

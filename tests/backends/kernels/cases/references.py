@@ -18,8 +18,8 @@ CASES = [
         case
         for name, parameters in PARAMETER_COUNTS.items()
         for case in (
-            Case(f"_random_{name}", [], shape=(2, 3, 2)),
-            Case(f"_random_{name}_like", [POSITIVE]),
+            Case(f"_random_{name}", [], "loops" * (name in ("uniform", "normal")), shape=(2, 3, 2)),
+            Case(f"_random_{name}_like", [POSITIVE], "loops" * (name in ("uniform", "normal"))),
             Case(f"_sample_{name}", [POSITIVE, POSITIVE._replace(low=0.6, high=0.9)][:parameters], shape=2),
         )
     ),
