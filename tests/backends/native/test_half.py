@@ -74,3 +74,12 @@ def test_the_destination_may_be_an_operand():
     x = nd.array(values, dtype="float16")
     nd.dot(x, x, out=x)
     assert (x.asnumpy() == values @ values).all()
+
+
+def test_new_shapes_are_refitted():
+    weight = np.random.default_rng(0).integers(-3, 4, (200, 150))
+    before = mx.stats()["plan_refits"]
+    for rows in range(5, 12):
+        result = nd.dot(nd.ones((rows, 200), dtype="float16"), nd.array(weight, dtype="float16"))
+        assert (result.asnumpy() == weight.sum(0)).all()
+    assert mx.stats()["plan_refits"] >= before + 3
