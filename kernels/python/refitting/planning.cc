@@ -313,8 +313,8 @@ void ForgetBlueprints() {
 
 void BindRefitting(py::module_ module) {
   // A kernel is made for exact extents, and what it says of itself may depend on them.
-  for (const char* family :
-       {"layers", "movement", "pointwise", "products", "recurrent", "reductions", "updates"}) {
+  for (const char* family : {"half", "layers", "movement", "pointwise", "products", "random",
+                             "recurrent", "reductions", "updates"}) {
     const py::dict members = module.attr(family).attr("__dict__");
     for (const auto& [name, member] : members) {
       if (PyCFunction_Check(member.ptr()))

@@ -85,3 +85,10 @@ def test_samples_near_overflow_are_finite_or_refused(dtype):
     assert np.isfinite(seeded(nd.random.normal, 0, greatest / 8, shape=500, dtype=dtype)).all()
     with pytest.raises(ValueError, match=r"_random_normal: a sample is .* cannot hold"):
         seeded(nd.random.normal, 0, greatest, shape=500, dtype=dtype)
+
+
+def test_new_shapes_are_refitted():
+    expected, before = seeded(nd.random.normal, shape=300), mx.stats()["plan_misses"]
+    for size in range(200, 210):
+        assert_array_equal(seeded(nd.random.normal, shape=size), expected[:size])
+    assert mx.stats()["plan_misses"] <= before + 1
