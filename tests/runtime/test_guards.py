@@ -36,10 +36,10 @@ def test_a_fallback_raises_before_it_runs_even_when_warm():
 
 
 def test_a_fallback_warns_once_for_each_operator():
-    code = "from mxlite import nd\nfor n in (2, 3): nd.sort(nd.ones(n))\nnd.argsort(nd.ones(2))"
+    code = "from mxlite import nd\nfor n in (2, 3): nd.sort(nd.ones(n))\nnd.diag(nd.ones(2))"
     process = run_python("-W", "always", "-c", code, MXLITE_FALLBACK="warn")
     warnings = [line.partition(" on ")[0] for line in process.stderr.splitlines() if "FallbackWarning" in line]
-    assert warnings == ["<string>:2: FallbackWarning: sort", "<string>:3: FallbackWarning: argsort"]
+    assert warnings == ["<string>:2: FallbackWarning: sort", "<string>:3: FallbackWarning: diag"]
 
 
 def test_an_unknown_action_lists_the_valid_ones():

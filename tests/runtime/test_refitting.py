@@ -81,6 +81,12 @@ PROGRAMS = {
     "creation": lambda m, n: nd.full((m, n), 3) + nd.broadcast_to(nd.zeros((1, n + 1)), (m + 1, n + 1)).sum(),
     "sizes as attributes": lambda m, n: nd.eye(m + 1, n + 1) + nd.one_hot(nd.ones(1).repeat(m + 1), n + 1),
     "resizing": lambda m, n: nd.contrib.BilinearResize2D(image(n, m, 2), height=1 + m % 50, width=1 + n % 50),
+    "statistics": lambda m, n: gradient(
+        lambda x: nd.L2Normalization(nd.GroupNorm(convolve(x), normal(4), normal(4), 4), mode="channel"), image(m, n)
+    ),
+    "order": lambda m, n: nd.cumsum(nd.topk(normal(m, n + 2), k=2, ret_typ="value"), axis=0),
+    "sequences": lambda m, n: nd.SequenceLast(nd.SequenceReverse(normal(m + 1, n, 3), nd.ones(n), True)),
+    "pixel blocks": lambda m, n: nd.depth_to_space(nd.LRN(image(m, n), nsize=3), 2),
     "np views": lambda m, n: (
         normal(m, n).as_np_ndarray().T[::-1] * np.ones(m, "float32") @ normal(m, 40).as_np_ndarray()
     ),

@@ -16,7 +16,41 @@ namespace {
 // So many elements take about 20 microseconds, if few are chosen.
 constexpr int64_t kLongRun = 1 << 15;
 // Up to so many chosen elements are kept in order as they come.
-constexpr int64_t kMostInserted = 32;
+constexpr int64_t kMostInserted = 16;
+
+// Sorts so many distinct entries by counting, for each, those that are greater.
+constexpr int64_t kMostCounted = 12;
+
+// Puts in falling order the places `first` to `last` of the distinct entries from `begin` to `end`,
+// with all greater entries before them. Its loops have no branch that depends on a value, as the
+// processor would guess half of those wrong.
+template <class Entry>
+void Arrange(Entry* begin, Entry* end, const Entry* first, const Entry* last, int depth = 64) {
+  while (begin <= last && end > first) {
+    const int64_t count = end - begin;
+    if (count <= kMostCounted) {
+      Entry given[kMostCounted];
+      std::copy(begin, end, given);
+      for (int64_t i = 0; i < count; ++i) {
+        int64_t rank = 0;
+        for (int64_t other = 0; other < count; ++other) rank += given[other] > given[i];
+        begin[rank] = given[i];
+      }
+      return;
+    }
+    if (--depth == 0) return std::sort(begin, end, std::greater<>());  // The pivots were bad.
+    const Entry a = begin[count / 4], b = begin[count / 2], c = end[-count / 4];
+    const Entry pivot = std::max(std::min(a, b), std::min(std::max(a, b), c));
+    Entry* middle = begin;
+    for (Entry* at = begin; at < end; ++at) {
+      const Entry entry = *at;
+      *at = *middle, *middle = entry;
+      middle += entry > pivot;
+    }
+    Arrange(begin, middle, first, last, depth);
+    begin = middle;
+  }
+}
 
 template <class T>
 class Chooser {
@@ -30,7 +64,7 @@ class Chooser {
       : extent_(extent), count_(count), flip_(is_least ? -1 : 0) {}
 
   // In entries.
-  int64_t room() const { return count_ <= kMostInserted ? count_ : std::min(2 * count_, extent_); }
+  int64_t room() const { return count_ <= kMostInserted ? count_ : std::min(5 * count_, extent_); }
 
   static int64_t PositionOf(Entry entry) { return static_cast<Place>(~entry); }
 
@@ -47,17 +81,16 @@ class Chooser {
     }
     int64_t held = 0;
     const auto prune = [&] {
-      std::nth_element(best, best + count - 1, best + held, std::greater<>());
+      Arrange(best, best + held, best + count - 1, best + count - 1);
       held = count;
     };
     for (; held < full; ++held) best[held] = EntryOf(line, held);
-    if (held > count) prune();
+    if (held < extent_) prune();
     Scan(line, full, best[count - 1], [&](Entry entry) {
       best[held++] = entry;
       if (held == full) prune();
     });
-    if (held > count) prune();
-    std::sort(best, best + count, std::greater<>());
+    Arrange(best, best + held, best, best + count - 1);
   }
 
  private:

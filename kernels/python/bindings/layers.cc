@@ -1,4 +1,5 @@
 // Binds the kernels of kernels/native/layers.
+#include "native/layers/local_response.h"
 #include "native/layers/normalize.h"
 #include "native/layers/normalize_parts.h"
 #include "native/layers/normalize_training.h"
@@ -43,6 +44,11 @@ void BindLayers(py::module_ module) {
   module.def("batch_norm", MakeBatchNormKernel);
   module.def("batch_norm_training", MakeBatchNormTrainingKernel);
   module.def("batch_norm_backward", MakeBatchNormBackwardKernel);
+  module.def("local_response", [](int64_t channels, int64_t reach, double floor, double gain,
+                                  double beta, int64_t pixels, bool is_backward, int threads) {
+    return MakeLocalResponseKernel({channels, reach, floor, gain, beta}, pixels, is_backward,
+                                   threads);
+  });
   module.def("l2_norm", MakeL2NormKernel);
   module.def("part_coefficients", MakePartCoefficientsKernel);
   module.def("part_norm", MakePartNormKernel);

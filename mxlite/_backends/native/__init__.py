@@ -2,7 +2,15 @@
 
 # ruff: noqa: F401
 from mxlite._backends.native import half, random, recurrent, sparse, ufuncs, updates
-from mxlite._backends.native.layers import normalization, normalization_training, pooling, resampling, statistics
+from mxlite._backends.native.layers import (
+    compositions,
+    local_response,
+    normalization,
+    normalization_training,
+    pooling,
+    resampling,
+    statistics,
+)
 from mxlite._backends.native.movement import copies, enlarging, gather, pixel_blocks, sequences
 from mxlite._backends.native.pointwise import elementwise
 from mxlite._backends.native.products import layers, matrices

@@ -44,7 +44,7 @@ CASES = [
     Case("_power_scalar", [IMAGE], scalar=2, accepts="loops"),
     Case("broadcast_mul", [IMAGE, f32(1, 3, 1, 1)], accepts="loops"),
     Case("add_n", [IMAGE] * 3, second=True),
-    Case("clip", [IMAGE], a_min=-1, a_max=0.5, second=True),
+    Case("clip", [IMAGE], a_min=-1, a_max=0.5, second=True, accepts="loops"),
     Case("smooth_l1", [IMAGE], scalar=1.2, second=True),
     Case("_contrib_quadratic", [IMAGE], a=2, b=3, c=4, second=True),
     Case("_contrib_div_sqrt_dim", [IMAGE]),

@@ -37,7 +37,7 @@ CASES = [
         Case("L2Normalization", [IMAGE], mode=mode, second=True, accepts=NATIVE)
         for mode in ("instance", "channel", "spatial")
     ),
-    Case("LRN", [IMAGE], nsize=3, alpha=0.5),
+    Case("LRN", [IMAGE], nsize=3, alpha=0.5, accepts=NATIVE),
     *(
         Case(name, [data], second=True, accepts=NATIVE, **attributes)
         for name in ("softmax", "log_softmax", "softmin")

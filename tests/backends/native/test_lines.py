@@ -1,4 +1,4 @@
-"""topk, cumsum, resampling and the indexed copies, on arrays that threads share."""
+"""topk, cumsum, LRN, resampling and the indexed copies, on arrays that threads share."""
 
 import numpy as np
 import pytest
@@ -38,7 +38,7 @@ def test_topk_keeps_ties_in_order_and_counts_nan_as_greatest(dtype, is_ascend):
         data[5], data[6, :-3] = np.copysign(0, data[5]), np.nan
     else:
         data[4, ::97], data[4, 5::97] = np.iinfo(dtype).min, np.iinfo(dtype).max
-    for k in (1, 5, 32, 33, 400, 701):
+    for k in (1, 5, 16, 17, 400, 701):
         check("topk", [data], k=k, ret_typ="both", is_ascend=is_ascend)
         check("topk", [data.T.copy()], axis=0, k=k, ret_typ="mask", is_ascend=is_ascend)
 
@@ -68,6 +68,18 @@ def test_resampling(size, layout):
         check("_contrib_BilinearResize2D", [data], height=size[0], width=size[1], align_corners=aligns, **options)
     for method in ("bilinear", "bilinear_corners", "average"):
         check("_backward_resampling", [head], height=30, width=41, method=method, **options)
+
+
+@pytest.mark.parametrize(("channels", "nsize"), [(37, 5), (3, 9), (16, 1)])
+@pytest.mark.parametrize("scale", [1, 1e25])
+def test_local_response(channels, nsize, scale):
+    data = normal(2, channels, 33, 35) * np.float32(scale)
+    data[0, 0, 0, 0], data[1, -1, 9, 9] = np.nan, np.inf
+    data, head = (data, normal(*data.shape)[::-1].copy()) if scale == 1 else (data[..., :1, :], data[..., 1:2, :])
+    options = {"layout": "nhwc", "machines": MACHINES[2:], "tolerance": None, "nsize": nsize, "alpha": 0.1}
+    options["beta"] = 0.75 if nsize == 5 else 0.6
+    check("LRN", [data], **options)
+    check("_backward_LRN", [head, data], **options)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

@@ -93,7 +93,7 @@ def test_l2_normalization_is_linear_at_zero():
 def test_local_response(dtype, scale):
     x, head = drawn((2, 2, 3, 3), dtype, scale), drawn((2, 2, 3, 3), dtype, seed=1)
     base = np.square(x).sum(1, keepdims=True)
-    with mx.backend("numpy"):  # There is no native loop.
+    with mx.backend("numpy"):  # There is no native loop for a knorm of 0.
         result, grad = differentiated(lambda data: nd.LRN(data, 3, 0.5, 0, 3), [x], head, dtype)
     assert_rounded(result, x * base**-0.5)
     assert_rounded(grad, head * base**-0.5 - x * (head * x).sum(1, keepdims=True) * base**-1.5)

@@ -11,6 +11,7 @@ CASES = [
     Case("_backward_relu", [IMAGE, f32(2, 11, 3, 3, planted=(np.nan, 0))], "loops"),
     Case("_backward_sigmoid", [IMAGE, IMAGE], "loops"),
     Case("_backward_tanh", [IMAGE, IMAGE], "loops"),
+    Case("_backward_clip", [f32(9, planted=(np.nan, np.inf)), f32(9, planted=(np.nan, np.inf))], a_min=1, a_max=-1),
     Case("_backward_clip", [IMAGE, f32(2, 11, 3, 3, planted=(np.nan, -1, 0.5))], a_min=-1, a_max=0.5),
     *(
         Case(f"_backward_{name}", [IMAGE, f32(2, 11, 3, 3, planted=(np.nan,)), f32(11, 1, 1)], "loops")

@@ -61,6 +61,8 @@ CASES = [
     Case("batch_dot", [f32(3, 4, 9), f32(3, 9, 5)], "onednn loops"),
     Case("batch_dot", [f32(2, 3, 9, 4), f32(2, 3, 5, 9)], "onednn loops", transpose_a=True, transpose_b=True),
     Case("batch_dot", [f32(3, 4, 1), f32(3, 1, 1)], "onednn loops", transpose_b=True),
+    Case("_linalg_gemm2", [f32(2, 3, 4), f32(2, 5, 4)], transpose_b=True, alpha=0.5),
+    Case("_linalg_gemm2", [f32(4, 3), f32(4, 5)], transpose_a=True),
     Case("_matmul", [f32(2, 1, 4, 5), f32(3, 5, 6)], "onednn loops"),
     Case("_matmul", [f32(2, 3, 5), f32(5, 6)], "onednn loops"),
     Case("_matmul", [f32(5), f32(3, 5, 6)], "onednn loops"),

@@ -12,7 +12,6 @@ CASES = [
     Case("_linspace", [], start=-1, stop=2, num=7),
     Case("_eye", [], N=3, M=4, k=1),
     Case("pick", [IMAGE, f32(2, 4, 6, low=0, high=12, whole=True)], axis=1),
-    Case("_linalg_gemm2", [f32(2, 3, 4), f32(2, 5, 4)], transpose_b=True, alpha=0.5),
     Case("sort", [IMAGE], axis=1),
     *(
         case

@@ -60,7 +60,7 @@ CASES = [
             (f32(9, 1), f32(9, 1, low=low, high=high, planted=(np.nan,))),  # A softmax is NaN by whole rows.
         ]
     ),
-    Case("_backward_LRN", [PADDED, PADDED], nsize=3, alpha=0.5),
+    Case("_backward_LRN", [PADDED, PADDED], "loops", nsize=3, alpha=0.5),
     *(Case("_SeededDropout", [data], "loops", p=0.3, seed=2**32 - 99) for data in (PADDED, SPECIAL, f32(5000))),
     Case("_SeededDropout", [ROWS], "loops", p=1, seed=1),
     Case("_SeededDropout", [typed("float16", 9)], p=0.5, seed=1),
