@@ -18,7 +18,7 @@ def whole(low, high, *shape):
     return np.random.default_rng(1).integers(low, high, shape).astype("float32")
 
 
-def check(name, values, layout="dense", machines=((BEST_ISA, 5),), tolerance=0, **attributes):
+def check(name, values, layout="dense", machines=((BEST_ISA, 5), (BEST_ISA, 64)), tolerance=0, **attributes):
     arrays, expected = [in_layout(each, layout) for each in values], reference(name, values, **attributes)
     for isa, threads in machines:
         with machine(isa, threads), mx.backend("loops"), mx.profile() as profile:

@@ -43,7 +43,7 @@ def check_all(data, groups, layout, eps):
 def test_threads_share_samples_and_pieces_of_them(shape, groups, layout):
     # The ramp gives each piece another mean.
     data = normal(shape) + np.linspace(0, 9, shape[2], dtype="float32")[:, None]
-    for isa, threads in MACHINES[1:]:
+    for isa, threads in [*MACHINES[1:], (BEST_ISA, 64)]:
         with machine(isa, threads):
             check_all(data, groups, layout, 1e-5)
 
