@@ -26,6 +26,12 @@ def tiles(data: Spec) -> list[tuple[int, int]]:
     return list(enumerate(data.shape)) if data.layout is None else data.layout.tiles
 
 
+def memory_order(data: Spec) -> list[tuple[int, int]]:
+    """Return the logical axis and the extent of each axis of the memory, outermost first."""
+    strides = data.strides
+    return sorted(tiles(data), key=lambda tile: -strides[tile[0]]) if strides else tiles(data)
+
+
 def physical_shape(data: Spec) -> Shape:
     return data.shape if data.layout is None else data.layout.physical_shape
 

@@ -1,13 +1,21 @@
-"""The order of the loops that walk several strided arrays together."""
+"""The order of the loops that walk several strided arrays together. Each is an extent, and a stride for each array."""
 
-from mxlite._runtime import Shape
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+Loop: TypeAlias = tuple[int, Sequence[int]]
 
 
-def collapse(loops: list[tuple[int, list[int]]]) -> tuple[Shape, list[Shape]]:
-    """Order loops as the output lies in memory, and merge those that every operand steps through evenly."""
-    merged: list[tuple[int, list[int]]] = []
-    for extent, strides in sorted(loops, key=lambda loop: -abs(loop[1][0])):
-        if merged and merged[-1][1] == [stride * extent for stride in strides]:
-            extent *= merged.pop()[0]
-        merged.append((extent, strides))
-    return tuple(extent for extent, _ in merged), list(zip(*(strides for _, strides in merged), strict=True))
+def in_memory_order(loops: Iterable[Loop]) -> list[Loop]:
+    """Order loops as the first array lies in memory."""
+    return sorted(loops, key=lambda loop: -abs(loop[1][0]))
+
+
+def merged(loops: Iterable[Loop]) -> list[Loop]:
+    """Merge the neighbours that every array steps through evenly."""
+    result: list[Loop] = []
+    for extent, strides in loops:
+        if result and list(result[-1][1]) == [stride * extent for stride in strides]:
+            extent *= result.pop()[0]
+        result.append((extent, strides))
+    return result

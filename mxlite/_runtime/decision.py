@@ -51,7 +51,7 @@ class Decision(NamedTuple):
 
 
 def shown_to(row: Row, call: Call) -> Call:
-    """Return a call as a row may see it, alone or at the end of a chain. The route converts what this hides."""
+    """Return a call as a row may see it, alone or as a region. The route converts what this hides."""
     return call._replace(inputs=tuple(map(row.sees, call.inputs)), outputs=tuple(map(row.sees, call.outputs)))
 
 

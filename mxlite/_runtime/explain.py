@@ -56,7 +56,7 @@ class Explanation(NamedTuple):
     conversions: tuple[Conversion, ...] = ()
     packings: tuple[Packing, ...] = ()
     is_deferred: bool = False  # Whether it waits, so that the calls after it can be fused with it.
-    joins: tuple[str, ...] = ()  # The waiting chain that it would end instead, whose kernel then does its work.
+    joins: tuple[str, ...] = ()  # The region of waiting calls that it would join, whose kernel then does its work.
     precision_note: str = ""  # Why it stays in float32, if bfloat16 was asked for.
 
     def __str__(self) -> str:
@@ -171,7 +171,7 @@ def _explanation(
         description.reorders,
         description.conversions,
         packings,
-        description.role in (_core.Role.PRODUCER, _core.Role.VIEW) and not any(shared) and not has_out,
-        tuple(call.op.name for call in joined.chain.calls()) if joined else (),
+        description.is_deferred and not any(shared) and not has_out,
+        joined.fused if joined else (),
         _precision_note(decision),
     )

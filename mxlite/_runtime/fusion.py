@@ -1,97 +1,128 @@
-"""Deciding whether a call joins the pending calls that make its inputs. The core caches the answer."""
+"""Offering a region that the core has gathered to the dispatch table, and splitting it until a row takes a part."""
 
-import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from mxlite import _core
-from mxlite._runtime.chain import Hold, Leaf, Node, Repeat
-from mxlite._runtime.decision import shown_to
-from mxlite._runtime.plan import Decline, Plan
+from mxlite._runtime.decision import Decision, shown_to
+from mxlite._runtime.plan import Call, Plan
 from mxlite._runtime.reference import argument_names
-from mxlite._runtime.route import Composer, Description, Destination
-
-# It bounds the work of deciding, and the depth of recursion here and in the core.
-_MAX_CALLS = 32
-
-
-def _numbered(node: Node, leaves: list[Leaf], arguments: list[str]) -> Node:
-    """Number a chain's inputs and run-time arguments in the order in which the core gathers them."""
-    operands: list[Node | Leaf | Repeat] = []
-    for operand in node.operands:
-        if isinstance(operand, Node):
-            operand = _numbered(operand, leaves, arguments)
-        elif isinstance(operand, Leaf):
-            leaves.append(operand := Leaf(len(leaves), operand.spec))
-        operands.append(operand)
-    first_argument = len(arguments)
-    arguments.extend(argument_names(node.op))
-    return node._replace(operands=tuple(operands), first_argument=first_argument)
+from mxlite._runtime.region import Leaf, Member, MisfitError, Region
+from mxlite._runtime.route import Composer, Description
+from mxlite._runtime.table import rows
 
 
-def _choices(pending: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    """Yield the sets of inputs to absorb: all of them, and then each alone."""
-    yield tuple(pending)
-    if len(pending) > 1:
-        yield from itertools.combinations(pending, 1)
+def _as_bits(places: Iterable[int]) -> int:
+    return sum(1 << place for place in places)
 
 
-def _join(own: Description, parts: dict[int, Description], repeats: Sequence[int]) -> _core.Route | Decline:
-    operands = list(own.chain.operands)
-    for index, part in parts.items():
-        operands[index] = part.chain
-    for index in repeats:
-        operands[index] = Repeat()
-    leaves: list[Leaf] = []
-    chain = _numbered(own.chain._replace(operands=tuple(operands)), leaves, [])
-    if len(list(chain.calls())) > _MAX_CALLS:
-        return Decline(f"a chain has at most {_MAX_CALLS} calls")
-    mine = own.decision.call
-    if any(
-        (part.decision.call.settings, part.decision.call.threads) != (mine.settings, mine.threads)
-        for part in parts.values()
-    ):
-        return Decline("the settings changed")
+class _Outline:
+    """The calls that the core gathered, in the terms of `RegionOutline` in kernels/python/refitting/planning.h."""
 
-    # The kernel that began the chain decides, and before there is one, this call's own.
-    decision = next((part for part in parts.values() if not part.chain.is_view), own).decision
-    call = mine._replace(inputs=tuple(leaf.spec for leaf in leaves), outputs=own.outputs, absent=())
-    shown = shown_to(decision.row, call)
-    answer: Plan | Hold | Decline
-    if chain.is_view:
-        answer = Hold() if own.role == _core.Role.VIEW else Decline("its result is small")
-    elif decision.plan.fuses is None:
-        answer = Decline("its kernel cannot read a view in place")
-    else:
-        answer = decision.plan.fuses(chain.with_specs(decision.row.sees), shown)
-    if isinstance(answer, Decline):
-        return answer
+    def __init__(self, descriptions: Sequence[Description], wiring: Sequence[int], wanted: int) -> None:
+        self.descriptions, self.wanted = descriptions, wanted
+        numbers = iter(wiring)
+        wires = [(next(numbers), [next(numbers) for _ in each.inputs]) for each in descriptions]
+        self.parts, self.feeds = zip(*wires, strict=True)
 
+    def leaves(self, taken: Sequence[int]) -> dict[int, Leaf]:
+        """Return the leaves that some of the calls read, by the core's numbers."""
+        specs = {
+            ~feed: spec
+            for place in taken
+            for feed, spec in zip(self.feeds[place], self.descriptions[place].inputs, strict=True)
+            if feed < 0
+        }
+        return {number: Leaf(position, specs[number]) for position, number in enumerate(sorted(specs))}
+
+    def members(self, taken: Sequence[int]) -> dict[int, Member]:
+        leaves, members, arguments = self.leaves(taken), dict[int, Member](), 0
+        read_inside = {feed for place in taken for feed in self.feeds[place]}
+        read_outside = {feed for place, feeds in enumerate(self.feeds) if place not in taken for feed in feeds}
+        for place in taken:
+            decision, part = self.descriptions[place].decision, self.parts[place]
+            assert decision.plan.fuses
+            operands = [leaves[~feed] if feed < 0 else members[feed] for feed in self.feeds[place]]
+            output = self.descriptions[place].outputs[part]
+            member = members[place] = Member(decision.op, decision.call, decision.plan.fuses, operands, output)
+            member.part, member.first_argument = part, arguments
+            is_needed = self.wanted >> place & 1 or (place in read_outside and not member.only_moves)
+            member.is_stored = bool(is_needed) or place not in read_inside
+            arguments += len(argument_names(decision.op))
+        return members
+
+
+def _offer(region: Region, leaves: Iterable[Leaf]) -> Decision:
+    own = region.seed.call
+    for member in region.members:
+        if (member.call.settings, member.call.threads) != (own.settings, own.threads):
+            raise MisfitError(member, "the settings changed")
+    outputs = tuple(member.output for member in region.stored)
+    call = Call(tuple(leaf.spec for leaf in leaves), outputs, True, own.settings, own.threads)
+    for row in rows(Region, own.settings.backend):
+        if row.family is Region and isinstance(plan := row.build(region, shown_to(row, call)), Plan):
+            return Decision(region, call, (), row, plan)
+    raise MisfitError(region.members[-1], "no kernel takes such a region")
+
+
+def _split(region: Region, misfit: Member) -> tuple[set[Member], Member]:
+    """Return the part to try next, and its seed. Moves that cannot be read through run first."""
+    if misfit is region.seed:
+        misfit = misfit.sources[-1] if misfit.sources else misfit
+        return misfit.ancestors() | {misfit}, misfit
+    if misfit.only_moves:
+        return misfit.ancestors() | {misfit}, misfit
+    dropped, kept = {misfit}, {region.seed}
+    for member in region.members:
+        if not dropped.isdisjoint(member.sources):
+            dropped.add(member)
+    for member in region.members:
+        if member is region.seed or (
+            member not in dropped and any(source in kept and not source.only_moves for source in member.sources)
+        ):
+            kept |= member.ancestors() | {member}
+    return kept, region.seed
+
+
+def _route(decision: Decision, own: Sequence[Decision], principal: Decision, ended: str) -> _core.Route:
+    """Compose it. It is described as the `principal` call, with the region's kernel."""
+    call = decision.call
     composer = Composer(call.inputs, call.outputs, call.settings, call.threads)
-    if isinstance(answer, Plan):
-        decision = decision._replace(call=shown, plan=answer._replace(fuses=decision.plan.fuses))
-        composer.deliver(decision, composer.inputs, composer.outputs, [Destination(chain.output, False)])
-    route = composer.describe(decision, chain, _core.Role.VIEW if chain.is_view else _core.Role.PRODUCER)
-    route.absorbed = sum(1 << index for index in [*parts, *repeats])
+    composer.run(decision, composer.inputs, composer.outputs)
+    fallbacks = [each for each in own if each.is_fallback]
+    composer.fallbacks += len(fallbacks)
+    route = composer.describe(principal._replace(call=call, plan=decision.plan, row=decision.row))
+    fused = tuple(each.op.name for each in own) if len(own) > 1 else ()
+    route.description = route.description._replace(fused=fused, ended=ended, fallback=next(iter(fallbacks), None))
     return route
 
 
-def fuse(own: Description, parts: Sequence[Description | None], repeated: int) -> _core.Route:
-    """Return the route of the chain that a call would end, or one without steps that says why there is none.
-
-    `parts` describes the pending chain behind each input, and `repeated` has a bit for each `Repeat`.
-    """
-    pending = {index: part for index, part in enumerate(parts) if part is not None}
-    repeats = [index for index in range(len(parts)) if repeated >> index & 1]
-    reasons = []
-    for chosen in _choices(list(pending)):
-        answer = _join(own, {index: pending[index] for index in chosen}, repeats)
-        if not isinstance(answer, Decline):
-            return answer
-        reasons.append(answer.reason)
-    refusal = _core.Route([], 0, 0, [])
-    refusal.role, refusal.description = own.role, f"{own.decision.op.name} could not join it: {reasons[-1]}"
-    return refusal
+def fuse(descriptions: Sequence[Description], wiring: Sequence[int], seed: int, wanted: int) -> _core.Route:
+    """Return the route of as much of a region as one kernel takes. The core caches it."""
+    outline, taken, ended = _Outline(descriptions, wiring, wanted), list(range(len(descriptions))), ""
+    while len(taken) > 1 or len(descriptions[seed].outputs) > 1:
+        members, leaves = outline.members(taken), outline.leaves(taken)
+        places = {member: place for place, member in members.items()}
+        region = Region(list(places), members[seed])
+        try:
+            decision = _offer(region, leaves.values())
+        except MisfitError as error:
+            if len(taken) == 1:
+                raise
+            kept, next_seed = _split(region, error.member)
+            ended = f"{error.member.op.name} could not join it: {error}"
+            if next_seed is not region.seed:
+                ended = f"{region.readers(next_seed)[0].op.name} could not read through it: {error}"
+            taken, seed = sorted(places[member] for member in kept), places[next_seed]
+            continue
+        own = [descriptions[place].decision for place in taken]
+        route = _route(decision, own, descriptions[places[(region.leaders or [region.seed])[0]]].decision, ended)
+        route.choose(_as_bits(taken), _as_bits(places[member] for member in region.stored), _as_bits(leaves))
+        return route
+    route = _core.Route([], 0, 0, [])
+    route.description = ended
+    route.choose(1 << seed, 1 << seed, 0)
+    return route
 
 
 def waitall() -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from mxlite._core import Kernel, python_kernel
+from mxlite._core import Kernel, Role, python_kernel
 from mxlite._runtime.config import Settings
 from mxlite._runtime.spec import Spec
 
@@ -57,6 +57,14 @@ class Packed(NamedTuple):
     is_optional: bool = False  # If so, the kernel gets null for sources that seem to be used only once.
 
 
+class Fusible(NamedTuple):
+    """A builder's word that a call may wait, and be run as a member of a region."""
+
+    role: Role
+    form: Any  # What the builders of regions need to know of it. It holds no kernel, as it outlives refits.
+    is_large: bool  # Otherwise it waits only if one of its inputs does.
+
+
 class Plan(NamedTuple):
     """A kernel that is ready to run, and the forms in which it reads and writes."""
 
@@ -65,11 +73,9 @@ class Plan(NamedTuple):
     inputs: Sequence[Input | Packed] | None = None  # What `native` is passed; by default `Call.inputs`.
     outputs: Sequence[Spec] | None = None  # By default `Call.outputs`.
     reorders: int = 0  # Layout conversions that `native` itself makes.
-    # A `chain.Rule`, which plans the chains that this call is part of. With it, a large call waits for them.
-    fuses: Callable[[Any, Call], Any] | None = None
+    fuses: Fusible | None = None
     why_float32: str = ""  # For `explain`, when bfloat16 was asked for and a kernel has a reason of its own.
     expansion: Callable[..., Any] | None = None  # Set by `expansion_plan`.
-    is_foreign: bool = False  # A user's kernel. It runs at the call, and no chain absorbs the call in its place.
 
 
 def expansion_plan(expand: Callable[..., Any], kernel: str) -> Plan:

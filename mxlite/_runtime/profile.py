@@ -34,7 +34,7 @@ class Event(NamedTuple):
     filename: str
     lineno: int
     thread: int
-    fused: tuple[str, ...]  # Every call of the chain, if the kernel ran several. `op` is the one that began it.
+    fused: tuple[str, ...]  # Every call of the region, if the kernel ran several. `op` is its leader, or its first.
     ended: str  # Why a call that waited for others to join it was run; empty if it did not wait.
     is_densified: bool = False  # Whether it ran on dense copies of sparse arrays.
     extra_work: tuple[str, ...] = ()  # Each of its reorders and repacks, in words.
@@ -57,7 +57,7 @@ class Event(NamedTuple):
 
 
 class Planning(NamedTuple):
-    """One call or chain that found no plan in the cache. Its time is no part of any event's."""
+    """One call or region that found no plan in the cache. Its time is no part of any event's."""
 
     op: str
     is_refit: bool  # Whether the core fitted an earlier plan to new extents, without Python.
@@ -105,7 +105,7 @@ class Profile:
             for work in event.extra_work
         ]
         sections = map(
-            _tally, ["Fallbacks", "Reorders and repacks", "Chains ended because"], [fallbacks, extras, endings]
+            _tally, ["Fallbacks", "Reorders and repacks", "Regions ended because"], [fallbacks, extras, endings]
         )
         return "\n\n".join(filter(None, [format_table(rows, range(3, len(header))), *sections, self._planning()]))
 
@@ -216,23 +216,22 @@ def observe(
     """Take the core's word of a run, which it sends while a profile is open or the log is on."""
     decision = description.decision
     caller, own_profiles = began or origin()
-    calls = [call.op.name for call in description.chain.calls()]
     event = Event(
         decision.op.name,
         decision.row.backend,
         decision.plan.kernel,
-        decision.reason,
+        (description.fallback or decision).reason,
         seconds,
         start,
         description.inputs,
         description.outputs,
         description.reorders,
         repacks,
-        decision.is_fallback,
+        description.fallback is not None,
         *caller,
         threading.get_native_id(),
-        tuple(calls) if len(calls) > 1 else (),
-        cause,
+        description.fused,
+        description.ended or cause,
         bool(decision.densified),
         (*map(str, description.conversions), *(_repacked(description) if repacks else ())),
     )

@@ -8,7 +8,6 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._runtime import guards
-from mxlite._runtime.chain import Node
 from mxlite._runtime.checking import check_kernel
 from mxlite._runtime.config import REFERENCE, Settings
 from mxlite._runtime.decision import Decision, decide
@@ -56,12 +55,11 @@ class Description(NamedTuple):
     conversions: tuple[Conversion, ...]
     packings: tuple[Packed, ...]
     reorders: int
-    chain: Node
-    role: _core.Role
+    fallback: Decision | None  # In a region, that of the first member which is one.
+    is_deferred: bool = False
+    fused: tuple[str, ...] = ()  # The operators of a region of several calls.
+    ended: str = ""  # Why a region could not take more, if a builder said so.
 
-
-# In elements. Copying fewer costs less than keeping a recipe.
-_LEAST_DEFERRED_VIEW = 4096
 
 _MAX_PACKING_KINDS = 4096
 _packing_kinds: dict[Hashable, int] = {}
@@ -162,13 +160,13 @@ class Composer:
         route.is_recorded = self.settings.recording
         return route
 
-    def describe(self, decision: Decision, chain: Node, role: _core.Role) -> _core.Route:
-        """Finish the route of a call or of a chain, with its description."""
+    def describe(self, decision: Decision) -> _core.Route:
+        """Finish the route of a call or of a region, with its description."""
         route = self.finish()
         inputs = tuple(self.slots[: len(decision.call.inputs)])
         outputs = tuple(self.slots[slot] for slot in self.outputs)
         copies = tuple(self.conversions), tuple(self.packings), self.reorders
-        route.role, route.description = role, Description(decision, inputs, outputs, *copies, chain, role)
+        route.description = Description(decision, inputs, outputs, *copies, decision if decision.is_fallback else None)
         return route
 
     def _convert(self, slot: int, spec: Spec, subject: str) -> int:
@@ -215,7 +213,7 @@ def compose(
     fresh = call._replace(outputs=tuple(map(Spec.dense, call.outputs)), has_destination=False)
     decision = decide(op, fresh if adds else call)
     if decision.plan.expansion is not None:
-        route = composer.describe(decision, Node.alone(op, call.inputs, call.outputs[0]), _core.Role.IMMEDIATE)
+        route = composer.describe(decision)
         route.expansion = expander(decision, adds)
         return route
     if adds:
@@ -227,26 +225,20 @@ def compose(
             composer.deliver(addition, operands, [composer.outputs[index]], [destination])
     else:
         composer.deliver(decision, reads, composer.outputs, destinations)
-    chain = Node.alone(op, call.inputs, composer.slots[composer.outputs[0]])
-    may_wait = not adds and given == call.inputs
-    return composer.describe(decision, chain, _role(decision, chain) if may_wait else _core.Role.IMMEDIATE)
+    route = composer.describe(decision)
+    if (fusible := decision.plan.fuses) and not adds and _may_wait(route.description):
+        route.role, route.is_large = fusible.role, fusible.is_large
+        route.description = route.description._replace(is_deferred=fusible.is_large)
+    return route
 
 
-def _role(decision: Decision, alone: Node) -> _core.Role:
-    """Say whether a call may wait. A guard rail acts at the call, so what it watches does not.
-
-    Nor does a fallback, as Ctrl-C could break off its Python, and so spoil the result for good.
-    """
-    settings, size = decision.call.settings, sum(spec.size for spec in alone.inputs)
-    if not settings.fusion or settings.recording or settings.check or decision.is_fallback or decision.plan.is_foreign:
-        return _core.Role.IMMEDIATE
-    is_encoded = any(spec.is_encoded for spec in (*alone.inputs, alone.output))
-    if settings.base_backend == REFERENCE or len(decision.call.outputs) > 1 or is_encoded:
-        return _core.Role.IMMEDIATE
-    if alone.output.size * alone.output.dtype.itemsize > _core.physical_memory:
-        return _core.Role.IMMEDIATE  # So that the call itself raises.
-    if decision.plan.fuses is not None and decision.plan.native.releases_gil:
-        return _core.Role.PRODUCER
-    if alone.is_view and size >= _LEAST_DEFERRED_VIEW and all(spec == spec.dense() for spec in alone.inputs):
-        return _core.Role.VIEW
-    return _core.Role.FOLLOWER
+def _may_wait(description: Description) -> bool:
+    """A guard rail acts at the call, so what it watches does not wait. Nor does a result that cannot fit."""
+    settings, outputs = description.decision.call.settings, description.outputs
+    is_watched = settings.recording or settings.check or (description.fallback and settings.fallback != "allow")
+    if not settings.fusion or is_watched or settings.base_backend == REFERENCE:
+        return False
+    if any(spec.is_encoded for spec in (*description.inputs, *outputs)):
+        return False
+    fits = all(spec.size * spec.dtype.itemsize <= _core.physical_memory for spec in outputs)
+    return fits and not any(spec.layout and spec.layout.is_padded for spec in outputs)

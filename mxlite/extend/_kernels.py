@@ -49,7 +49,7 @@ class _Kernel(ForeignKernel):
         outputs = _forms("outputs", self.outputs, call.outputs, op.casts_to_out)
         native = self._native(op, subject, inputs, outputs)
         reorders = op.casts_to_out and inputs[0].layout != outputs[0].layout
-        return Plan(native, name, list(map(Input._make, enumerate(inputs))), outputs, reorders, is_foreign=True)
+        return Plan(native, name, list(map(Input._make, enumerate(inputs))), outputs, reorders)
 
     @abc.abstractmethod
     def _native(self, op: Operator, subject: str, inputs: list[Spec], outputs: list[Spec]) -> _core.Kernel: ...

@@ -15,9 +15,10 @@ constexpr int64_t kThreadGrain = 400'000;
 
 class DeconvolutionKernel final : public Kernel {
  public:
-  DeconvolutionKernel(const ConvolutionShape& shape, bool has_bias, int64_t group_words,
-                      int threads)
+  DeconvolutionKernel(const ConvolutionShape& shape, const EpilogueProgram& epilogue, bool has_bias,
+                      int64_t group_words, int threads)
       : shape_(shape),
+        epilogue_(epilogue),
         has_bias_(has_bias),
         channels_(shape.channels / shape.groups),
         filters_(shape.filters / shape.groups),
@@ -30,24 +31,28 @@ class DeconvolutionKernel final : public Kernel {
     const int64_t wanted =
         threads_ == 1 ? 1 : DivideUp(kTasksPerThread * threads_, shape.groups * filter_blocks_);
     line_blocks_ = std::min(lines_, std::max(wanted, DivideUp(shape.pixels(), kTaskPixels)));
+    scratch_bytes = threads_ * epilogue.tail.scratch_floats() * sizeof(float);
     releases_gil = work > 2 * kThreadGrain;
   }
 
-  void Run(Inputs inputs, Outputs outputs, const Context&) const override {
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    const Attached::Bound tail(epilogue_.tail, inputs, outputs, context,
+                               reinterpret_cast<float*>(context.scratch));
     const int64_t tasks = shape_.groups * filter_blocks_ * line_blocks_;
-    ParallelTasks(tasks, threads_, [&](int64_t index, int) {
-      const SubnormalsAsZero mode;
+    ParallelTasks(tasks, threads_, [&](int64_t index, int thread) {
       const int64_t band = index / line_blocks_, group = band / filter_blocks_;
       const int64_t skipped = band % filter_blocks_ * kBlockFilters;
       const int64_t filter = group * filters_ + skipped;
       const Task task{static_cast<const float*>(inputs[0]) + group * channels_,
                       static_cast<const float*>(inputs[1]) + group * group_words_ +
                           skipped * channels_ * shape_.taps(),
-                      static_cast<float*>(outputs[0]) + filter,
-                      std::min(kBlockFilters, filters_ - skipped),
+                      epilogue_.Out(outputs) + filter, std::min(kBlockFilters, filters_ - skipped),
                       Range{0, lines_}.Part(index % line_blocks_, line_blocks_)};
       Start(task, has_bias_ ? static_cast<const float*>(inputs[2]) + filter : kZeros);
       for (int64_t tap = 0; tap < shape_.taps(); ++tap) AddTap(task, tap);
+      const int64_t width = shape_.output[2];
+      tail.OnBlock(epilogue_.Out(outputs), {task.lines.begin * width, task.lines.end * width},
+                   {filter, filter + task.filters}, thread);
     });
   }
 
@@ -87,6 +92,7 @@ class DeconvolutionKernel final : public Kernel {
   }
 
   void AddTap(const Task& task, int64_t tap) const {
+    const SubnormalsAsZero mode;
     const ConvolutionShape::Axes &kernel = shape_.kernel, &in = shape_.input, &out = shape_.output;
     const int64_t origin = Origin(2, tap % kernel[2]), stride = shape_.stride[2];
     const int64_t first = origin < 0 ? DivideUp(-origin, stride) : 0;
@@ -135,6 +141,7 @@ class DeconvolutionKernel final : public Kernel {
   PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));
   RowLoop add_ = ActiveTable<FunctionLoops>().find("add", DType::kFloat32);
   ConvolutionShape shape_;
+  EpilogueProgram epilogue_;
   bool has_bias_;
   int64_t channels_, filters_;  // In each group.
   int64_t group_words_, lines_, filter_blocks_, line_blocks_;
@@ -143,9 +150,12 @@ class DeconvolutionKernel final : public Kernel {
 
 }  // namespace
 
-LayerKernels DirectDeconvolution(const ConvolutionShape& shape, bool has_bias, int threads) {
+LayerKernels DirectDeconvolution(const ConvolutionShape& shape, const Attached& prologue,
+                                 const EpilogueProgram& epilogue, bool has_bias, int threads) {
   const auto packing = Make<DirectPacking>(shape, false, threads);
-  return {Make<DeconvolutionKernel>(shape, has_bias, packing->group_words(), threads), packing,
+  const auto kernel =
+      Make<DeconvolutionKernel>(shape, epilogue, has_bias, packing->group_words(), threads);
+  return {WithPrologue(kernel, prologue, shape, threads), packing,
           shape.groups * packing->group_words() * static_cast<int64_t>(sizeof(float))};
 }
 

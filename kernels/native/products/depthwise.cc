@@ -43,6 +43,7 @@ class DepthwiseKernel final : public Kernel {
     lines_size_ =
         RoundUp(shape.kernel[0] * shape.kernel[1] * sizeof(WindowLine) / sizeof(float), 32);
     lines_ = scratch.Reserve(threads_ * lines_size_);
+    tiles_ = scratch.Reserve(threads_ * epilogue.tail.scratch_floats());
     scratch_bytes = scratch.bytes();
     releases_gil = work > 4 * kThreadGrain;
   }
@@ -52,15 +53,19 @@ class DepthwiseKernel final : public Kernel {
     const Epilogue epilogue =
         epilogue_.Prepare(shape_.channels, inputs, context.arguments, scratch);
     const float* residual = epilogue_.Residual(inputs);
-    const int64_t line_size = shape_.output[2] * shape_.channels;
-    ParallelTasks(shape_.pixels() / shape_.output[2], threads_, [&](int64_t line, int thread) {
-      const SubnormalsAsZero mode;
+    const Attached::Bound tail(epilogue_.tail, inputs, outputs, context, scratch + tiles_);
+    float* out = epilogue_.Out(outputs);
+    const int64_t width = shape_.output[2], line_size = width * shape_.channels;
+    ParallelTasks(shape_.pixels() / width, threads_, [&](int64_t line, int thread) {
       auto* lines = reinterpret_cast<WindowLine*>(scratch + lines_ + thread * lines_size_);
-      loops_.convolve({lines, FindLines(inputs, line, lines), shape_.channels, tap_stride_,
-                       shape_.input[2], shape_.output[2], shape_.kernel[2], shape_.stride[2],
-                       shape_.dilation[2], shape_.padding[2],
-                       static_cast<float*>(outputs[0]) + line * line_size,
-                       residual ? residual + line * line_size : nullptr, epilogue});
+      {
+        const SubnormalsAsZero mode;
+        loops_.convolve({lines, FindLines(inputs, line, lines), shape_.channels, tap_stride_,
+                         shape_.input[2], width, shape_.kernel[2], shape_.stride[2],
+                         shape_.dilation[2], shape_.padding[2], out + line * line_size,
+                         residual ? residual + line * line_size : nullptr, epilogue});
+      }
+      tail.OnBlock(out, {line * width, (line + 1) * width}, {0, shape_.channels}, thread);
     });
   }
 
@@ -89,16 +94,17 @@ class DepthwiseKernel final : public Kernel {
   const DepthwiseLoops& loops_ = ActiveTable<DepthwiseLoops>();
   ConvolutionShape shape_;
   EpilogueProgram epilogue_;
-  int64_t tap_stride_, lines_, lines_size_;
+  int64_t tap_stride_, lines_, lines_size_, tiles_;
   int threads_;
 };
 
 }  // namespace
 
-LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
-                                  int threads) {
+LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const Attached& prologue,
+                                  const EpilogueProgram& epilogue, int threads) {
   const auto packing = Make<DepthwisePacking>(shape, threads);
-  return {Make<DepthwiseKernel>(shape, epilogue, packing->tap_stride(), threads), packing,
+  const auto kernel = Make<DepthwiseKernel>(shape, epilogue, packing->tap_stride(), threads);
+  return {WithPrologue(kernel, prologue, shape, threads), packing,
           shape.taps() * packing->tap_stride() * static_cast<int64_t>(sizeof(float))};
 }
 

@@ -151,9 +151,6 @@ void Convolve(const DepthwiseLine& line) {
   } else {
     ConvolveAnyLine(line);
   }
-  for (int64_t x = 0; NeedsActivateRow(line.epilogue) && x < line.output; ++x) {
-    ActivateRow(line.out + x * line.channels, line.channels, line.epilogue, 0);
-  }
 }
 
 }  // namespace

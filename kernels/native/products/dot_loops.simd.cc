@@ -119,7 +119,6 @@ void FinishRow(float* out, int64_t count, const Epilogue& epilogue, int64_t chan
            [&](int, int) { return LoadUpTo(residual + at, lanes); });
     StoreUpTo(out + at, sum[0][0], lanes);
   }
-  if (NeedsActivateRow(epilogue)) ActivateRow(out, count, epilogue, channel);
 }
 
 // Short rows that follow one another are finished as one, whose channels repeat.
@@ -127,11 +126,11 @@ void FinishBlock(const Block& block) {
   const int64_t columns = block.columns;
   Epilogue epilogue = *block.epilogue;
   int64_t joined = 1, channel = block.first_channel;
-  float repeated[4][kLanes * kLanes];
+  float repeated[3][kLanes * kLanes];
   if (columns < kLanes && block.row_count > kLanes && block.out_stride == columns &&
       block.residual_stride == columns) {
-    const float** vectors[] = {&epilogue.before, &epilogue.scale, &epilogue.after, &epilogue.slope};
-    for (int index = 0; index < (epilogue.activation == Activation::kLeaky ? 4 : 3); ++index) {
+    const float** vectors[] = {&epilogue.before, &epilogue.scale, &epilogue.after};
+    for (int index = 0; index < 3; ++index) {
       for (int64_t column = 0; column < columns; ++column) {
         const float value = (*vectors[index])[channel + column];
         for (int row = 0; row < kLanes; ++row) repeated[index][row * columns + column] = value;

@@ -10,7 +10,7 @@ namespace mxlite::native {
 namespace {
 
 constexpr int64_t kWidestVector = 16;
-constexpr float kInitialValues[] = {0, 1, 0, 1};
+constexpr float kInitialValues[] = {0, 1, 0};
 
 int64_t VectorFloats(int64_t channels) { return RoundUp(channels, kWidestVector) + kWidestVector; }
 
@@ -55,8 +55,7 @@ Epilogue EpilogueProgram::Prepare(int64_t channels, Inputs inputs, const Scalar*
       __builtin_prefetch(static_cast<const float*>(inputs[stage.operand.input]) + i);
     }
   }
-  const int vectors = activation == Activation::kLeaky ? 4 : 3;
-  for (int vector = 0; vector < vectors; ++vector) {
+  for (size_t vector = 0; vector < std::size(kInitialValues); ++vector) {
     std::fill_n(scratch + vector * size, size, kInitialValues[vector]);
   }
   for (const Stage& stage : stages) {
@@ -79,8 +78,7 @@ Epilogue EpilogueProgram::Prepare(int64_t channels, Inputs inputs, const Scalar*
   const float highest = UniformValue(high, inputs, arguments);
   // Clipping to NaN gives NaN, where the vector instructions would ignore the bound.
   if (std::isnan(lowest) || std::isnan(highest)) std::fill_n(scratch + 2 * size, size, NAN);
-  return {scratch, scale,  scratch + 2 * size, scratch + 3 * size, activation, lowest,
-          highest, divides};
+  return {scratch, scale, scratch + 2 * size, clips, lowest, highest, divides};
 }
 
 }  // namespace mxlite::native

@@ -1,4 +1,4 @@
-// Applies an epilogue, for *.simd.cc files. The cheap part happens in registers, before the store.
+// Applies an epilogue, for *.simd.cc files. It happens in registers, before the store.
 #pragma once
 
 #include "native/math.h"
@@ -42,39 +42,9 @@ MXLITE_INLINE void Finish(Floats (&sums)[kRows][kVectors], const Epilogue& epilo
     scale([](Floats sum, Floats factor) { return sum * factor; });
   }
   if (has_residual) each([&](Floats& sum, int row, int vector) { sum += residual(row, vector); });
-  if (epilogue.activation == Activation::kClip) {
+  if (epilogue.clips) {
     const Floats low = Splat(epilogue.low), high = Splat(epilogue.high);
     each([&](Floats& sum, int, int) { sum = AtMost(AtLeast(sum, low), high); });
-  }
-}
-
-MXLITE_INLINE bool NeedsActivateRow(const Epilogue& epilogue) {
-  return epilogue.activation > Activation::kClip;
-}
-
-// Applies the activations that Finish leaves, to values that are still in the first-level cache.
-[[gnu::noinline]] void ActivateRow(float* values, int64_t count, const Epilogue& epilogue,
-                                   int64_t channel) {
-  const auto map = [&](const auto& function) {
-    int64_t at = 0;
-    for (; at + kLanes <= count; at += kLanes) Store(values + at, function(Load(values + at), at));
-    if (at < count) {
-      StoreFirst(values + at, function(LoadFirst(values + at, count - at), at), count - at);
-    }
-  };
-  switch (epilogue.activation) {
-    case Activation::kLeaky:
-      return map([&](Floats x, int64_t at) {
-        return x > 0 ? x : x * Load(epilogue.slope + channel + at);
-      });
-    case Activation::kGelu:
-      return map([](Floats x, int64_t) { return Gelu(x); });
-    case Activation::kSigmoid:
-      return map([](Floats x, int64_t) { return Sigmoid(x); });
-    case Activation::kSwish:
-      return map([](Floats x, int64_t) { return x * Sigmoid(x); });
-    default:
-      return;
   }
 }
 

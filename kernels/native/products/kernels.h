@@ -1,4 +1,5 @@
-// The kernels of this folder, all for float32. Each takes the inputs of its epilogue after its own.
+// The kernels of this folder, all for float32. Each takes the inputs of the calls that it has
+// absorbed after its own. A prologue makes a layer's image, and its first input is then ignored.
 #pragma once
 
 #include <array>
@@ -32,19 +33,24 @@ struct LayerKernels {
   int64_t packed_bytes;
 };
 
+// Makes `layer` first compute all of its image, if there is a prologue.
+Ref<Kernel> WithPrologue(Ref<Kernel> layer, const Attached& prologue, const ConvolutionShape& shape,
+                         int threads);
+
 // The inputs are the image and the packed weights. bfloat16 needs even channels in each group.
-LayerKernels DirectConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
-                               bool bfloat16, int threads);
+LayerKernels DirectConvolution(const ConvolutionShape& shape, const Attached& prologue,
+                               const EpilogueProgram& epilogue, bool bfloat16, int threads);
 // For one filter to each channel. The inputs are the image and the packed weights.
-LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
-                                  int threads);
+LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const Attached& prologue,
+                                  const EpilogueProgram& epilogue, int threads);
 // For ungrouped 2-D 3x3 filters without stride or dilation, and at least 16 channels and filters.
 // `tile` is 2 or 4. The inputs are the image, the packed weights and the dense weights.
-LayerKernels WinogradConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
-                                 int tile, int threads);
-
+LayerKernels WinogradConvolution(const ConvolutionShape& shape, const Attached& prologue,
+                                 const EpilogueProgram& epilogue, int tile, int threads);
 // For any transposed shape. The inputs are the image, the packed weights and the bias, if any.
-LayerKernels DirectDeconvolution(const ConvolutionShape& shape, bool has_bias, int threads);
+// Of the epilogue it runs only the tail.
+LayerKernels DirectDeconvolution(const ConvolutionShape& shape, const Attached& prologue,
+                                 const EpilogueProgram& epilogue, bool has_bias, int threads);
 
 // The gradient of a convolution's dense weights, from that of its output and from its image.
 Ref<Kernel> DirectFilterGradient(const ConvolutionShape& shape, int threads);
@@ -55,6 +61,7 @@ Ref<Kernel> WinogradFilterGradient(const ConvolutionShape& shape, int tile, int 
 struct Stack {
   Pieces batch;
   Matrix matrix;
+  int64_t offset;  // Of the first element, in its array.
 };
 
 // The rows of `left` and `out` are contiguous. A stride of 0 in a batch repeats a matrix. If one
@@ -62,15 +69,15 @@ struct Stack {
 LayerKernels MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
                            bool may_be_packed, const EpilogueProgram& epilogue, int threads);
 // The matrices' rows or columns are contiguous, and so are each vector and the whole output.
-Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads);
+Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Stack& vectors, int threads);
 
-// out = softmax(temperature_scale * scores(queries * keys)) * values, from those three inputs. The
-// residual of `scores` is the mask. The rows of `queries`, `mask` and `out` are contiguous.
+// out = weigh(queries * keys) * values, from those three inputs. The rows of `queries` and `out`
+// are contiguous. `weigh` works in place on whole rows of scores.
 struct AttentionShape {
-  Stack queries, keys, values, mask, out;
-  float temperature_scale;
+  Stack queries, keys, values, out;
+  int output;  // Among the kernel's.
 };
 
-Ref<Kernel> Attention(const AttentionShape& shape, const EpilogueProgram& scores, int threads);
+Ref<Kernel> Attention(const AttentionShape& shape, const Attached& weigh, int threads);
 
 }  // namespace mxlite::native

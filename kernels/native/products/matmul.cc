@@ -12,9 +12,11 @@ constexpr int64_t kPackingGrain = 32 << 10;
 
 class MatrixPacking final : public Kernel {
  public:
-  MatrixPacking(const Matrix& matrix, int threads)
-      : matrix_(matrix), threads_(ThreadsFor(packer_.Size(matrix), kPackingGrain, threads)) {
-    releases_gil = packer_.Size(matrix) > kPackingGrain;
+  MatrixPacking(const Stack& stack, int threads)
+      : matrix_(stack.matrix),
+        offset_(stack.offset),
+        threads_(ThreadsFor(packer_.Size(matrix_), kPackingGrain, threads)) {
+    releases_gil = packer_.Size(matrix_) > kPackingGrain;
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context&) const override {
@@ -23,9 +25,10 @@ class MatrixPacking final : public Kernel {
         DivideUp(matrix_.columns, width), threads_, [&](int64_t begin, int64_t end, int) {
           Matrix part = matrix_;
           part.columns = std::min(end * width, matrix_.columns) - begin * width;
-          packer_.Pack(static_cast<float*>(outputs[0]) + begin * width * part.rows,
-                       static_cast<const float*>(inputs[0]) + begin * width * part.column_stride,
-                       part);
+          packer_.Pack(
+              static_cast<float*>(outputs[0]) + begin * width * part.rows,
+              static_cast<const float*>(inputs[0]) + offset_ + begin * width * part.column_stride,
+              part);
         });
   }
 
@@ -33,18 +36,25 @@ class MatrixPacking final : public Kernel {
   const TileLoops& loops_ = ActiveTable<TileLoops>();
   Packer packer_;
   Matrix matrix_;
+  int64_t offset_;
   int threads_;
 };
 
 class MatrixProductKernel final : public Kernel {
  public:
-  MatrixProductKernel(ProductShape shape, const EpilogueProgram& epilogue, int threads)
-      : product_(shape, threads), epilogue_(epilogue), columns_(shape.columns) {
+  MatrixProductKernel(ProductShape shape, int64_t left_offset, int64_t right_offset,
+                      const EpilogueProgram& epilogue, int threads)
+      : product_(shape, threads),
+        epilogue_(epilogue),
+        columns_(shape.columns),
+        left_offset_(left_offset),
+        right_offset_(right_offset) {
     shape.unpacked.reset();
     if (shape.may_be_packed) of_packed_.emplace(shape, threads);
     ScratchLayout scratch;
     scratch.Reserve(product_.scratch_floats());
     vectors_ = scratch.Reserve(epilogue.IsEmpty() ? 0 : epilogue.ScratchFloats(columns_));
+    tiles_ = scratch.Reserve(threads * epilogue.tail.scratch_floats());
     scratch_bytes = scratch.bytes();
     releases_gil = product_.is_long();
   }
@@ -56,17 +66,19 @@ class MatrixProductKernel final : public Kernel {
       epilogue = epilogue_.Prepare(columns_, inputs, context.arguments, scratch + vectors_);
     }
     const bool is_packed = of_packed_ && inputs[2];
+    const Attached::Bound tail(epilogue_.tail, inputs, outputs, context, scratch + tiles_);
     (is_packed ? *of_packed_ : product_)
-        .Run({static_cast<const float*>(inputs[0]),
-              static_cast<const float*>(inputs[1 + is_packed]), static_cast<float*>(outputs[0]),
-              epilogue ? &*epilogue : nullptr, epilogue_.Residual(inputs), scratch});
+        .Run({static_cast<const float*>(inputs[0]) + left_offset_,
+              static_cast<const float*>(inputs[1 + is_packed]) + (is_packed ? 0 : right_offset_),
+              epilogue_.Out(outputs), epilogue ? &*epilogue : nullptr, epilogue_.Residual(inputs),
+              scratch, &tail});
   }
 
  private:
   Product product_;
   std::optional<Product> of_packed_;
   EpilogueProgram epilogue_;
-  int64_t columns_, vectors_;
+  int64_t columns_, left_offset_, right_offset_, vectors_, tiles_;
 };
 
 // In elements of the matrix: about 5 microseconds.
@@ -76,7 +88,7 @@ constexpr int64_t kMaxSpan = 4 << 10;
 
 class MatrixVectorKernel final : public Kernel {
  public:
-  MatrixVectorKernel(const Stack& matrices, const Pieces& vectors, int threads)
+  MatrixVectorKernel(const Stack& matrices, const Stack& vectors, int threads)
       : matrices_(matrices), vectors_(vectors), batch_(Count(matrices.batch)) {
     const Matrix& matrix = matrices.matrix;
     const int64_t work = batch_ * matrix.rows * matrix.columns;
@@ -95,17 +107,17 @@ class MatrixVectorKernel final : public Kernel {
       const int64_t batch = task / parts_, first = task % parts_ * span_;
       loop(static_cast<float*>(outputs[0]) + batch * matrix.rows + first,
            std::min(span_, matrix.rows - first),
-           static_cast<const float*>(inputs[0]) + OffsetOf(matrices_.batch, batch) +
-               first * matrix.row_stride,
+           static_cast<const float*>(inputs[0]) + matrices_.offset +
+               OffsetOf(matrices_.batch, batch) + first * matrix.row_stride,
            matrix.column_stride == 1 ? matrix.row_stride : matrix.column_stride,
-           static_cast<const float*>(inputs[1]) + OffsetOf(vectors_, batch), matrix.columns);
+           static_cast<const float*>(inputs[1]) + vectors_.offset + OffsetOf(vectors_.batch, batch),
+           matrix.columns);
     });
   }
 
  private:
   const VectorLoops& loops_ = ActiveTable<VectorLoops>();
-  Stack matrices_;
-  Pieces vectors_;
+  Stack matrices_, vectors_;
   int64_t batch_, span_, parts_;
   int threads_;
 };
@@ -123,12 +135,12 @@ LayerKernels MatrixProduct(const Stack& left, const Stack& right, const Stack& o
                            .out_batch = out.batch,
                            .unpacked = right.matrix,
                            .may_be_packed = may_be_packed};
-  return {Make<MatrixProductKernel>(shape, epilogue, threads),
-          Make<MatrixPacking>(right.matrix, threads),
+  return {Make<MatrixProductKernel>(shape, left.offset, right.offset, epilogue, threads),
+          Make<MatrixPacking>(right, threads),
           Packer().Size(right.matrix) * static_cast<int64_t>(sizeof(float))};
 }
 
-Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Pieces& vectors, int threads) {
+Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Stack& vectors, int threads) {
   return Make<MatrixVectorKernel>(matrices, vectors, threads);
 }
 

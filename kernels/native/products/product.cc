@@ -15,6 +15,8 @@ constexpr int64_t kFewRows = 4 * kTileRows, kSmallWords = 16 << 10;
 constexpr int64_t kBlockWords = 32 << 10;
 // A block that packs its own panels is taller, to spread that cost.
 constexpr int64_t kMaxBlockRows = 40 * kTileRows, kMaxPackingRows = 100 * kTileRows;
+// A band that a prologue makes shares the cache with the panels.
+constexpr int64_t kBandWords = 32 << 10;
 // Enough that the last task leaves the other threads idle only briefly.
 constexpr int64_t kTasksPerThread = 8;
 // In multiply-adds: about 10 microseconds.
@@ -62,6 +64,7 @@ Product::Product(ProductShape shape, int threads)
   SplitDepth();
   SplitOutput();
   block_floats_ = shape_.unpacked && !by_dots_ ? RoundUp(chunks_[0].depth * block_columns_, 16) : 0;
+  if (makes_bands()) block_floats_ = RoundUp(block_rows_ * depth_, 16);
 }
 
 bool Product::is_long() const {
@@ -102,8 +105,9 @@ void Product::SplitOutput() {
   // Panels that never change need no room for their successors.
   const bool stays = columns * depth_ <= 2 * kBlockWords;
   block_columns_ = EvenBlock(columns, stays ? columns : fitting, panel);
-  block_rows_ =
-      EvenBlock(rows_, shape_.unpacked || by_dots_ ? kMaxPackingRows : kMaxBlockRows, kTileRows);
+  int64_t most_rows = shape_.unpacked || by_dots_ ? kMaxPackingRows : kMaxBlockRows;
+  if (makes_bands()) most_rows = std::clamp<int64_t>(kBandWords / depth_, 4 * kTileRows, most_rows);
+  block_rows_ = EvenBlock(rows_, most_rows, kTileRows);
   while (true) {
     row_blocks_ = DivideUp(rows_, block_rows_);
     column_blocks_ = DivideUp(columns, block_columns_);
@@ -160,6 +164,14 @@ void Product::PointAtRows(const float* left, const Task& task, const float** row
     const float* pointer = left + OffsetOf(shape_.rows, task.row + row);
     for (; at < extent && row < task.row_count; ++at, pointer += stride) rows[row++] = pointer;
   }
+}
+
+void Product::MakeBand(const Arrays& arrays, const Task& task, Held& held, int thread,
+                       const float** rows) const {
+  float* band = arrays.scratch + thread * block_floats_;
+  if (std::exchange(held.index, task.row) != task.row)
+    arrays.prologue->OnRows(band, {task.row, task.row + task.row_count}, depth_, thread);
+  for (int64_t row = 0; row < task.row_count; ++row) rows[row] = band + row * depth_;
 }
 
 // The packed panels that a thread is likely to need after a task.
@@ -222,44 +234,58 @@ void Product::MultiplyByDots(Block& block, const Chunk& chunk) const {
   dots_.multiply(block);
 }
 
+void Product::Multiply(const Arrays& arrays, const Task& task, const float* const* rows,
+                       int64_t index, int thread) const {
+  const SubnormalsAsZero mode(shape_.is_layer);
+  const int64_t origin =
+      OffsetOf(shape_.out_batch, task.batch) + task.row * shape_.out_stride + task.column;
+  const float* next = nullptr;
+  if (!shape_.unpacked && !by_dots_) next = NextPanels(arrays.right, task, index, thread);
+  for (const Chunk& chunk : chunks_) {
+    const bool is_last = &chunk == &chunks_.back();
+    Block block{
+        .rows = rows,
+        .row_count = task.row_count,
+        .segments = chunk.segments.data(),
+        .segments_end = chunk.segments.data() + chunk.segments.size(),
+        .depth = chunk.depth,
+        .panels = arrays.right + task.right,
+        .panel_depth = 0,
+        .columns = task.column_count,
+        .out = arrays.out + origin,
+        .out_stride = shape_.out_stride,
+        .accumulates = chunk.start != 0,
+        .epilogue = is_last ? arrays.epilogue : nullptr,
+        .first_channel = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0),
+        .residual = is_last && arrays.residual ? arrays.residual + origin : nullptr,
+        .residual_stride = shape_.out_stride,
+    };
+    if (by_dots_) {
+      MultiplyByDots(block, chunk);
+    } else if (shape_.unpacked) {
+      MultiplyUnpacked(block, chunk, arrays.scratch + thread * block_floats_);
+    } else {
+      MultiplyPacked(block, chunk, next);
+    }
+  }
+}
+
 void Product::Run(const Arrays& arrays) const {
-  const int64_t task_count = batch_ * row_blocks_ * column_blocks_;
-  ParallelTasks(task_count, threads_, [&](int64_t index, int thread) {
-    const SubnormalsAsZero mode(shape_.is_layer);
+  std::vector<Held> bands(arrays.prologue ? threads_ : 0);
+  ParallelTasks(batch_ * row_blocks_ * column_blocks_, threads_, [&](int64_t index, int thread) {
     const Task task = TaskAt(index);
     const float* rows[kMaxPackingRows];
-    PointAtRows(arrays.left, task, rows);
-    const int64_t origin =
-        OffsetOf(shape_.out_batch, task.batch) + task.row * shape_.out_stride + task.column;
-    const float* next = nullptr;
-    if (!shape_.unpacked && !by_dots_) next = NextPanels(arrays.right, task, index, thread);
-    for (const Chunk& chunk : chunks_) {
-      const bool is_last = &chunk == &chunks_.back();
-      Block block{
-          .rows = rows,
-          .row_count = task.row_count,
-          .segments = chunk.segments.data(),
-          .segments_end = chunk.segments.data() + chunk.segments.size(),
-          .depth = chunk.depth,
-          .panels = arrays.right + task.right,
-          .panel_depth = 0,
-          .columns = task.column_count,
-          .out = arrays.out + origin,
-          .out_stride = shape_.out_stride,
-          .accumulates = chunk.start != 0,
-          .epilogue = is_last ? arrays.epilogue : nullptr,
-          .first_channel = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0),
-          .residual = is_last && arrays.residual ? arrays.residual + origin : nullptr,
-          .residual_stride = shape_.out_stride,
-      };
-      if (by_dots_) {
-        MultiplyByDots(block, chunk);
-      } else if (shape_.unpacked) {
-        MultiplyUnpacked(block, chunk, arrays.scratch + thread * block_floats_);
-      } else {
-        MultiplyPacked(block, chunk, next);
-      }
+    if (arrays.prologue) {
+      MakeBand(arrays, task, bands[thread], thread, rows);
+    } else {
+      PointAtRows(arrays.left, task, rows);
     }
+    Multiply(arrays, task, rows, index, thread);
+    if (!arrays.tail) return;
+    const int64_t row = task.row + (shape_.is_layer ? 0 : task.batch * rows_);
+    const int64_t column = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0);
+    arrays.tail->OnBlock(arrays.out, {row, row + task.row_count},
+                         {column, column + task.column_count}, thread);
   });
 }
 

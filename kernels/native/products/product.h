@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "native/products/attached.h"
 #include "native/products/dot_loops.h"
 #include "native/products/packing.h"
 
@@ -22,6 +23,8 @@ struct ProductShape {
   // In a layer the batch is its groups, each with the next channels, and subnormals count as 0.
   bool is_layer = false;
   bool is_bfloat16 = false;
+  // Whether a prologue may make the left rows, a band at a time. They must be one whole segment.
+  bool may_make_bands = false;
 };
 
 class Product {
@@ -32,6 +35,9 @@ class Product {
   // Whether a run is worth releasing the GIL for.
   bool is_long() const;
 
+  // If not, the left operand must exist as a whole.
+  bool makes_bands() const { return shape_.may_make_bands && !by_columns_; }
+
   int64_t scratch_floats() const { return threads_ * block_floats_; }
 
   struct Arrays {
@@ -40,6 +46,8 @@ class Product {
     const Epilogue* epilogue;  // Or null.
     const float* residual;     // Null, or laid out like `out`.
     float* scratch;
+    const Attached::Bound* tail = nullptr;      // With one, `out` is contiguous.
+    const Attached::Bound* prologue = nullptr;  // In place of `left`, if it `makes_bands`.
   };
   void Run(const Arrays& arrays) const;
 
@@ -59,6 +67,10 @@ class Product {
   void SplitOutput();
   Task TaskAt(int64_t index) const;
   void PointAtRows(const float* left, const Task& task, const float** rows) const;
+  void MakeBand(const Arrays& arrays, const Task& task, Held& held, int thread,
+                const float** rows) const;
+  void Multiply(const Arrays& arrays, const Task& task, const float* const* rows, int64_t index,
+                int thread) const;
   const float* NextPanels(const float* right, const Task& task, int64_t index, int thread) const;
   // Each takes a block whose `panels` point to its first column, and completes it for the chunk.
   void MultiplyPacked(Block& block, const Chunk& chunk, const float* next) const;

@@ -43,7 +43,7 @@ class Staging {
     return taps;
   }
 
-  ProductShape Windows() const {
+  ProductShape Windows(bool has_prologue = false) const {
     const int64_t group_words = pixel_words_ / shape_.groups,
                   filters = shape_.filters / shape_.groups;
     const Pieces taps = Taps();
@@ -63,14 +63,18 @@ class Staging {
             .right_batch = {{groups, RoundUp(filters, loops_.lanes) * shape_.taps() * group_words}},
             .out_batch = {{groups, filters}},
             .is_layer = true,
-            .is_bfloat16 = bfloat16_};
+            .is_bfloat16 = bfloat16_,
+            .may_make_bands = has_prologue && !is_needed() && groups == 1 && shape_.taps() == 1 &&
+                              shape_.stride == ConvolutionShape::Axes{1, 1, 1}};
   }
 
-  void Fill(float* staged, const float* image, int threads) const {
+  // A `prologue` makes the image's values, for float32 that is channels-last.
+  void Fill(float* staged, const float* image, int threads,
+            const Attached::Bound* prologue = nullptr) const {
     const int64_t lines = shape_.batch * extents_[0] * extents_[1];
     const int64_t margin = shape_.padding[2] * pixel_words_,
                   filled = shape_.input[2] * pixel_words_;
-    ParallelRanges(lines, threads, [&](int64_t begin, int64_t end, int) {
+    ParallelRanges(lines, threads, [&](int64_t begin, int64_t end, int thread) {
       for (int64_t line = begin; line < end; ++line) {
         float* to = staged + line * Stride(1);
         const int64_t y = line % extents_[1] - shape_.padding[1], plane = line / extents_[1];
@@ -82,7 +86,10 @@ class Staging {
         const int64_t source = (sample * shape_.input[0] + z) * shape_.input[1] + y;
         const float* from = image + source * shape_.input[2] * shape_.channels;
         std::fill_n(to, margin, 0.0f);
-        if (shape_.is_channels_first) {
+        if (prologue) {
+          const int64_t first = source * shape_.input[2];
+          prologue->OnRows(to + margin, {first, first + shape_.input[2]}, shape_.channels, thread);
+        } else if (shape_.is_channels_first) {
           const int64_t pixels = shape_.input[0] * shape_.input[1] * shape_.input[2];
           from = image + sample * shape_.channels * pixels +
                  (z * shape_.input[1] + y) * shape_.input[2];

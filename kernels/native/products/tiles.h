@@ -13,15 +13,13 @@ namespace mxlite::native {
 
 inline constexpr int kTileRows = 6;
 
-enum class Activation { kNone, kClip, kLeaky, kGelu, kSigmoid, kSwish };
-
-// Each output is activation((sum + before) * scale + after + residual).
+// Each output is clip((sum + before) * scale + after + residual).
 struct Epilogue {
   // A value for each channel, and readable for a vector beyond the last.
-  const float *before, *scale, *after, *slope;
-  Activation activation;
-  float low, high;  // Of kClip.
-  bool divides;     // By `scale`, whose reciprocal would overflow or underflow.
+  const float *before, *scale, *after;
+  bool clips;
+  float low, high;
+  bool divides;  // By `scale`, whose reciprocal would overflow or underflow.
 };
 
 // A run of a left row that meets consecutive rows of the panels. A convolution's row is a window

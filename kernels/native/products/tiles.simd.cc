@@ -177,12 +177,6 @@ void Multiply(const Block& block) {
     const int64_t ahead = (block.prefetch_distance + index * share) * int64_t{sizeof(float)};
     if (whole) functions[kPanelVectors - 1](block, {row, 0, whole, ahead, step});
     if (rest) functions[rest - 1](block, {row, whole, block.columns, ahead, step});
-    if (block.epilogue && NeedsActivateRow(*block.epilogue)) {
-      for (int64_t done = row; done < row + rows; ++done) {
-        ActivateRow(block.out + done * block.out_stride, block.columns, *block.epilogue,
-                    block.first_channel);
-      }
-    }
     row += rows;
   }
 }

@@ -104,6 +104,7 @@ class WinogradKernel final : public Kernel {
     own_size_ = own.size();
     all.Reserve(threads_ * own_size_);
     vectors_ = all.Reserve(epilogue.ScratchFloats(shape.filters));
+    tail_tiles_ = all.Reserve(threads_ * epilogue.tail.scratch_floats());
     scratch_bytes = all.bytes();
     releases_gil = true;
   }
@@ -115,16 +116,21 @@ class WinogradKernel final : public Kernel {
         static_cast<const float*>(inputs[1]),
         static_cast<const float*>(inputs[2]),
         epilogue_.Residual(inputs),
-        static_cast<float*>(outputs[0]),
+        epilogue_.Out(outputs),
         epilogue_.Prepare(shape_.filters, inputs, context.arguments, scratch + vectors_)};
+    const Attached::Bound tail(epilogue_.tail, inputs, outputs, context, scratch + tail_tiles_);
     std::vector<Tiles> held(threads_);
     ParallelTasks(tile_blocks_ * filter_blocks_, threads_, [&](int64_t task, int thread) {
-      const SubnormalsAsZero mode;
       const int64_t filter_block = task % filter_blocks_, first = filter_block * kBlockFilters;
-      const bool is_last = filter_block + 1 == filter_blocks_;
+      const Range filters{
+          first, filter_block + 1 == filter_blocks_ ? shape_.filters : first + kBlockFilters};
       Locate(task / filter_blocks_, held[thread]);
-      RunTask(arrays, held[thread], {first, is_last ? shape_.filters : first + kBlockFilters},
-              scratch + thread * own_size_);
+      RunTask(arrays, held[thread], filters, scratch + thread * own_size_);
+      if (!tail) return;
+      ForEachLine(held[thread], Tiles::Set().set(), [&](int64_t sample, int64_t y, Range columns) {
+        const int64_t pixel = Tiling::Offset(sample, y, columns.begin, shape_.output);
+        tail.OnBlock(arrays.out, {pixel, pixel + columns.size()}, filters, thread);
+      });
     });
   }
 
@@ -147,6 +153,7 @@ class WinogradKernel final : public Kernel {
   }
 
   void RunTask(const Arrays& arrays, Tiles& tiles, Range filters, float* own) const {
+    const SubnormalsAsZero mode;
     const int64_t step = loops_.panel_columns;
     bool has_learned = false;
     for (int64_t first = filters.begin; first < filters.end; first += step)
@@ -328,16 +335,17 @@ class WinogradKernel final : public Kernel {
   int64_t weight_stride_, tiles_, filter_blocks_, tile_blocks_;
   std::vector<float> zeros_;
   // Each thread's scratch holds the input planes, the sums' planes, a pixel to discard and a panel.
-  int64_t input_stride_, sum_stride_, sums_, discarded_, panel_, own_size_, vectors_;
+  int64_t input_stride_, sum_stride_, sums_, discarded_, panel_, own_size_, vectors_, tail_tiles_;
 };
 
 }  // namespace
 
-LayerKernels WinogradConvolution(const ConvolutionShape& shape, const EpilogueProgram& epilogue,
-                                 int tile, int threads) {
+LayerKernels WinogradConvolution(const ConvolutionShape& shape, const Attached& prologue,
+                                 const EpilogueProgram& epilogue, int tile, int threads) {
   const auto packing = Make<WinogradPacking>(shape, tile, threads);
   const int64_t stride = packing->plane_stride();
-  return {Make<WinogradKernel>(shape, epilogue, tile, stride, threads), packing,
+  const auto kernel = Make<WinogradKernel>(shape, epilogue, tile, stride, threads);
+  return {WithPrologue(kernel, prologue, shape, threads), packing,
           packing->floats() * static_cast<int64_t>(sizeof(float))};
 }
 

@@ -179,9 +179,6 @@ bool TransformOutput(float* const* pixels, const float* const* residuals, const 
           }
         });
   });
-  for (int pixel = 0; NeedsActivateRow(epilogue) && pixel < kTile * kTile; ++pixel) {
-    ActivateRow(pixels[pixel] + first_channel, count, given, first_channel);
-  }
   return SumLanes(poison) == 0;
 }
 

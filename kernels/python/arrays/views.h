@@ -23,6 +23,7 @@ inline int64_t ToInteger(PyObject* item) {
 
 // From here on the backing has arrays of other shapes, so no layout can describe it.
 inline void Pin(const Array& array) {
+  if (array.backing->layout) MakeDenseLater(array);
   if (array.backing->layout) MakeDense(array);
   array.backing->pinned = true;
 }

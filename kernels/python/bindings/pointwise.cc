@@ -1,46 +1,51 @@
 // Binds the kernels of kernels/native/pointwise.
 #include "native/pointwise/fitting.h"
+#include "native/pointwise/instructions.h"
 #include "native/pointwise/sweep.h"
 #include "python/bindings/families.h"
+#include "python/bindings/passes.h"
 
 namespace mxlite::python {
 namespace {
 
-using native::ActiveTable;
-
-native::RowLoop FindFunction(const std::string& name, DType dtype) {
-  return ActiveTable<native::FunctionLoops>().find(name.c_str(), dtype);
-}
-
-// From the tuples of mxlite._backends.native.pointwise.sweep.
-native::SweepOperand ToSweepOperand(py::handle operand) {
-  const auto [source, dtype, offset, strides] = FieldsOf<4>(operand);
+native::PassOperand ToPassOperand(py::handle operand) {
+  const auto [source, dtype, offset, strides, is_per_row] = FieldsOf<5>(operand);
   const auto [kind, position, constant] = FieldsOf<3>(source);
   return {{kind.cast<native::Source::Kind>(), position.cast<int>(), constant.cast<double>()},
           ToDType(dtype),
           offset.cast<int64_t>(),
-          ToDims(strides)};
+          ToDims(strides),
+          is_per_row.ptr() == Py_True};
 }
 
-native::Pass ToPass(py::handle description) {
-  const auto [function, shape, block, output, inputs] = FieldsOf<5>(description);
-  native::Pass pass = {ToDims(shape), ToDims(block), nullptr, ToSweepOperand(output), {}};
-  pass.inputs.reserve(py::len(inputs));
-  for (py::handle input : inputs) pass.inputs.push_back(ToSweepOperand(input));
-  const std::string name = function.cast<std::string>();
-  const DType to = pass.output.dtype, from = pass.inputs.at(0).dtype;
-  if (name == "copy" && to == from) return pass;
-  pass.function =
-      name == "copy" ? ActiveTable<native::CastLoops>().find(to, from) : FindFunction(name, to);
-  if (!pass.function)
-    throw Error(ErrorKind::kType, "there is no loop for " + name + " to " + NameOf(to));
-  return pass;
+// Python counts instructions from 0 up, and inputs from -1 down.
+int ToValue(int64_t number, const native::Pass& pass) {
+  return static_cast<int>(number < 0 ? ~number : pass.inputs.size() + number);
+}
+
+native::Instruction ToInstruction(py::handle description, const native::Pass& pass) {
+  const auto [function, result, operands, parameter, is_per_row] = FieldsOf<5>(description);
+  const Dims numbers = ToDims(operands);
+  const DType dtype = ToDType(result), first = numbers[0] < 0
+                                                   ? pass.inputs.at(~numbers[0]).dtype
+                                                   : pass.instructions.at(numbers[0]).dtype;
+  native::Instruction instruction;
+  if (PyUnicode_Check(function.ptr())) {
+    instruction = native::MakeInstruction(function.cast<std::string>(), dtype, first,
+                                          parameter.cast<double>());
+  } else {
+    const auto [ufunc, index] = FieldsOf<2>(function);
+    instruction = InnerLoopInstruction(ufunc, index.cast<int>(), dtype, first);
+  }
+  instruction.is_per_row = is_per_row.ptr() == Py_True;
+  for (int64_t number : numbers) instruction.operands.push_back(ToValue(number, pass));
+  return instruction;
 }
 
 Ref<Kernel> Sweep(py::iterable descriptions, int threads, bool runs_in_place, bool releases_gil) {
   std::vector<native::Pass> passes;
   for (py::handle description : descriptions) passes.push_back(ToPass(description));
-  Ref<Kernel> kernel = native::MakeSweep(passes, threads);
+  Ref<Kernel> kernel = native::MakeSweep(std::move(passes), threads);
   kernel->runs_in_place = runs_in_place;
   kernel->releases_gil = releases_gil;
   return kernel;
@@ -48,18 +53,30 @@ Ref<Kernel> Sweep(py::iterable descriptions, int threads, bool runs_in_place, bo
 
 }  // namespace
 
+native::Pass ToPass(py::handle description) {
+  const auto [shape, inputs, instructions, outputs, results] = FieldsOf<5>(description);
+  native::Pass pass{ToDims(shape), {}, {}, {}, {}};
+  pass.inputs.reserve(py::len(inputs)), pass.instructions.reserve(py::len(instructions));
+  for (py::handle input : inputs) pass.inputs.push_back(ToPassOperand(input));
+  for (py::handle each : instructions) pass.instructions.push_back(ToInstruction(each, pass));
+  for (py::handle output : outputs) pass.outputs.push_back(ToPassOperand(output));
+  for (int64_t number : ToDims(results)) pass.results.push_back(ToValue(number, pass));
+  return pass;
+}
+
 void BindPointwise(py::module_ module) {
   using Kind = native::Source::Kind;
   BindEnum<Kind>(module, "SourceKind",
                  {{"ARRAY", Kind::kArray},
+                  {"BLOCK", Kind::kBlock},
+                  {"CONSTANT", Kind::kConstant},
                   {"ARGUMENT", Kind::kArgument},
                   {"BOUND", Kind::kBound},
-                  {"CONSTANT", Kind::kConstant}});
-  module.attr("TILE_BYTES") = native::kTileBytes;
-  module.attr("COPY_BLOCK_BYTES") = native::kCopyBlockBytes;
+                  {"HALF", Kind::kHalf},
+                  {"HALF_IF_NORMAL", Kind::kHalfIfNormal}});
   module.def("if_argument_fits", native::IfArgumentFits);
   module.def("has_function", [](const std::string& name, DType dtype) {
-    return FindFunction(name, dtype) != nullptr;
+    return native::ActiveTable<native::FunctionLoops>().find(name.c_str(), dtype) != nullptr;
   });
   module.def("sweep", Sweep);
 }

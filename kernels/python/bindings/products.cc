@@ -1,6 +1,7 @@
 // Binds the kernels of kernels/native/products. Each description arrives as a tuple of its fields.
 #include "native/products/kernels.h"
 #include "python/bindings/families.h"
+#include "python/bindings/passes.h"
 
 namespace mxlite::python {
 namespace {
@@ -20,10 +21,20 @@ Operand ToOperand(py::handle tuple) {
   return operand;
 }
 
+Attached ToAttached(py::handle descriptions) {
+  std::vector<AttachedPass> passes;
+  for (py::handle description : descriptions) {
+    const auto [pass, row_axes] = FieldsOf<2>(description);
+    passes.push_back({ToPass(pass), row_axes.cast<size_t>()});
+  }
+  return Attached(std::move(passes));
+}
+
 EpilogueProgram ToEpilogue(py::handle tuple) {
   EpilogueProgram program;
-  py::object stages, low, high;
-  Unpack(tuple, stages, program.residual, program.activation, low, high);
+  py::object stages, low, high, tail;
+  Unpack(tuple, stages, program.residual, program.clips, low, high, tail, program.output);
+  program.tail = ToAttached(tail);
   for (py::handle fields : stages) {
     Stage& stage = program.stages.emplace_back();
     py::object operand;
@@ -46,7 +57,8 @@ ConvolutionShape ToConvolution(py::handle tuple) {
 Stack ToStack(py::handle tuple) {
   Stack stack;
   Matrix& matrix = stack.matrix;
-  Unpack(tuple, stack.batch, matrix.rows, matrix.columns, matrix.row_stride, matrix.column_stride);
+  Unpack(tuple, stack.batch, matrix.rows, matrix.columns, matrix.row_stride, matrix.column_stride,
+         stack.offset);
   return stack;
 }
 
@@ -60,35 +72,33 @@ void BindProducts(py::module_ module) {
   BindEnum<Stage::Target>(module, "Target",
                           {{"BEFORE", Stage::Target::kBefore},
                            {"SCALE", Stage::Target::kScale},
-                           {"AFTER", Stage::Target::kAfter},
-                           {"SLOPE", Stage::Target::kSlope}});
+                           {"AFTER", Stage::Target::kAfter}});
   BindEnum<Stage::Change>(module, "Change",
                           {{"ADD", Stage::Change::kAdd},
                            {"SUBTRACT", Stage::Change::kSubtract},
                            {"MULTIPLY", Stage::Change::kMultiply},
                            {"DIVIDE", Stage::Change::kDivide},
                            {"DIVIDE_BY_ROOT", Stage::Change::kDivideByRoot}});
-  BindEnum<Activation>(module, "Ending",
-                       {{"NONE", Activation::kNone},
-                        {"CLIP", Activation::kClip},
-                        {"LEAKY", Activation::kLeaky},
-                        {"GELU", Activation::kGelu},
-                        {"SIGMOID", Activation::kSigmoid},
-                        {"SWISH", Activation::kSwish}});
   module.def("has_bfloat16", HasBfloat16);
-  module.def("direct", [](py::handle shape, bool bfloat16, int threads, py::handle epilogue) {
-    return FromLayer(
-        DirectConvolution(ToConvolution(shape), ToEpilogue(epilogue), bfloat16, threads));
+  module.def("direct", [](py::handle shape, bool bfloat16, int threads, py::handle prologue,
+                          py::handle epilogue) {
+    return FromLayer(DirectConvolution(ToConvolution(shape), ToAttached(prologue),
+                                       ToEpilogue(epilogue), bfloat16, threads));
   });
-  module.def("depthwise", [](py::handle shape, int threads, py::handle epilogue) {
-    return FromLayer(DepthwiseConvolution(ToConvolution(shape), ToEpilogue(epilogue), threads));
-  });
-  module.def("winograd", [](py::handle shape, int tile, int threads, py::handle epilogue) {
-    return FromLayer(
-        WinogradConvolution(ToConvolution(shape), ToEpilogue(epilogue), tile, threads));
-  });
-  module.def("deconvolution", [](py::handle shape, bool has_bias, int threads) {
-    return FromLayer(DirectDeconvolution(ToConvolution(shape), has_bias, threads));
+  module.def("depthwise",
+             [](py::handle shape, int threads, py::handle prologue, py::handle epilogue) {
+               return FromLayer(DepthwiseConvolution(ToConvolution(shape), ToAttached(prologue),
+                                                     ToEpilogue(epilogue), threads));
+             });
+  module.def("winograd",
+             [](py::handle shape, int tile, int threads, py::handle prologue, py::handle epilogue) {
+               return FromLayer(WinogradConvolution(ToConvolution(shape), ToAttached(prologue),
+                                                    ToEpilogue(epilogue), tile, threads));
+             });
+  module.def("deconvolution", [](py::handle shape, bool has_bias, int threads, py::handle prologue,
+                                 py::handle epilogue) {
+    return FromLayer(DirectDeconvolution(ToConvolution(shape), ToAttached(prologue),
+                                         ToEpilogue(epilogue), has_bias, threads));
   });
   module.def("direct_filter_gradient", [](py::handle shape, int threads) {
     return DirectFilterGradient(ToConvolution(shape), threads);
@@ -101,16 +111,14 @@ void BindProducts(py::module_ module) {
     return FromLayer(MatrixProduct(ToStack(left), ToStack(right), ToStack(out), may_be_packed,
                                    ToEpilogue(epilogue), threads));
   });
-  module.def("matrix_vector", [](py::handle matrices, const Pieces& vectors, int threads) {
-    return MatrixVectorProduct(ToStack(matrices), vectors, threads);
+  module.def("matrix_vector", [](py::handle matrices, py::handle vectors, int threads) {
+    return MatrixVectorProduct(ToStack(matrices), ToStack(vectors), threads);
   });
-  module.def(
-      "attention", [](py::handle queries, py::handle keys, py::handle values, py::handle mask,
-                      py::handle out, float scale, py::handle scores, int threads) {
-        return Attention(
-            {ToStack(queries), ToStack(keys), ToStack(values), ToStack(mask), ToStack(out), scale},
-            ToEpilogue(scores), threads);
-      });
+  module.def("attention", [](py::handle queries, py::handle keys, py::handle values, py::handle out,
+                             int output, py::handle weigh, int threads) {
+    return Attention({ToStack(queries), ToStack(keys), ToStack(values), ToStack(out), output},
+                     ToAttached(weigh), threads);
+  });
 }
 
 }  // namespace mxlite::python

@@ -139,7 +139,7 @@ py::object Serve(const Invocation& invocation) try {
   while (InvolvesDeferral(Described(*route), invocation)) [[unlikely]] {
     py::object result;
     const Arrangement arrangement = Arrange(invocation, Described(*route), arguments, result);
-    if (arrangement == Arrangement::kDeferred) return result;
+    if (arrangement == Arrangement::kServed) return result;
     if (arrangement == Arrangement::kRunNow) break;
     route = FindRoute(invocation, arguments, true);
   }
@@ -198,7 +198,7 @@ py::tuple Describe(const Invocation& invocation) {
   MakeKey(invocation, circumstances, key, arguments);
   Ref<Route> route = route_cache.Find(key);
   if (!route) route = PlanCallPlainly(invocation, circumstances);
-  const py::object joined = DescribeChain(invocation, Described(*route));
+  const py::object joined = DescribeRegion(invocation, Described(*route), arguments);
   py::list packed;
   for (const Step& step : route->steps) {
     if (step.packing) packed.append(IsPacked(step, invocation.inputs));

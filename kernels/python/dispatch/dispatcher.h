@@ -59,8 +59,8 @@ struct Invocation {
 py::object Dispatch(const Invocation& invocation);
 
 // Returns the description of the route that Dispatch would take; for each of its packings, whether
-// the result is cached; for each input, whether it is shared; and the description of the chain that
-// it would join, or None. It runs and counts nothing.
+// the result is cached; for each input, whether it is shared; and the description of the region
+// that it would join, or None. It runs and counts nothing.
 py::tuple Describe(const Invocation& invocation);
 
 // Throws unless `function` is an operator's.

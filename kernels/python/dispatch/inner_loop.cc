@@ -5,9 +5,10 @@
 
 #include "mxlite/error.h"
 #include "mxlite/parallel.h"
-#include "native/rows.h"
+#include "native/pointwise/instructions.h"
 #include "python/arrays/np.h"
 #include "python/arrays/numpy_api.h"
+#include "python/bindings/passes.h"
 #include "python/fork_gate.h"
 
 // It needs the header of arrays first.
@@ -119,6 +120,12 @@ void MapInPlace(const std::string& name, py::buffer values) {
 }
 
 }  // namespace
+
+native::Instruction InnerLoopInstruction(py::handle ufunc, int index, DType dtype, DType operands) {
+  const auto& loops = *reinterpret_cast<const PyUFuncObject*>(ufunc.ptr());
+  return native::StridedInstruction(loops.functions[index],
+                                    loops.data ? loops.data[index] : nullptr, dtype, operands);
+}
 
 void BindInnerLoop(py::module_ module) {
   module.def("map_in_place", MapInPlace);

@@ -33,6 +33,8 @@ DescribedRoute::DescribedRoute(const std::vector<Spec>& specs, int input_count, 
 
 DescribedRoute::~DescribedRoute() = default;
 
+uint64_t DescribedRoute::lineage() const { return blueprint ? 2 * blueprint->id : 2 * id + 1; }
+
 py::object DescribedRoute::Description() {
   if (!description && blueprint) {
     const RecordingScope apart(nullptr);
@@ -60,12 +62,15 @@ void BindRoutes(py::module_ module) {
         return Step{kernel, nullptr, 0, reads, writes};
       }))
       .def_static("packing", PackingStep);
-  using Role = DescribedRoute::Role;
   BindEnum<Role>(module, "Role",
                  {{"IMMEDIATE", Role::kImmediate},
-                  {"FOLLOWER", Role::kFollower},
-                  {"PRODUCER", Role::kProducer},
-                  {"VIEW", Role::kView}});
+                  {"POINTWISE", Role::kPointwise},
+                  {"ROWS", Role::kRows},
+                  {"RESHAPE", Role::kReshape},
+                  {"MOVE", Role::kMove},
+                  {"LAYER", Role::kLayer},
+                  {"CONVOLUTION", Role::kConvolution},
+                  {"PRODUCT", Role::kProduct}});
   py::class_<DescribedRoute, Ref<DescribedRoute>>(module, "Route")
       .def(py::init(&NewRoute))
       .def_readwrite("reorders", &Route::reorders)
@@ -77,7 +82,10 @@ void BindRoutes(py::module_ module) {
       .def_readwrite("is_logged", &DescribedRoute::is_logged)
       .def_readwrite("is_recorded", &DescribedRoute::is_recorded)
       .def_readwrite("role", &DescribedRoute::role)
-      .def_readwrite("absorbed", &DescribedRoute::absorbed);
+      .def_readwrite("is_large", &DescribedRoute::is_large)
+      .def("choose", [](DescribedRoute& route, uint64_t taken, uint64_t stored, uint64_t leaves) {
+        route.region = {taken, stored, leaves};
+      });
 
   module.def("clear_routes", [] { ForgetBlueprints(), route_cache.Clear(); });
   module.def("route_count", [] { return route_cache.size(); });

@@ -20,20 +20,32 @@ inline double Now() {
 
 class Blueprint;
 
+// The part that a call can play in a region.
+enum class Role : uint8_t {
+  kImmediate,  // None: fusion is off, or cannot involve it.
+  kPointwise,
+  kRows,     // It needs whole rows, as a reduction or a softmax does.
+  kReshape,  // It keeps the order of the elements.
+  kMove,     // Any other copy that a reader could look through.
+  // The leaders, which may have calls after them and moves before them.
+  kLayer,
+  kConvolution,  // Any calls may come before it.
+  kProduct,      // Moves may follow it, or calls on rows and then another product.
+};
+
 // A route, with Python's account of how it was chosen.
 struct DescribedRoute final : Route {
   DescribedRoute(const std::vector<Spec>& specs, int input_count, int output_count,
                  std::vector<Step> steps);
   ~DescribedRoute() override;
 
-  // What becomes of the call when fusion is on.
-  enum class Role : uint8_t {
-    kImmediate,  // Fusion is off, or cannot involve it.
-    kFollower,   // It runs at once, unless a pending input can absorb it.
-    kProducer,   // It waits, to absorb what follows.
-    kView,       // It waits, since a kernel may read its input in place instead.
+  // What the route of a region does with it. Each is a set of members, or of leaves.
+  struct Choice {
+    uint64_t taken = 0, stored = 0, leaves = 0;
   };
 
+  // The same for all routes that one blueprint gives.
+  uint64_t lineage() const;
   bool IsObserved() const { return open_profiles > 0 || is_logged; }
 
   // That of a refitted route is made when it is first asked for, which runs Python.
@@ -49,11 +61,10 @@ struct DescribedRoute final : Route {
   bool is_logged = false;
   bool is_recorded = false;
   Role role = Role::kImmediate;
-
-  // For the route of a chain: a bit for each input of its last call whose work it takes in. With
-  // none, its description is the text that says why. A chain that has no steps runs call by call,
-  // unless a later call completes it.
-  uint64_t absorbed = 0;
+  bool is_large = false;  // Whether it waits even if none of its inputs does.
+  // For the route of a region. Without steps it takes one member, which runs by its own route, and
+  // its description is the text that says why.
+  Choice region;
 
  private:
   static inline uint64_t last_id = 0;

@@ -11,7 +11,7 @@ namespace mxlite::python {
 
 // A register holds an integer, or the bits of a double.
 using Registers = std::vector<int64_t>;
-// What loads read: a call's extents, or the registers of each part of a chain.
+// What loads read: a call's extents, or the registers of each member of a region.
 using Sources = std::span<const int64_t* const>;
 
 enum class Operation : uint8_t {

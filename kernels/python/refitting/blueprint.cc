@@ -178,7 +178,7 @@ Ref<DescribedRoute> Blueprint::Compose(const RouteParts& parts, const Registers&
       Make<DescribedRoute>(specs, first.input_count, first.output_count, std::move(steps));
   route->reorders = first.reorders, route->fallbacks = first.fallbacks;
   route->is_logged = first.is_logged, route->is_recorded = first.is_recorded;
-  route->role = first.role, route->absorbed = first.absorbed;
+  route->role = first.role, route->is_large = first.is_large, route->region = first.region;
   return route;
 }
 

@@ -278,29 +278,23 @@ Ref<DescribedRoute> PlanCall(const Invocation& invocation, Circumstances circums
   });
 }
 
-Ref<DescribedRoute> PlanChain(DescribedRoute& own, std::span<DescribedRoute* const> parts,
-                              uint64_t repeated) {
-  SmallVector<Ref<DescribedRoute>, 9> members;  // Another thread may compute a part meanwhile.
-  members.push_back(&own);
-  for (DescribedRoute* part : parts) members.push_back(part);
+Ref<DescribedRoute> PlanRegion(const RegionOutline& outline) {
+  // Another thread may run the members meanwhile.
+  const std::vector<Ref<DescribedRoute>> members(outline.routes.begin(), outline.routes.end());
   RouteKey key;
-  SmallVector<const int64_t*, 9> sources;
-  key.Add(0), key.Add(repeated);  // No call's key starts with 0.
-  for (const Ref<DescribedRoute>& member : members) {
-    key.Add(!member ? 0 : member->blueprint ? 2 * member->blueprint->id : 2 * member->id + 1);
-    sources.push_back(member ? member->registers.data() : nullptr);
-  }
+  outline.AddTo(key, std::mem_fn(&DescribedRoute::lineage));
+  SmallVector<const int64_t*, 16> sources;
+  for (const Ref<DescribedRoute>& member : members) sources.push_back(member->registers.data());
   const auto fuse = [&] {
     std::vector<py::object> descriptions;
     for (const Ref<DescribedRoute>& member : members) {
       const int source = static_cast<int>(descriptions.size());
-      descriptions.push_back(!member ? py::none()
-                             : recording && member->blueprint
+      descriptions.push_back(recording && member->blueprint
                                  ? member->blueprint->Describe(member->registers, source)
                                  : member->Description());
     }
-    return hooks
-        .fuse(descriptions[0], std::vector(descriptions.begin() + 1, descriptions.end()), repeated)
+    const std::vector<int> wiring(outline.wiring.begin(), outline.wiring.end());
+    return hooks.fuse(descriptions, wiring, outline.seed, outline.wanted)
         .cast<Ref<DescribedRoute>>();
   };
   return Profiled("fusion", [&] { return RefitOrPlan(key, sources, fuse); });

@@ -1,4 +1,4 @@
-// Getting the route of a call or a chain that is not in the route cache. If planning was recorded
+// Getting the route of a call or a region that is not in the route cache. If planning was recorded
 // for the class of its shapes, that is replayed. Otherwise Python plans it, and that is recorded.
 #pragma once
 
@@ -33,9 +33,30 @@ struct CallSpecs {
 Ref<DescribedRoute> PlanCall(const Invocation& invocation, Circumstances circumstances);
 // Asks Python, and neither records nor counts.
 Ref<DescribedRoute> PlanCallPlainly(const Invocation& invocation, Circumstances circumstances);
-// `parts` has the pending chain behind each input, or null.
-Ref<DescribedRoute> PlanChain(DescribedRoute& own, std::span<DescribedRoute* const> parts,
-                              uint64_t repeated);
+
+// A region without its arrays.
+struct RegionOutline {
+  // `name` gives the word that stands for a member's route.
+  void AddTo(RouteKey& key, const auto& name) const {
+    key.Add(0);  // No call's key starts so.
+    key.Add(routes.size() | seed << 8), key.Add(wanted);
+    for (const DescribedRoute* route : routes) key.Add(name(*route));
+    for (size_t at = 0; at < wiring.size(); at += 8) {
+      uint64_t word = 0;
+      std::memcpy(&word, &wiring[at], std::min<size_t>(8, wiring.size() - at));
+      key.Add(word);
+    }
+  }
+
+  SmallVector<DescribedRoute*, 16> routes;
+  // For each member: which of its call's outputs it is, and then what each input is. That is an
+  // earlier member, counted from 0 up, or a leaf, counted from -1 down.
+  SmallVector<int8_t, 64> wiring;
+  int seed = 0;
+  uint64_t wanted = 0;  // A bit for each member whose result must be stored.
+};
+
+Ref<DescribedRoute> PlanRegion(const RegionOutline& outline);
 
 void ForgetBlueprints();
 // It comes last, as it wraps the kernels' factories.

@@ -1,257 +1,321 @@
-// Decides which calls wait, which join a chain, and when chains end.
+// Decides which calls wait, and which of those run next.
 #include "python/regions/deferral.h"
 
 #include "python/arrays/ndarray.h"
-#include "python/refitting/planning.h"
-#include "python/regions/recipe.h"
+#include "python/regions/region.h"
 
 namespace mxlite::python {
 namespace {
 
-using Role = DescribedRoute::Role;
+// When a thread has the first number of calls queued, the oldest run until it has the second. So a
+// region is gathered with the calls after it in sight. Kernels also run many in a row, which pays,
+// since each drives the interpreter out of the caches.
+constexpr size_t kMostQueued = 96, kLookahead = 48;
+constexpr size_t kMostQueuedInAll = 512, kMostLeftOver = 256;
+// How much more memory waiting calls may hold than running each at once would, and in multiples of
+// their largest result. It is measured whenever they may have gained `kBytesBetweenChecks`.
+constexpr int64_t kSpareBytes = 32 << 20, kSpareResults = 3, kBytesBetweenChecks = 8 << 20;
+// A small call waits only for the sake of a large one, at most this far before it.
+constexpr int kMostSmallCalls = 6;
+constexpr size_t kMostInputs = 16;
 
-// Results that no chain has absorbed, oldest first. They are computed even if the user drops them,
-// so that timings stay true. Of a thread's chains, all but the newest have ended.
-std::vector<Ref<Backing>>& queue = *new std::vector<Ref<Backing>>;
-// Each kernel drives the interpreter out of the caches, so ended chains run several in a row.
-constexpr int kChainsInARow = 8;
-constexpr size_t kMaxQueued = 64;
+int64_t unchecked_bytes = 0;
 
-// The words of a chain's key, beside route ids. No call's key starts with kChainKey.
-constexpr uint64_t kChainKey = 0, kComputed = 0, kRepeated = ~uint64_t{0};
-constexpr size_t kMaxChainInputs = 8;
+bool IsOurs(const Recipe* recipe) { return recipe->owner == std::this_thread::get_id(); }
 
-void Dequeue(const Backing& backing) {
-  std::erase_if(queue, [&](const Ref<Backing>& result) { return result.get() == &backing; });
-}
-
-// Runs the queued chains that are `due`, oldest first, and returns the first failure.
-template <class Due>
-std::exception_ptr RunQueued(const Due& due, const char* cause) {
-  std::exception_ptr failure;
-  while (true) {
-    const auto next = std::ranges::find_if(queue, [&](const Ref<Backing>& result) {
-      return !result->pending || due(*Recipe::Of(*result));
-    });
-    if (next == queue.end()) return failure;
-    const Ref<Backing> result = *next;
-    queue.erase(next);
-    if (!result->pending) continue;
-    if (const auto failed = Recipe::Of(*result)->Compute(cause); !failure) failure = failed;
+// Runs one region that `target` needs, or plans one, or waits for another thread's.
+std::exception_ptr Advance(Recipe& target, const Demand& demand, bool may_detour = true) {
+  Recipe* seed = &target;
+  while (seed->is_waiting()) {
+    Recipe* oldest = nullptr;
+    for (const Array& input : seed->inputs) {
+      Recipe* source = Recipe::Of(input);
+      if (source && !source->OnlyMoves() && (!oldest || source->age < oldest->age)) oldest = source;
+    }
+    if (oldest && oldest->failure) {
+      const std::exception_ptr failure = oldest->failure;
+      const auto held =
+          std::tuple(Ref(seed), Ref(seed == demand.last ? nullptr : &seed->result()), seed->inputs);
+      seed->Finish(failure);
+      return failure;
+    }
+    if (oldest) {
+      seed = oldest;
+      continue;
+    }
+    Region region(*seed, demand);
+    if (region.obstacle()) return Advance(*region.obstacle(), demand, may_detour);
+    if (region.detour() && may_detour) return Advance(*region.detour(), demand, false);
+    return region.FindRoute() ? region.Run() : nullptr;
   }
+  seed->AwaitRunner();
+  return nullptr;
 }
 
-bool IsOursAndEnded(const Recipe& recipe) {
-  return recipe.has_ended && recipe.owner == std::this_thread::get_id();
+// As Advance, for loops that may go on for long.
+std::exception_ptr Step(Recipe& target, const Demand& demand) {
+  const std::exception_ptr failure = Advance(target, demand);
+  if (PyErr_CheckSignals() < 0) throw py::error_already_set();
+  return failure;
 }
 
-// A pending result, seen whole though perhaps in another shape. Absorbing a chain twice would
-// compute it twice, where a view costs nothing.
-bool IsAbsorbable(const Array& array) {
-  const Recipe* recipe = Recipe::Of(*array.backing);
-  return recipe && recipe->is_waiting() && !recipe->has_ended &&
-         (recipe->is_view() || !recipe->is_absorbed) && array.strides.empty() &&
-         Product(array.shape) == Product(recipe->spec().shape);
+// The oldest queued call that `qualifies`. A move is passed over while its readers may yet absorb
+// it.
+Recipe* Oldest(const auto& qualifies, bool spares_held_moves = false) {
+  const auto found = std::ranges::find_if(Recipe::Queue(), [&](const Recipe* recipe) {
+    const bool is_spared = recipe->is_move() && !recipe->is_wanted &&
+                           (recipe->queued_readers || (spares_held_moves && recipe->is_held()));
+    return !is_spared && qualifies(recipe);
+  });
+  return found == Recipe::Queue().end() ? nullptr : *found;
 }
 
-// Whether another input is a pending function of this one alone, as in `y * sigmoid(y)`.
-bool IsRepeated(const Array& array, const Invocation& invocation) {
-  const Recipe* recipe = Recipe::Of(*array.backing);
-  return recipe && recipe->is_absorbed &&
-         std::ranges::any_of(invocation.inputs, [&](const Array* other) {
-           if (!IsAbsorbable(*other)) return false;
-           const std::vector<Array>& inputs = Recipe::Of(*other->backing)->inputs();
-           return inputs.size() == 1 && inputs[0].backing == array.backing &&
-                  inputs[0].spec() == array.spec() && other->shape == array.shape;
-         });
+// This thread's earlier calls go first, so that waiting for the last result is waiting for all.
+// Their failures are for whoever reads them.
+void StepTowards(Recipe& target, const Demand& demand) {
+  const auto is_earlier = [&](const Recipe* other) {
+    return other->age < target.age && other->is_waiting() && IsOurs(other);
+  };
+  Recipe* earlier = Oldest(is_earlier, true);
+  Step(earlier ? *earlier : target, demand);
 }
 
-int64_t Uses(const Invocation& invocation, const Array& array) {
-  return std::ranges::count(invocation.inputs, array.backing, &Array::backing);
-}
-
-bool CanWait(const Invocation& invocation, const DescribedRoute& route) {
-  const auto is_shared = [](const Array* input) { return input->backing->is_shared(); };
-  if (route.role == Role::kImmediate || invocation.inputs.size() > kMaxChainInputs ||
-      std::ranges::any_of(invocation.inputs, is_shared)) {
-    return false;
+// The memory that only recipes hold, less that of the results which the program thinks it has.
+bool HoldsTooMuch() {
+  int64_t excess = -kSpareBytes, largest = 0;
+  for (const Recipe* recipe : Recipe::All()) {
+    if (recipe->is_queued()) largest = std::max(largest, recipe->spec().bytes());
+    if (recipe->is_held()) excess -= recipe->spec().bytes();
+    for (size_t index = 0; index < recipe->inputs.size(); ++index) {
+      const Backing& backing = *recipe->inputs[index].backing;
+      if (!backing.buffer || backing.references() > backing.pending_readers) continue;
+      const Route::Slot& slot = recipe->route->slots[index];
+      // Borrowed memory has no capacity.
+      excess +=
+          std::max(backing.buffer->capacity(), slot.end - slot.begin) / backing.pending_readers;
+    }
   }
-  if (invocation.destinations.empty()) return true;
-  // `y += x` can extend the chain that is to make `y`, if nobody waits for the old value.
-  const Array& destination = *invocation.destinations[0];
-  return route.role == Role::kFollower && IsAbsorbable(destination) &&
-         destination.backing->pending_readers == 0 && destination.spec() == route.output(0) &&
-         Uses(invocation, destination) == 1;
+  return excess > kSpareResults * largest;
 }
 
-struct Chain {
-  Ref<DescribedRoute> route;  // Null if it was not in the cache, and has been made.
-  uint64_t repeated = 0;
-};
+Recipe* OldestLeftOver() {
+  Recipe* oldest = nullptr;
+  for (Recipe* recipe : Recipe::All()) {
+    if (!recipe->is_queued() && recipe->is_held() && (!oldest || recipe->age < oldest->age))
+      oldest = recipe;
+  }
+  return oldest;
+}
 
-Chain FindChain(const Invocation& invocation, DescribedRoute& route) {
-  Chain chain;
-  RouteKey key;
-  key.Add(kChainKey);
-  key.Add(route.id);
-  SmallVector<DescribedRoute*, kMaxChainInputs> parts;
+// Keeps waiting work within its bounds. True if it ran some.
+bool MakeWay(bool begins_anew) {
+  const std::vector<Recipe*>& queue = Recipe::Queue();
+  const auto can_run = [](const Recipe* recipe) { return recipe->is_waiting(); };
+  const auto can_we_run = [&](const Recipe* recipe) { return can_run(recipe) && IsOurs(recipe); };
+  const auto ours = [&] { return static_cast<size_t>(std::ranges::count_if(queue, IsOurs)); };
+  bool has_run = false;
+  const auto run = [&](Recipe* recipe, const char* cause) {
+    if (!recipe) return false;
+    recipe->Revive();
+    Step(*recipe, {cause});
+    return has_run = true;
+  };
+
+  const auto is_dropped = [&](const Recipe* recipe) {
+    return recipe->result().references() == 1 && can_we_run(recipe);
+  };
+  while (begins_anew && run(Oldest(is_dropped), "its result was dropped")) continue;
+  constexpr const char* kTooMany = "too many calls were waiting";
+  if (queue.size() >= kMostQueued && ours() >= kMostQueued) {
+    while (ours() > kLookahead && run(Oldest(can_we_run), kTooMany)) continue;
+  }
+  while (queue.size() > kMostQueuedInAll && run(Oldest(can_run), kTooMany)) continue;
+  while (Recipe::All().size() > queue.size() + kMostLeftOver && run(OldestLeftOver(), kTooMany))
+    continue;
+  if (unchecked_bytes < kBytesBetweenChecks) return has_run;
+  unchecked_bytes = 0;
+  while (HoldsTooMuch()) {
+    Recipe *queued = Oldest(can_run), *left_over = OldestLeftOver();
+    const bool is_left_older = left_over && (!queued || left_over->age < queued->age);
+    if (!run(is_left_older ? left_over : queued, "waiting calls held too much memory")) break;
+  }
+  return has_run;
+}
+
+// How many small calls in a row would end in this one, if it waited. Negative if it cannot.
+int SmallCallsIfWaiting(const Invocation& invocation, const DescribedRoute& route) {
+  if (route.role == Role::kImmediate || invocation.inputs.size() > kMostInputs) return -1;
+  int before = kMostSmallCalls;
   for (const Array* input : invocation.inputs) {
-    const bool is_repeated = IsRepeated(*input, invocation);
-    chain.repeated |= uint64_t{is_repeated} << parts.size();
-    // In place, only the destination's own chain can go on.
-    const bool is_eligible =
-        invocation.destinations.empty() || input->backing == invocation.destinations[0]->backing;
-    const bool is_part = is_eligible && !is_repeated && IsAbsorbable(*input) &&
-                         (Recipe::Of(*input->backing)->is_view() || Uses(invocation, *input) == 1);
-    parts.push_back(is_part ? &Described(Recipe::Of(*input->backing)->chain()) : nullptr);
-    key.Add(is_repeated ? kRepeated : is_part ? parts.back()->id : kComputed);
+    const Recipe* source = Recipe::Of(*input);
+    if (input->backing->is_shared() || (source && source->failure)) return -1;
+    if (source && source->IsAllOf(*input)) before = std::min(before, source->small_calls);
   }
-  if (std::ranges::count(parts, nullptr) == std::ssize(parts)) return {&route};
-  if (const Ref<Route> found = route_cache.Find(key)) return {&Described(*found), chain.repeated};
-
-  route_cache.Insert(key, PlanChain(route, parts, chain.repeated));
-  return {};
-}
-
-bool Absorbs(const DescribedRoute& chain, size_t input) {
-  return input < kMaxChainInputs && chain.absorbed >> input & 1;
-}
-
-// Ends the chains whose results a call reads without absorbing them. They are computed now unless
-// the call itself `waits`. True if one was.
-bool EndUnabsorbed(const Invocation& invocation, const DescribedRoute& chain, bool waits) {
-  Backing* due = nullptr;
-  for (size_t index = 0; index < invocation.inputs.size(); ++index) {
-    Backing& backing = *invocation.inputs[index]->backing;
-    Recipe* recipe = Recipe::Of(backing);
-    if (!recipe || Absorbs(chain, index)) continue;
-    // An intermediate must come before the chain that absorbed it, or that would compute it too.
-    if (recipe->is_absorbed) {
-      ComputePending(backing, (invocation.signature.name + " read it").c_str());
-      return true;
-    }
-    if (!due && !(waits && recipe->is_waiting())) due = &backing;
-  }
-  for (size_t index = 0; index < invocation.inputs.size(); ++index) {
-    Recipe* recipe = Recipe::Of(*invocation.inputs[index]->backing);
-    if (!recipe || Absorbs(chain, index)) continue;
-    recipe->End([&] {
-      const bool says_why = chain.description && py::isinstance<py::str>(chain.description);
-      return says_why ? chain.description.cast<std::string>()
-                      : invocation.signature.name + " read it";
-    });
-  }
-  if (due) ComputePending(*due, "");
-  return due;
-}
-
-// Ends what a new chain displaces: the thread's last one, and views that were dropped unused.
-void MakeWay(const Invocation& invocation, const Recipe& newest) {
-  int ended = 0;
-  for (const Ref<Backing>& result : queue) {
-    Recipe* recipe = Recipe::Of(*result);
-    if (!recipe || recipe->owner != std::this_thread::get_id() || recipe == &newest) continue;
-    if (result->references() == 1 || !(newest.is_view() || recipe->is_view())) {
-      recipe->End([&] { return invocation.signature.name + " began another chain"; });
-    }
-    ended += recipe->has_ended;
-  }
-  Recipe::ComputeHoarders();
-  if (ended >= kChainsInARow) RunQueued(IsOursAndEnded, "");
-  RunQueued([](const Recipe&) { return queue.size() > kMaxQueued; }, "too much work was waiting");
-}
-
-void Defer(const Invocation& invocation, DescribedRoute& route, const Chain& chain,
-           const Arguments& arguments, Backing& result) {
-  std::vector<Array> inputs;
-  inputs.reserve(invocation.inputs.size());
-  py::object origin = py::none();
-  for (size_t index = 0; index < invocation.inputs.size(); ++index) {
-    Array& input = inputs.emplace_back(*invocation.inputs[index]);
-    if (!Absorbs(*chain.route, index)) continue;
-    Recipe* part = Recipe::Of(*input.backing);
-    part->is_absorbed = true;
-    if (!part->is_view()) origin = part->origin;
-    Dequeue(*input.backing);
-    if (input.backing.get() == &result) {
-      input.backing = new Backing;
-      input.backing->layout = result.layout;
-      part->MoveTo(*input.backing);
+  // `y += x` can wait if `y` has no memory yet. Whatever waits for its old values keeps those.
+  for (const Array* destination : invocation.destinations) {
+    const Recipe* former = Recipe::Of(*destination);
+    if (!former || !former->is_waiting() || !former->IsAllOf(*destination) ||
+        route.output_count > 1 || destination->spec() != route.output(0)) {
+      return -1;
     }
   }
-  const auto recipe =
-      Make<Recipe>(result, &route, chain.route->absorbed ? chain.route.get() : &route,
-                   chain.repeated, std::move(inputs), arguments);
-  result.pending = recipe;
-  queue.emplace_back(&result);
-  recipe->origin = origin.is_none() && route.IsObserved() ? hooks.origin() : origin;
-  MakeWay(invocation, *recipe);
+  return route.is_large ? 0 : before < kMostSmallCalls ? before + 1 : -1;
+}
+
+py::object Defer(const Invocation& invocation, DescribedRoute& route, const Arguments& arguments,
+                 int small_calls) {
+  SmallVector<Array, 1> made;
+  for (int part = 0; part < route.output_count; ++part) {
+    made.push_back(invocation.destinations.empty() ? Array(route.output(part))
+                                                   : *invocation.destinations[0]);
+  }
+  for (const Array* input : invocation.inputs) {
+    const Backing& backing = *input->backing;
+    if (backing.buffer && !backing.pending_readers)
+      unchecked_bytes += std::max(backing.buffer->capacity(), Product(input->shape));
+  }
+  SmallVector<Ref<Recipe>, 4> recipes;
+  for (int part = 0; part < route.output_count; ++part) {
+    recipes.push_back(Make<Recipe>(invocation, route, arguments, part));
+    unchecked_bytes += recipes.back()->size * SizeOf(made[part].dtype);
+    recipes.back()->small_calls = small_calls;
+    recipes.back()->Produce(*made[part].backing);
+  }
+  // Only now may Python run.
+  if (route.IsObserved()) [[unlikely]] {
+    for (const Ref<Recipe>& recipe : recipes) recipe->origin = hooks.origin();
+  }
+  if (!invocation.destinations.empty()) return {};
+  if (made.size() == 1) return Wrap(made[0]);
+  py::list results;
+  for (const Array& array : made) results.append(Wrap(array));
+  return results;
+}
+
+// A call that cannot wait may still end a region. True once it has run so.
+bool TryAsLast(const Invocation& invocation, DescribedRoute& route, const Arguments& arguments,
+               py::object& result) {
+  Array fresh;
+  const bool is_new = invocation.destinations.empty();
+  if (is_new) fresh.Reset(route.output(0));
+  Array* output = is_new ? &fresh : invocation.destinations[0];
+  const auto last = Make<Recipe>(invocation, route, arguments);
+  for (const Array& input : last->inputs) {
+    if (Recipe* source = Recipe::Of(input)) source->Revive();
+  }
+  const char* cause = is_new ? "it read memory that NumPy shares" : "it wrote into an array";
+  StepTowards(*last, {cause, output->backing.get(), last.get(), output});
+  if (last->failure) std::rethrow_exception(last->failure);
+  if (last->is_waiting()) return false;
+  if (is_new) result = Wrap(fresh);
+  return true;
 }
 
 }  // namespace
 
 void ComputePending(Backing& backing, const char* cause) {
   const Ref<Backing> held = &backing;
-  RunQueued(IsOursAndEnded, cause);  // Their failures are for whoever reads them.
-  Dequeue(backing);
-  if (!backing.pending) return;
-  if (const auto failure = Recipe::Of(backing)->Compute(cause)) std::rethrow_exception(failure);
+  while (Recipe* recipe = Recipe::Of(backing)) {
+    if (recipe->failure) std::rethrow_exception(recipe->failure);
+    recipe->Revive();
+    recipe->is_wanted = true;
+    StepTowards(*recipe, {cause});
+  }
 }
 
 void ComputePendingReaders(Backing& backing, const char* cause) {
-  if (!backing.pending_readers) return;
-  // Running whole chains first keeps them fused, and frees the intermediates that nobody holds.
-  RunQueued([](const Recipe& recipe) { return recipe.has_ended || !recipe.is_view(); }, cause);
+  const Ref<Backing> held = &backing;
   while (backing.pending_readers) {
-    const Ref<Backing> reader = Recipe::ReaderOf(backing);
-    Dequeue(*reader);
-    Recipe::Of(*reader)->Compute(cause);
+    // Some results exist only for their own readers' sake, and vanish when those have run.
+    Recipe* reader = &Recipe::ReaderOf(backing);
+    while ((!reader->is_queued() || reader->OnlyMoves()) && !reader->is_held() &&
+           reader->result().pending_readers) {
+      reader = &Recipe::ReaderOf(reader->result());
+    }
+    reader->Revive();
+    StepTowards(*reader, {cause, &backing});
   }
 }
 
 Arrangement Arrange(const Invocation& invocation, DescribedRoute& route, const Arguments& arguments,
                     py::object& result) {
-  const bool can_wait = CanWait(invocation, route);
-  const Chain chain = can_wait ? FindChain(invocation, route) : Chain{&route};
-  if (!chain.route) return Arrangement::kLookAgain;
-  if (route.IsObserved() && !chain.route->description) [[unlikely]] {
-    chain.route->Description();  // It may say why a chain ends, and no Python may run by then.
-    return Arrangement::kLookAgain;
-  }
-  const bool is_new = invocation.destinations.empty();
-  const bool waits = chain.route->absorbed || (can_wait && is_new && route.role != Role::kFollower);
-  if (EndUnabsorbed(invocation, *chain.route, waits)) return Arrangement::kLookAgain;
-
-  if (waits) {
-    if (is_new) result = Wrap(Array(route.output(0)));
-    Backing& backing = *(is_new ? ArrayOf(result.ptr()) : *invocation.destinations[0]).backing;
-    Defer(invocation, route, chain, arguments, backing);
-    return Arrangement::kDeferred;
+  const auto is_pending = [](const Array* array) { return bool(array->backing->pending); };
+  const auto pending = std::ranges::find_if(invocation.inputs, is_pending);
+  const bool has_pending_input = pending != invocation.inputs.end();
+  if (const int small_calls = SmallCallsIfWaiting(invocation, route); small_calls >= 0) {
+    if (MakeWay(!has_pending_input)) return Arrangement::kLookAgain;
+    result = Defer(invocation, route, arguments, small_calls);
+    return Arrangement::kServed;
   }
   for (const Array* destination : invocation.destinations) {
     Backing& backing = *destination->backing;
-    if (!backing.pending && !backing.pending_readers) continue;
+    if (!backing.pending && (has_pending_input || !backing.pending_readers)) continue;
     BeforeWrite(backing, (invocation.signature.name + " was about to overwrite an array").c_str());
     return Arrangement::kLookAgain;
   }
-  return Arrangement::kRunNow;
+  if (!has_pending_input) return Arrangement::kRunNow;
+  const bool may_end_region = route.is_large && route.role != Role::kMove &&
+                              route.role != Role::kReshape &&
+                              invocation.inputs.size() <= kMostInputs;
+  if (!may_end_region) {
+    ComputePending(*(*pending)->backing, (invocation.signature.name + " read it").c_str());
+  } else if (TryAsLast(invocation, route, arguments, result)) {
+    return Arrangement::kServed;
+  }
+  return Arrangement::kLookAgain;
 }
 
-py::object DescribeChain(const Invocation& invocation, DescribedRoute& route) {
-  while (CanWait(invocation, route)) {
-    const Chain chain = FindChain(invocation, route);
-    if (chain.route) return chain.route->absorbed ? chain.route->Description() : py::none();
+void MakeDenseLater(const Array& array) {
+  if (!Recipe::Of(array) || !Recipe::Of(array)->is_waiting()) return;
+  static KnownOperator reshape("Reshape");
+  const py::object same_shape = py::make_tuple(-2);
+  Invocation invocation(reshape.signature());
+  invocation.AddInput(array);
+  invocation.Set("shape", same_shape.ptr());
+  const py::object dense = Dispatch(invocation);
+  Recipe *former = Recipe::Of(array), *move = Recipe::Of(ArrayOf(dense.ptr()));
+  if (former && former->is_waiting() && move && move->is_waiting() &&
+      move->inputs[0].backing == array.backing) {
+    move->MoveTo(*array.backing);
   }
-  return py::none();
+}
+
+py::object DescribeRegion(const Invocation& invocation, DescribedRoute& route,
+                          const Arguments& arguments) {
+  if (route.role == Role::kImmediate || invocation.inputs.size() > kMostInputs) return py::none();
+  while (true) {
+    const auto last = Make<Recipe>(invocation, route, arguments);
+    Recipe* seed = last.get();
+    while (seed == last.get() || !seed->is_leader()) {
+      Recipe* newest = nullptr;
+      for (const Array& input : seed->inputs) {
+        Recipe* source = Recipe::Of(input);
+        if (source && source->is_queued() && source->is_waiting() && !source->OnlyMoves() &&
+            (!newest || source->age > newest->age)) {
+          newest = source;
+        }
+      }
+      if (!newest) break;
+      seed = newest;
+    }
+    const Demand trial{.cause = "", .last = last.get(), .is_trial = true};
+    Region region(*seed, trial);
+    if (region.obstacle()) return py::none();
+    if (region.FindRoute()) return region.DescriptionWithLast();
+  }
 }
 
 void BindDeferral(py::module_ module) {
   module.def("compute_pending", [](const std::string& cause, bool raises) {
-    const std::exception_ptr failure = RunQueued([](const Recipe&) { return true; }, cause.c_str());
-    for (const Ref<Backing>& result : Recipe::Running()) {
-      if (result->pending) Recipe::Of(*result)->Compute(cause.c_str());
+    if (Recipe::Queue().empty()) return;
+    const uint64_t newest = Recipe::Queue().back()->age;
+    std::exception_ptr first_failure;
+    const auto is_earlier = [&](const Recipe* recipe) { return recipe->age <= newest; };
+    while (Recipe* recipe = Oldest(is_earlier)) {
+      const std::exception_ptr failure = Step(*recipe, {cause.c_str()});
+      if (!first_failure) first_failure = failure;
     }
-    if (failure && raises) std::rethrow_exception(failure);
+    if (first_failure && raises) std::rethrow_exception(first_failure);
   });
   module.def("forget_other_threads", Recipe::ForgetOtherThreads);
 }

@@ -1,7 +1,4 @@
-// Fusion without a graph: a validated call may wait, so that the calls after it can join it.
-//
-// A waiting call is a recipe: its own route and its inputs. If it absorbed pending inputs, it also
-// has the route of the whole chain, which it takes as long as none of them has been computed.
+// Fusion without a compile step: a valid call may wait, so that it can run together with others.
 #pragma once
 
 #include "python/dispatch/attribute_key.h"
@@ -9,7 +6,7 @@
 
 namespace mxlite::python {
 
-// Both may let other threads run. `cause` completes "the chain ended because".
+// Both may run Python, and let other threads run. `cause` completes "the region ended because".
 void ComputePending(Backing& backing, const char* cause);
 void ComputePendingReaders(Backing& backing, const char* cause);
 
@@ -20,13 +17,13 @@ inline void BeforeRead(Backing& backing, const char* cause) {
 // The gate that every write, export and change of layout passes.
 inline void BeforeWrite(Backing& backing, const char* cause) {
   while (backing.pending || backing.pending_readers) {
-    ComputePendingReaders(backing, cause);
     BeforeRead(backing, cause);
+    ComputePendingReaders(backing, cause);
   }
 }
 
 inline bool InvolvesDeferral(const DescribedRoute& route, const Invocation& invocation) {
-  bool involves = route.role > DescribedRoute::Role::kFollower;
+  bool involves = route.is_large && invocation.destinations.empty();
   for (const Array* input : invocation.inputs) involves |= bool(input->backing->pending);
   for (const Array* destination : invocation.destinations) {
     involves |= destination->backing->pending || destination->backing->pending_readers;
@@ -35,7 +32,7 @@ inline bool InvolvesDeferral(const DescribedRoute& route, const Invocation& invo
 }
 
 enum class Arrangement {
-  kDeferred,   // `result` is the new array, or null if the call has a destination.
+  kServed,     // It waits, or has run. `result` is what it returns, unless it has a destination.
   kRunNow,     // Nothing that it touches is pending.
   kLookAgain,  // Other threads may have run, so the route must be found again.
 };
@@ -43,8 +40,13 @@ enum class Arrangement {
 Arrangement Arrange(const Invocation& invocation, DescribedRoute& route, const Arguments& arguments,
                     py::object& result);
 
-// Of the chain that the call would join, or None.
-py::object DescribeChain(const Invocation& invocation, DescribedRoute& route);
+// Makes a pending array dense by a move that waits too, if it can. Then a reader may look through
+// both that and the views that follow.
+void MakeDenseLater(const Array& array);
+
+// Of the region that the call would join, or None.
+py::object DescribeRegion(const Invocation& invocation, DescribedRoute& route,
+                          const Arguments& arguments);
 
 void BindDeferral(py::module_ module);
 

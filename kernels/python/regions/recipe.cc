@@ -1,22 +1,26 @@
-// Running a recipe exactly once, whichever threads ask. The GIL guards all state but `Signal`'s.
+// Keeps the graph's lists and counts.
 #include "python/regions/recipe.h"
 
 #include <condition_variable>
-#include <map>
 #include <mutex>
+#include <unordered_map>
 
 namespace mxlite::python {
 namespace {
 
-// Every live recipe, oldest first. Never destroyed, since arrays may outlive static objects.
-std::list<Recipe*>& recipes = *new std::list<Recipe*>;
-// A program may hold any number of intermediates, so no write or wait searches that list.
-// These are the recipes by each backing that they read and by age, and those that are running.
-auto& readers = *new std::map<std::pair<const Backing*, uint64_t>, Recipe*>;
-auto& running = *new std::vector<Recipe*>;
+// Never destroyed, since arrays may outlive static objects. deferral.cc keeps both short.
+auto& recipes = *new std::vector<Recipe*>;
+auto& queue = *new std::vector<Recipe*>;
 uint64_t last_age = 0;
 
-// Tells waiting threads that some recipe has finished.
+// By a region's structure, a bit for each member that the program has read after all.
+auto& revived = *new std::unordered_map<uint64_t, uint64_t>;
+constexpr size_t kMostStructures = 4096;
+
+// So many moves in a row are worth storing, and reading through them takes long to plan.
+constexpr int kMostMoves = 12;
+
+// Tells waiting threads that some region has finished.
 struct Signal {
   std::mutex mutex;
   std::condition_variable finished;
@@ -25,104 +29,160 @@ struct Signal {
 
 Signal* signal = new Signal;
 
+auto PlaceInQueue(uint64_t age) { return std::ranges::lower_bound(queue, age, {}, &Recipe::age); }
+
 }  // namespace
 
-Recipe::Recipe(Backing& result, Ref<DescribedRoute> route, Ref<DescribedRoute> chain,
-               uint64_t repeated, std::vector<Array> inputs, const Arguments& arguments)
-    : result_(&result),
-      route_(std::move(route)),
-      chain_(std::move(chain)),
-      repeated_(repeated),
-      arguments_(arguments),
-      age_(++last_age),
-      listing_(recipes.insert(recipes.end(), this)) {
-  SetInputs(std::move(inputs));
+Recipe::Recipe(const Invocation& invocation, DescribedRoute& route, const Arguments& arguments,
+               int part)
+    : signature(invocation.signature),
+      route(&route),
+      arguments(arguments),
+      part(part),
+      size(Product(route.output(part).shape)),
+      age(++last_age) {
+  inputs.reserve(invocation.inputs.size());
+  for (const Array* input : invocation.inputs) inputs.emplace_back(*input);
 }
 
-Recipe::~Recipe() {
-  recipes.erase(listing_);
-  std::erase(running, this);
-  SetInputs({});
+Recipe::~Recipe() { Unlist(); }
+
+const std::vector<Recipe*>& Recipe::All() { return recipes; }
+const std::vector<Recipe*>& Recipe::Queue() { return queue; }
+
+Recipe& Recipe::ReaderOf(const Backing& backing) {
+  return **std::ranges::find_if(recipes, [&](const Recipe* recipe) {
+    return std::ranges::any_of(recipe->inputs,
+                               [&](const Array& input) { return input.backing.get() == &backing; });
+  });
 }
 
-Ref<Backing> Recipe::ReaderOf(const Backing& backing) {
-  return std::prev(readers.upper_bound({&backing, last_age}))->second->result_;
+bool Recipe::OnlyMoves() const {
+  return is_move() && is_waiting() && !is_wanted &&
+         std::ranges::all_of(
+             inputs, [](const Array& input) { return !Of(input) || Of(input)->OnlyMoves(); });
 }
 
-std::vector<Ref<Backing>> Recipe::Running() {
-  std::vector<Ref<Backing>> results;
-  for (const Recipe* recipe : running) results.emplace_back(recipe->result_);
-  return results;
+int Recipe::CountMoves() const {
+  if (!is_move() || is_wanted) return 0;
+  int count = 1;
+  for (const Array& input : inputs) count += Of(input) ? Of(input)->CountMoves() : 0;
+  return count;
 }
 
-bool Recipe::IsHoarding() const {
-  int64_t held = 0;
-  for (const Array& input : inputs_) {
-    const Backing& backing = *input.backing;
-    const bool is_ours_alone = backing.references() == backing.pending_readers;
-    if (backing.buffer && is_ours_alone) held += backing.buffer->capacity();
+void Recipe::Produce(Backing& result) {
+  listing_ = recipes.size();
+  recipes.push_back(this);
+  for (const Array& input : inputs) {
+    ++input.backing->pending_readers;
+    Recipe* source = Of(input);
+    if (!source) continue;
+    source->Revive();
+    // Each of its users would have to gather it again.
+    source->is_wanted |= source->is_move() && source->has_user_ && !is_move();
   }
-  return held > 4 * spec().bytes();
-}
-
-void Recipe::ComputeHoarders() {
-  // The newest are usually variables that are about to go out of scope.
-  constexpr size_t kSpared = 8;
-  // Looking only when the list has grown keeps the cost for each call constant.
-  static size_t next_look = 0;
-  const size_t later = recipes.size() + kSpared + recipes.size() / 8;
-  next_look = std::min(next_look, later);
-  if (recipes.size() < next_look) return;
-  next_look = later;
-  std::vector<Ref<Backing>> hoarders;
-  for (const Recipe* recipe : recipes) {
-    if (recipe->is_left_over_ && recipe->IsHoarding()) hoarders.emplace_back(recipe->result_);
+  for (const Array& input : inputs) {
+    if (Recipe* source = Of(input)) source->has_user_ |= !is_move();
   }
-  for (size_t index = 0; index + kSpared < hoarders.size(); ++index) {
-    if (Recipe* recipe = Of(*hoarders[index])) recipe->Compute("it held on to a far larger input");
+  is_wanted = CountMoves() > kMostMoves;
+  TakeOver(result);
+  Enqueue();
+}
+
+void Recipe::TakeOver(Backing& result) {
+  if (Recipe* former = Of(result)) {
+    const Ref<Backing> aside = new Backing;
+    aside->layout = result.layout;
+    for (auto reader = recipes.rbegin(); result.pending_readers; ++reader) {
+      for (Array& input : (*reader)->inputs) {
+        if (input.backing.get() != &result) continue;
+        input.backing = aside;
+        --result.pending_readers, ++aside->pending_readers;
+      }
+    }
+    former->MoveTo(*aside);
   }
-}
-
-void Recipe::ForgetOtherThreads() {
-  signal = new Signal;
-  for (Recipe* recipe : std::exchange(running, {})) recipe->state_ = State::kWaiting;
-}
-
-void Recipe::MoveTo(Backing& result) {
-  result.pending = std::move(result_->pending);
+  result.pending = this;
+  result.layout = spec().layout;
   result_ = &result;
 }
 
-void Recipe::SetInputs(std::vector<Array> inputs) {
-  for (const Array& input : inputs_) {
-    --input.backing->pending_readers;
-    readers.erase({input.backing.get(), age_});
-  }
+void Recipe::MoveTo(Backing& result) {
+  const Ref<Pending> self = std::move(result_->pending);
+  TakeOver(result);
+  if (kept_) kept_ = &result;
+}
+
+void Recipe::Enqueue() {
+  kept_ = result_;
+  queue.insert(queue.empty() || queue.back()->age < age ? queue.end() : PlaceInQueue(age), this);
   for (const Array& input : inputs) {
-    ++input.backing->pending_readers;
-    readers[{input.backing.get(), age_}] = this;
+    Recipe* source = Of(input);
+    if (!source) continue;
+    ++source->queued_readers;
+    if (!source->is_queued() && source->is_waiting()) source->Enqueue();
   }
-  inputs_.swap(inputs);
 }
 
-// Lists the chain's inputs and arguments in the order that mxlite._runtime.fusion numbers them.
-// False if part of it has been computed, which then is cheaper to go on from.
-bool Recipe::GatherChain(std::vector<Array>& inputs, Arguments& arguments) {
-  for (size_t index = 0; index < inputs_.size(); ++index) {
-    if (chain_->absorbed == 0 || !(chain_->absorbed >> index & 1)) {
-      inputs.push_back(inputs_[index]);
-    } else if (!(repeated_ >> index & 1)) {
-      Recipe* part = Of(*inputs_[index].backing);
-      if (!part || !part->is_waiting() || !part->GatherChain(inputs, arguments)) return false;
-      part->is_left_over_ = true;
-    }
+void Recipe::Dequeue() {
+  queue.erase(PlaceInQueue(age));
+  for (const Array& input : inputs) {
+    if (Recipe* source = Of(input)) --source->queued_readers;
   }
-  arguments.append(arguments_.begin(), arguments_.end());
-  return true;
+  kept_ = nullptr;
 }
 
-void Recipe::AwaitOtherThread() {
-  if (runner_ == std::this_thread::get_id()) {
+void Recipe::Unlist() {
+  if (listing_ == SIZE_MAX) return;
+  (recipes[listing_] = recipes.back())->listing_ = listing_;
+  recipes.pop_back();
+  listing_ = SIZE_MAX;
+  for (const Array& input : inputs) --input.backing->pending_readers;
+}
+
+void Recipe::Revive() {
+  if (is_queued() || !is_waiting()) return;
+  if (left_as_ >= 0) {
+    if (revived.size() == kMostStructures) revived.clear();
+    revived[left_by_] |= uint64_t{1} << left_as_;
+  }
+  is_wanted = true;
+  Enqueue();
+}
+
+uint64_t Recipe::RevivedIn(uint64_t structure) {
+  const auto found = revived.find(structure);
+  return found == revived.end() ? 0 : found->second;
+}
+
+void Recipe::Finish(std::exception_ptr with_failure) {
+  state = (failure = with_failure) ? State::kFailed : State::kDone;
+  if (!result_) return;
+  Dequeue();
+  Unlist();
+  if (failure) {
+    inputs.clear();
+  } else {
+    result_->pending = nullptr;
+  }
+}
+
+void Recipe::LeaveOver(uint64_t structure, int place) {
+  state = State::kWaiting;
+  left_by_ = structure, left_as_ = place;
+  if (queued_readers == 0) Dequeue();
+}
+
+void Recipe::AnnounceRun() {
+  {
+    const std::lock_guard lock(signal->mutex);
+    ++signal->count;
+  }
+  signal->finished.notify_all();
+}
+
+void Recipe::AwaitRunner() const {
+  if (runner == std::this_thread::get_id()) {
     throw Error(ErrorKind::kValue, "an array was used in the middle of its own computation");
   }
   if (!Py_IsInitialized()) return ForgetOtherThreads();  // At exit, they never finish.
@@ -132,58 +192,9 @@ void Recipe::AwaitOtherThread() {
   });
 }
 
-Timing Recipe::Execute(const char* cause) {
-  if (chain_ != route_ && !chain_->steps.empty()) {
-    std::vector<Array> inputs;
-    inputs.reserve(chain_->input_count);
-    Arguments arguments;
-    if (GatherChain(inputs, arguments)) {
-      // From here on it is a single call, so a write to any of the chain's inputs waits for it.
-      route_ = chain_;
-      arguments_ = arguments;
-      SetInputs(std::move(inputs));
-    }
-  }
-  chain_ = route_;
-  SmallVector<const Array*, 16> inputs;
-  for (const Array& input : inputs_) {
-    Recipe* part = Of(*input.backing);
-    if (const auto failure = part ? part->Compute(cause) : nullptr) std::rethrow_exception(failure);
-    inputs.push_back(&input);
-  }
-  Array result;
-  result.backing = result_;
-  Array* output = &result;
-  return ExecuteTimed(*route_, inputs, arguments_.data(), {&output, 1});
-}
-
-std::exception_ptr Recipe::Compute(const char* cause) {
-  if (!cause_.empty()) cause = cause_.c_str();
-  const Ref<Recipe> self = this;
-  const Ref<Backing> result = result_;
-  while (state_ == State::kRunning) AwaitOtherThread();
-  if (state_ == State::kWaiting) {
-    running.push_back(this);
-    state_ = State::kRunning;
-    runner_ = std::this_thread::get_id();
-    Timing timing{};
-    try {
-      timing = Execute(cause);
-      result->pending = nullptr;
-    } catch (const std::exception&) {
-      failure_ = std::current_exception();
-    }
-    state_ = State::kDone;
-    std::erase(running, this);
-    {
-      const std::lock_guard lock(signal->mutex);
-      ++signal->count;
-    }
-    signal->finished.notify_all();
-    SetInputs({});
-    if (!failure_ && route_->IsObserved()) Report(*route_, timing, origin, cause);
-  }
-  return failure_;
+void Recipe::ForgetOtherThreads() {
+  signal = new Signal;
+  for (Recipe* recipe : recipes) recipe->state = State::kWaiting;
 }
 
 }  // namespace mxlite::python

@@ -1,7 +1,6 @@
-// A call that waits to be run.
+// The graph of calls that wait to be run. The GIL guards it.
 #pragma once
 
-#include <list>
 #include <thread>
 
 #include "python/dispatch/attribute_key.h"
@@ -9,67 +8,103 @@
 
 namespace mxlite::python {
 
-// Its result's backing owns it. Until it has run, it counts as a pending reader of its inputs.
+// A valid call, or one output of it. Its result's backing owns it, and until it has run it counts
+// as a pending reader of its inputs.
+//
+// A recipe is queued until it has been part of a region, and a queued one runs even if the program
+// drops its result, so that timings stay true. One whose result the region did not store is then
+// left over: it runs only if the program reads it. All that a queued recipe needs is queued too.
 class Recipe final : public Pending {
  public:
-  // `repeated` has a bit for each absorbed input that is already part of another's chain.
-  Recipe(Backing& result, Ref<DescribedRoute> route, Ref<DescribedRoute> chain, uint64_t repeated,
-         std::vector<Array> inputs, const Arguments& arguments);
+  enum class State { kWaiting, kRunning, kDone, kFailed };
+
+  // It is no part of the graph yet.
+  Recipe(const Invocation& invocation, DescribedRoute& route, const Arguments& arguments,
+         int part = 0);
   ~Recipe() override;
+  static void* operator new(size_t) { return FreeList<Recipe>::Take(); }
+  static void operator delete(void* block) { FreeList<Recipe>::Give(block); }
 
   // Null unless the backing is pending.
   static Recipe* Of(const Backing& backing) { return static_cast<Recipe*>(backing.pending.get()); }
-  // The result of the newest recipe that reads `backing`, which must have a pending reader.
-  static Ref<Backing> ReaderOf(const Backing& backing);
-  // The results that some thread is computing now.
-  static std::vector<Ref<Backing>> Running();
-  // Computes old intermediates that alone keep much larger inputs alive.
-  static void ComputeHoarders();
+  static Recipe* Of(const Array& array) { return Of(*array.backing); }
+  // Those that have not run, in no order; and the queued ones, oldest first.
+  static const std::vector<Recipe*>& All();
+  static const std::vector<Recipe*>& Queue();
+  // One that reads `backing`, which must have a pending reader.
+  static Recipe& ReaderOf(const Backing& backing);
+
+  // Joins the graph. If `result` is pending, its readers keep the old values.
+  void Produce(Backing& result);
+  // Makes another backing's values instead, likewise.
+  void MoveTo(Backing& result);
+  // Queues one that was left over. Its result will now be stored, here and in regions like its own.
+  void Revive();
+  // The members that regions of this `structure` have had to revive.
+  static uint64_t RevivedIn(uint64_t structure);
+
+  // These follow a run. Whoever calls them holds the recipe, its result and its inputs.
+  void Finish(std::exception_ptr with_failure = nullptr);
+  void LeaveOver(uint64_t structure, int place);
+  static void AnnounceRun();
+
+  // Returns once some running region has finished.
+  void AwaitRunner() const;
   // In a child process, those threads are gone.
   static void ForgetOtherThreads();
 
-  // Runs it, or waits for the thread that does. A failure is kept, and returned by every call.
-  std::exception_ptr Compute(const char* cause);
-  // From now on nothing can join it. `explain()` gives the cause, if anyone will read that.
-  template <class Explain>
-  void End(const Explain& explain) {
-    if (!std::exchange(has_ended, true) && route_->IsObserved()) cause_ = explain();
+  Role role() const { return route->role; }
+  bool is_move() const { return role() == Role::kMove || role() == Role::kReshape; }
+  bool is_leader() const { return role() >= Role::kLayer; }
+  bool is_waiting() const { return state == State::kWaiting; }
+  bool is_queued() const { return bool(kept_); }
+  // Whether anything but recipes refers to its result.
+  bool is_held() const { return result_->references() > result_->pending_readers + is_queued(); }
+  // Whether it only moves computed arrays about, so that a reader can look at those in its place.
+  bool OnlyMoves() const;
+  // Whether `array` is all of its result, though perhaps in another shape.
+  bool IsAllOf(const Array& array) const {
+    return array.strides.empty() && Product(array.shape) == size;
   }
-  // Hands the result that it will make over to another backing.
-  void MoveTo(Backing& result);
+  const Spec& spec() const { return route->output(part); }
+  Backing& result() const { return *result_; }
 
-  bool is_waiting() const { return state_ == State::kWaiting; }
-  bool is_view() const { return chain_->role == DescribedRoute::Role::kView; }
-  const DescribedRoute& chain() const { return *chain_; }
-  const Spec& spec() const { return route_->output(0); }
-  const std::vector<Array>& inputs() const { return inputs_; }
-
+  const Signature& signature;
+  const Ref<DescribedRoute> route;
+  SmallVector<Array, 2> inputs;
+  const Arguments arguments;
+  const int part;
+  const int64_t size;
+  const uint64_t age;
   const std::thread::id owner = std::this_thread::get_id();
-  bool is_absorbed = false;
-  bool has_ended = false;
   py::object origin = py::none();  // For profiles.
 
+  State state = State::kWaiting;
+  std::thread::id runner;
+  std::exception_ptr failure;  // Every read raises it.
+  bool is_wanted = false;      // Its result must be stored.
+  int queued_readers = 0;
+  int small_calls = 0;  // How many in a row end in it.
+
+  // What the region that is being gathered knows of it, if `mark` is that region's.
+  struct {
+    uint64_t mark = 0;
+    int place;
+  } membership;
+
  private:
-  enum class State { kWaiting, kRunning, kDone };
+  void Enqueue();
+  void Dequeue();
+  void Unlist();
+  int CountMoves() const;
+  void TakeOver(Backing& result);
 
-  bool GatherChain(std::vector<Array>& inputs, Arguments& arguments);
-  bool IsHoarding() const;
-  void SetInputs(std::vector<Array> inputs);
-  void AwaitOtherThread();
-  Timing Execute(const char* cause);
-
-  Backing* result_;
-  Ref<DescribedRoute> route_, chain_;
-  uint64_t repeated_;
-  std::vector<Array> inputs_;
-  Arguments arguments_;
-  State state_ = State::kWaiting;
-  bool is_left_over_ = false;  // The chain that absorbed it has been run.
-  std::thread::id runner_;
-  std::exception_ptr failure_;
-  std::string cause_;
-  const uint64_t age_;
-  std::list<Recipe*>::iterator listing_;
+  Backing* result_ = nullptr;
+  Ref<Backing> kept_;  // The result, while it is queued.
+  size_t listing_ = SIZE_MAX;
+  bool has_user_ = false;  // Whether a call other than a move has read it.
+  uint64_t left_by_ = 0;
+  int left_as_ = -1;
 };
 
 }  // namespace mxlite::python

@@ -12,6 +12,6 @@ from mxlite._backends.native.layers import (
     statistics,
 )
 from mxlite._backends.native.movement import copies, enlarging, gather, pixel_blocks, sequences
-from mxlite._backends.native.pointwise import elementwise
-from mxlite._backends.native.products import layers, matrices
+from mxlite._backends.native.pointwise import elementwise, regions
+from mxlite._backends.native.products import attention, layers, matrices
 from mxlite._backends.native.reductions import ordered, reduction

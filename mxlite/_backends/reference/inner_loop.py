@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy
 
 from mxlite import _core
+from mxlite._backends.dtypes import refuse_dtypes
+from mxlite._backends.formula import Formula, InnerLoop, Term, argument, fusible
 from mxlite._backends.geometry import threads_for
-from mxlite._backends.loop_order import collapse
+from mxlite._backends.loop_order import in_memory_order, merged
 from mxlite._ops.arithmetic import LONGEST_DOT
 from mxlite._ops.family import members
 from mxlite._ops.linalg.products import BatchDot, Dot, MatMul
@@ -17,7 +19,8 @@ from mxlite._ops.pointwise.functions import FUNCTIONS
 from mxlite._runtime import Call, Decline, DType, Input, Plan, Shape, Spec, Storage, kernel
 from mxlite._runtime.spec import contiguous_strides
 
-# As a native loop's thresholds, for a function that costs four times an add.
+_COST = 4  # In multiples of an add's time.
+# As a native loop's thresholds, for such a function.
 _ELEMENTS_PER_THREAD = 16 * 1024
 _ELEMENTS_TO_RELEASE_GIL = 32 * 1024
 # NumPy has no BLAS for float16, so more multiply-adds than these repay the reference, which widens.
@@ -80,7 +83,14 @@ def inner_loop(op: Pointwise, call: Call) -> Plan | Decline:
         out.size >= _ELEMENTS_TO_RELEASE_GIL,
     )
     nest = Nest(ufunc, 0, out.shape, strides, (), (), scalar_place, operands[0].dtype, threads, releases_gil)
-    return _plan(nest, [*operands, out], call)
+    plan = _plan(nest, [*operands, out], call)
+    if isinstance(plan, Decline) or refuse_dtypes(*operands, out) or operands[0].dtype != operands[-1].dtype:
+        return plan
+    terms: list[Term] = list(range(len(call.inputs)))
+    if scalar_place >= 0:
+        terms.insert(scalar_place, argument(0))
+    loop = InnerLoop(ufunc, _loops(ufunc).index(tuple(spec.dtype for spec in (*operands, out))))
+    return plan._replace(fuses=fusible(Formula(loop, operands[0].dtype, terms, _COST, out.dtype), call))
 
 
 @kernel(MatMul, Dot, BatchDot, backend="numpy", storage=_ANY_STRIDES, priority=1)
@@ -123,11 +133,11 @@ def _plan(nest: Nest, operands: Sequence[Spec], call: Call) -> Plan | Decline:
         return Decline(f"NumPy lists no inner loop for {dtypes[0]}")
     if any(spec.size == 0 for spec in operands):
         return _NO_ELEMENTS
-    # `collapse` follows the first operand's order in memory.
     axes = [
         (extent, [each[axis] for each in nest.strides[::-1]]) for axis, extent in enumerate(nest.shape) if extent > 1
     ]
-    shape, strides = collapse(axes or [(1, [dtype.itemsize for dtype in dtypes[::-1]])])
+    loops = merged(in_memory_order(axes or [(1, [dtype.itemsize for dtype in dtypes[::-1]])]))
+    shape, strides = tuple(extent for extent, _ in loops), list(zip(*(each for _, each in loops), strict=True))
     nest = nest._replace(loop=_loops(nest.ufunc).index(dtypes), shape=shape, strides=strides[::-1])
     if (native := _core.np.inner_loop(nest)) is None:
         return Decline(f"NumPy's inner loop for {dtypes[0]} cannot be called from outside")

@@ -1,10 +1,12 @@
 """Builders for softmax, LayerNorm and BatchNorm. Each result keeps the layout that was read."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from mxlite import _core
 from mxlite._backends.dtypes import require_float32
+from mxlite._backends.formula import Derived, Formula, PerRow, Reshaped, fusible
 from mxlite._backends.geometry import (
     ANY_LAYOUT,
     AroundAxis,
@@ -14,9 +16,12 @@ from mxlite._backends.geometry import (
     places_of,
     threads_for,
 )
+from mxlite._backends.native.pointwise.regions import has_rows_along, plan_alone
 from mxlite._ops.layers.normalization import BatchNorm, LayerNorm
 from mxlite._ops.layers.softmax import Softmax
-from mxlite._runtime import Call, Decline, Input, Packed, Plan, Spec, kernel
+from mxlite._ops.movement.creation import FLOAT32
+from mxlite._runtime import Call, Decline, Input, Packed, Plan, Shape, Spec, kernel
+from mxlite._runtime.plan import Fusible
 
 # In elements, at 0.52, 0.2 and 0.12 ns each.
 SOFTMAX_GRAIN = 8192
@@ -42,16 +47,24 @@ class ChannelRuns(NamedTuple):
 
 @kernel(Softmax, backend="loops", storage=ANY_LAYOUT)
 def softmax(op: Softmax, call: Call) -> Plan | Decline:
-    if op.use_length:
-        return Decline("use_length is True; only whole rows are supported")
     if decline := _unless_one_float32_output(call):
         return decline
     if not 1e-30 < abs(op.scale) < 1e30:
         return Decline(f"temperature is {op.temperature}; only magnitudes from 1e-30 to 1e30 are supported")
     data, lines = lines_along(call.inputs[0], op.axis)
+    function = "log_softmax" if op.function == "log_softmax" else "softmax"
+    formula = Formula(function, FLOAT32, [0], cost=8, axes=(op.axis % data.ndim,), parameter=op.scale)
+    if op.use_length:
+        length, formula = call.inputs[1].dense(), formula._replace(terms=[0, PerRow(1)])
+        if length.dtype.kind != "i" or not has_rows_along(data, formula.axes):
+            return Decline(
+                f"with a length, only integers and the innermost axis are supported, not {length} and {op.axis}"
+            )
+        plan = plan_alone(op, call._replace(inputs=(data, length), outputs=(data,)), formula, "softmax")
+        return plan._replace(fuses=_if_along_rows(formula, call))
     threads = threads_for(data.size, SOFTMAX_GRAIN, call.threads)
     native = _core.layers.softmax(lines, op.scale, op.function == "log_softmax", threads)
-    return Plan(native, op.function, [Input(0, data)], [data])
+    return Plan(native, op.function, [Input(0, data)], [data], fuses=_if_along_rows(formula, call))
 
 
 @kernel(LayerNorm, backend="loops", storage=ANY_LAYOUT)
@@ -60,7 +73,19 @@ def layer_norm(op: LayerNorm, call: Call) -> Plan | Decline:
         return decline
     data, lines = lines_along(call.inputs[0], op.axis)
     native = _core.layers.layer_norm(lines, op.eps, threads_for(data.size, LAYER_NORM_GRAIN, call.threads))
-    return Plan(native, "layer_norm", [Input(0, data), *_parameters(call)], [data])
+    axis = op.axis % data.ndim
+    terms = 0, Reshaped(1, _along(data, axis)), Reshaped(2, _along(data, axis))
+    fuses = _if_along_rows(Formula("layer_norm", FLOAT32, terms, cost=3, axes=(axis,), parameter=op.eps), call)
+    return Plan(native, "layer_norm", [Input(0, data), *_parameters(call)], [data], fuses=fuses)
+
+
+def _if_along_rows(formula: Formula, call: Call) -> Fusible | None:
+    return fusible(formula, call) if has_rows_along(call.inputs[0], formula.axes) else None
+
+
+def _along(data: Spec, axis: int) -> Shape:
+    """Return the shape in which a vector broadcasts along `axis`."""
+    return data.shape[axis], *(1,) * (data.ndim - axis - 1)
 
 
 @kernel(BatchNorm, backend="loops", storage=ANY_LAYOUT)
@@ -73,14 +98,28 @@ def batch_norm(op: BatchNorm, call: Call) -> Plan | Decline:
     if is_padded(data) and math.prod(physical_shape(data)) != _padded_size(data, axis):
         data = data.dense()
     runs = _channel_runs(data, axis)
-    coefficients = Packed(
+    native = _core.layers.batch_norm(runs, threads_for(data.size, BATCH_NORM_GRAIN, call.threads))
+    fuses = normalizing(_batch_coefficients, _along(data, axis), call)
+    return Plan(native, "batch_norm", [Input(0, data), _batch_coefficients(op, call, runs)], [data], fuses=fuses)
+
+
+def _batch_coefficients(op: BatchNorm, call: Call, runs: ChannelRuns | None = None) -> Packed:
+    """Return the means, scales and betas in the pattern of `runs`, by default one of each for each channel."""
+    channels = call.inputs[1].size
+    runs = runs or ChannelRuns(1, 1, channels, channels, channels, channels, 1)
+    return Packed(
         _core.layers.batch_norm_packer(runs, op.eps, op.fix_gamma),
         _parameters(call),
-        nbytes=runs.groups * 3 * runs.period * data.dtype.itemsize,
+        nbytes=runs.groups * 3 * runs.period * FLOAT32.itemsize,
         key=("batch_norm", runs.groups, runs.period, runs.width, runs.spread, op.eps, op.fix_gamma),
     )
-    native = _core.layers.batch_norm(runs, threads_for(data.size, BATCH_NORM_GRAIN, call.threads))
-    return Plan(native, "batch_norm", [Input(0, data), coefficients], [data])
+
+
+def normalizing(coefficients: Callable[[Any, Call], Packed], shape: Shape, call: Call) -> Fusible:
+    """Let `(x - mean) * scale + shift` join regions. The three coefficients broadcast from `shape`."""
+    mean, scale, shift = (Derived(coefficients, shape, part) for part in range(3))
+    scaled = Formula("multiply", FLOAT32, [Formula("subtract", FLOAT32, [0, mean]), scale])
+    return fusible(Formula("add", FLOAT32, [scaled, shift], cost=2), call)
 
 
 def _unless_one_float32_output(call: Call) -> Decline | None:

@@ -1,67 +1,86 @@
 """Builders for the operators that enlarge an array by reading elements more than once, or by padding."""
 
+import functools
 import itertools
+import math
 from collections.abc import Sequence
 
 from mxlite._backends.dtypes import refuse_dtypes
+from mxlite._backends.formula import argument
 from mxlite._backends.geometry import ANY_LAYOUT
-from mxlite._backends.native.pointwise.sweep import Pass, filling, native_kernel, passes, whole_passes
-from mxlite._backends.native.pointwise.views import Digits, Span, argument, array_view, scalar_view, strided_view
+from mxlite._backends.native.movement.copies import copy_views
+from mxlite._backends.native.movement.moves import Views, in_view
+from mxlite._backends.native.pointwise.nests import Nest, box
+from mxlite._backends.native.pointwise.sweep import Operand, Pass, array, copies, filling, native_kernel, scalar
 from mxlite._ops.movement.resize import Pad, Repeat, Tile, UpSampling
-from mxlite._runtime import Call, Decline, Input, Plan, Shape, Spec, kernel
+from mxlite._ops.movement.strided import Strided
+from mxlite._runtime import Call, Decline, Input, Plan, Spec, kernel
 
 
-def _forms(call: Call) -> tuple[Spec, Shape, Spec]:
-    """Return the input, its strides, and the output. Channels-last stays so."""
+def _forms(call: Call) -> tuple[Spec, Spec]:
+    """Return the input and the output. Channels-last stays so."""
     data, out = call.inputs[0], call.outputs[0].dense()
-    if data.layout_name == "nhwc" and data.ndim == out.ndim:
-        return data, data.element_strides() or (), out.in_layout("nhwc")
-    return data.dense(), data.dense().element_strides() or (), out
+    return (
+        (data, out.in_layout("nhwc")) if data.layout_name == "nhwc" and data.ndim == out.ndim else (data.dense(), out)
+    )
 
 
-def _copy(call: Call, data: Spec, axes: Sequence[Digits], out: Spec, name: str) -> Plan | Decline:
-    work = whole_passes("copy", out, [array_view(0, data)._replace(axes=tuple(axes))])
-    return refuse_dtypes(data) or Plan(native_kernel(work, call.threads), name, [Input(0, data)], [out])
+def _view(axes: Sequence[tuple[int, int]], data: Strided) -> list[Strided]:
+    return [Strided(tuple(extent for extent, _ in axes), tuple(stride for _, stride in axes), data.offset)]
+
+
+def _tiled(op: Tile, data: Strided, out: Spec) -> list[Strided]:
+    missing = out.ndim - data.ndim
+    axes = zip((1,) * missing + data.shape, (0,) * missing + data.strides, out.shape, strict=True)
+    return _view([axis for old, stride, new in axes for axis in ((new // old, 0), (old, stride))], data)
+
+
+def _repeated(op: Repeat | UpSampling, data: Strided, out: Spec) -> list[Strided]:
+    if data.ndim != out.ndim:
+        return _view([*zip(data.shape, data.strides, strict=True), (out.size // math.prod(data.shape), 0)], data)
+    axes = zip(data.shape, data.strides, out.shape, strict=True)
+    return _view([axis for old, stride, new in axes for axis in ((old, stride), (new // old, 0))], data)
 
 
 @kernel(Tile, backend="loops", storage=ANY_LAYOUT)
 def tile(op: Tile, call: Call) -> Plan | Decline:
-    data, strides, out = _forms(call)
-    axes: list[Digits] = [((extent, 0), (1, stride)) for extent, stride in zip(data.shape, strides, strict=True)]
-    return _copy(call, data, [*[()] * (out.ndim - data.ndim), *axes], out, "tile")
+    data, out = _forms(call)
+    return copy_views(op, call, Views(_tiled), data, [out], "tile")
 
 
 @kernel(Repeat, UpSampling, backend="loops", storage=ANY_LAYOUT)
 def repeat(op: Repeat | UpSampling, call: Call) -> Plan | Decline:
     if len(call.inputs) > 1:
         return Decline(f"there are {len(call.inputs)} inputs; only one is supported")
-    data, strides, out = _forms(call)
-    shape, strides = (data.shape, strides) if data.ndim == out.ndim else ((data.size,), (1,))
-    axes = [((new // old, stride), (1, 0)) for old, new, stride in zip(shape, out.shape, strides, strict=True)]
-    return _copy(call, data, axes, out, "repeat")
+    data, out = _forms(call)
+    return copy_views(op, call, Views(_repeated), data, [out], "repeat")
 
 
 @kernel(Pad, backend="loops", storage=ANY_LAYOUT)
 def pad(op: Pad, call: Call) -> Plan | Decline:
-    data, strides, out = _forms(call)
+    data, out = _forms(call)
     if (count := sum(map(any, op.widths()))) > 4:
         return Decline(f"{count} axes are padded; at most 4 are supported")
-    # Each axis has three stretches. These are their indices, and the source's first index and step in each.
+    if declined := refuse_dtypes(data):
+        return declined
+    # Each axis has three stretches: their start and extent, and the source's first index and step in each.
     stretches = []
     for extent, (before, after) in zip(data.shape, op.widths(), strict=True):
         sides = ((before, -1), (extent - 2, -1)) if op.mode == "reflect" else ((0, 0), (extent - 1, 0))
-        found = [(Span(0, before), *sides[0]), (Span(before, before + extent), 0, 1)]
-        found.append((Span(before + extent, before + extent + after), *sides[1]))
-        stretches.append([stretch for stretch in found if stretch[0].start < stretch[0].stop])
+        found = [(0, before, *sides[0]), (before, extent, 0, 1), (before + extent, after, *sides[1])]
+        stretches.append([stretch for stretch in found if stretch[1] > 0])
+
+    def read(part: Sequence[tuple[int, int, int, int]], nest: Nest) -> Operand:
+        if op.mode == "constant" and any(step != 1 for *_, step in part):
+            return scalar(argument(0), out.dtype, nest)
+        axes = list(zip(part, data.element_strides() or (), strict=True))
+        offset = sum((first - step * start) * stride for (start, _, first, step), stride in axes)
+        view = Strided(out.shape, tuple(step * stride for (*_, step), stride in axes), offset)
+        return array(0, data.dtype, in_view(nest, out.shape, view))
+
     work: list[Pass] = []
-    for box in itertools.product(*stretches):
-        steps = [step * stride for (_, _, step), stride in zip(box, strides, strict=True)]
-        offset = sum((first - step * at.start) * stride for (at, first, step), stride in zip(box, strides, strict=True))
-        source = strided_view(0, data.dtype, steps, offset)
-        if op.mode == "constant" and any(step != 1 for _, _, step in box):
-            source = scalar_view(argument(0), out.dtype, out.ndim)
-        work += passes("copy", [indices for indices, _, _ in box], array_view(0, out), [source])
-    if declined := refuse_dtypes(data):
-        return declined
+    for part in itertools.product(*stretches):
+        starts, shape, _, _ = zip(*part, strict=True)
+        work += copies(out, functools.partial(read, part), box(shape, starts))
     native = native_kernel(work, call.threads)
     return Plan(filling(native, out.dtype) if op.mode == "constant" else native, "pad", [Input(0, data)], [out])

@@ -1,39 +1,26 @@
-"""Turns views into the loop nests, cache blocks and thread count that kernels/native/pointwise/sweep.cc replays."""
+"""The passes that kernels/native/pointwise runs, and the threads that they get."""
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mxlite import _core
+from mxlite._backends.formula import InnerLoop, Source, constant
 from mxlite._backends.geometry import threads_for
-from mxlite._backends.loop_order import collapse
-from mxlite._backends.native.pointwise.views import (
-    Source,
-    Span,
-    View,
-    array_view,
-    constant,
-    padding,
-    place_values,
-    runs,
-    scalar_view,
-    whole,
-)
-from mxlite._runtime import DType, Shape, Spec
+from mxlite._backends.loop_order import in_memory_order, merged
+from mxlite._backends.native.pointwise.nests import Address, Nest, box, cover, locate, padding
+from mxlite._core.pointwise import SourceKind
+from mxlite._runtime import DType, Shape, Spec, Storage
+
+ANY_STORAGE = Storage.DENSE | Storage.STRIDED | Storage.OPAQUE
 
 # Work is counted in the bytes that a plain copy would write in the same time. All figures are for float32 on Zen 3.
 # A second thread breaks even at 7 us: 64k elements of add, 10k of tanh, 20k of a transpose.
 WORK_PER_THREAD = 128 * 1024
 # An add of 128k elements takes 19 us.
 WORK_TO_RELEASE_GIL = 512 * 1024
-# From this length on, a broadcast row is not worth gathering. Adding a column to 2000 rows on one thread
-# takes 0.18 ns an element for gathered rows of 300, and 0.14 for rows of 512 taken one by one.
-LONG_ROW = 512
-# Blocks of 64x64 transpose 1000x1000 in 0.19 ns an element on one thread; no other up to 256x256 did better.
-TRANSPOSED_RUN_BYTES = 256
 
 
 class Operand(NamedTuple):
@@ -41,99 +28,94 @@ class Operand(NamedTuple):
     dtype: DType
     offset: int
     strides: Shape
+    is_per_row: bool = False
+
+
+class Instruction(NamedTuple):
+    """Its operands are the results of instructions, counted from 0 up, or the pass's inputs, from -1 down."""
+
+    function: str | InnerLoop
+    dtype: DType
+    operands: Sequence[int]
+    parameter: float = 0.0
+    is_per_row: bool = False
 
 
 class Pass(NamedTuple):
-    """One loop nest, as kernels/native/pointwise/sweep.h describes it. The function "copy" also casts."""
+    """As kernels/native/pointwise/pass.h describes it."""
 
-    function: str
     shape: Shape
-    block: Shape
-    output: Operand
     inputs: Sequence[Operand]
+    instructions: Sequence[Instruction]
+    outputs: Sequence[Operand]
+    results: Sequence[int]
 
-
-def passes(function: str, box: Iterable[Span], output: View, inputs: Sequence[View]) -> Iterator[Pass]:
-    """Yield the passes that compute `output` at the indices in `box`. The views' blocks must nest."""
-    views = [output, *inputs]
-    for part in itertools.product(*(runs(indices, place_values(views, axis)) for axis, indices in enumerate(box))):
-        loops = [
-            (extent, [view.distance(axis, step) for view in views])
-            for axis, run in enumerate(part)
-            for extent, step in run.loops
-            if extent > 1
-        ]
-        shape, strides = collapse(loops) if loops else ((1,), [(1,)] * len(views))
-        offsets = (view.offset + sum(view.distance(axis, run.start) for axis, run in enumerate(part)) for view in views)
-        written, *read = (
-            Operand(view.source, view.dtype, offset, steps)
-            for view, offset, steps in zip(views, offsets, strides, strict=True)
+    def with_loops(self, loops: Sequence[tuple[int, Sequence[int]]]) -> "Pass":
+        """Return it with other loops: each an extent, and the strides of the outputs and then of the inputs."""
+        strides = zip(*(strides for _, strides in loops), strict=True)
+        outputs, inputs = (
+            [Operand(*operand[:3], next(strides), operand.is_per_row) for operand in operands]
+            for operands in (self.outputs, self.inputs)
         )
-        yield Pass(function, shape, _block(function, shape, written, read), written, read)
+        return Pass(tuple(extent for extent, _ in loops), inputs, self.instructions, outputs, self.results)
+
+    def loops(self) -> list[tuple[int, Sequence[int]]]:
+        strides = zip(*(operand.strides for operand in (*self.outputs, *self.inputs)), strict=True)
+        return list(zip(self.shape, strides, strict=True))
+
+    def merged(self, loops: Sequence[tuple[int, Sequence[int]]]) -> list[tuple[int, Sequence[int]]]:
+        """Merge some of its loops, and leave at least one."""
+        return merged(loops) or [(1, (0,) * (len(self.outputs) + len(self.inputs)))]
+
+    def collapsed(self) -> "Pass":
+        return self.with_loops(self.merged(in_memory_order(self.loops())))
+
+
+def turns(nest: Nest) -> Shape:
+    return tuple(loop.extent for loop in nest.loops)
+
+
+def array(position: int, dtype: DType, address: Address) -> Operand:
+    return Operand(Source(SourceKind.ARRAY, position), dtype, *address)
+
+
+def scalar(source: Source, dtype: DType, nest: Nest) -> Operand:
+    return Operand(source, dtype, 0, (0,) * len(nest.loops))
+
+
+def copy_pass(nest: Nest, target: Operand, source: Operand) -> Pass:
+    """Return the pass that copies, and casts if the dtypes differ."""
+    cast = [] if source.dtype == target.dtype else [Instruction("copy", target.dtype, [-1])]
+    return Pass(turns(nest), [source], cast, [target], [len(cast) - 1]).collapsed()
+
+
+def copies(out: Spec, read: Callable[[Nest], Operand], nest: Nest | None = None, position: int = 0) -> list[Pass]:
+    """Return the passes that copy to the indices of `nest` in an output, by default all."""
+
+    def write(part: Nest) -> Pass:
+        return copy_pass(part, array(position, out.dtype, locate(part, out)), read(part))
+
+    return cover(nest or box(out.shape), write)
 
 
 def padding_passes(spec: Spec, position: int = 0) -> Iterator[Pass]:
     """Yield the passes that zero the padding of the output at `position`."""
-    for box in padding(spec):
-        yield from passes("copy", box, array_view(position, spec), [scalar_view(constant(0), spec.dtype, spec.ndim)])
+    for nest in padding(spec):
+        yield from copies(spec, lambda part: scalar(constant(0), spec.dtype, part), nest, position)
 
 
-def whole_passes(function: str, output: Spec, inputs: Sequence[View], position: int = 0) -> list[Pass]:
-    """Return the passes that write all of an output, padding included."""
-    values = passes(function, whole(output.shape), array_view(position, output), inputs)
-    return [*values, *padding_passes(output, position)]
-
-
-def native_kernel(all_passes: Sequence[Pass], threads: int, cost: int = 1, in_place: bool = False) -> _core.Kernel:
+def native_kernel(passes: Sequence[Pass], threads: int, cost: int = 1, in_place: bool = False) -> _core.Kernel:
     """Prepare the passes. `cost` is their time for each element, in multiples of a plain copy's."""
-    work = cost * sum(map(_work, all_passes))
-    threads = threads_for(work, WORK_PER_THREAD, threads)
-    return _core.pointwise.sweep(all_passes, threads, in_place, work >= WORK_TO_RELEASE_GIL)
+    work = cost * sum(map(_work, passes))
+    return _core.pointwise.sweep(
+        passes, threads_for(work, WORK_PER_THREAD, threads), in_place, work >= WORK_TO_RELEASE_GIL
+    )
 
 
 def _work(one: Pass) -> int:
-    is_scattered = any(operand.strides[-1] not in (0, 1) for operand in (one.output, *one.inputs))
-    return math.prod(one.shape) * _item_size(one.output, one.inputs) * (2 if is_scattered else 1)
-
-
-def _item_size(output: Operand, inputs: Sequence[Operand]) -> int:
-    return max(operand.dtype.itemsize for operand in (output, *inputs))
-
-
-def _block(function: str, shape: Shape, output: Operand, inputs: Sequence[Operand]) -> Shape:
-    """Choose a box that stays in the L1 cache, and uses whole cache lines of the output and of the inputs."""
-    item_size = _item_size(output, inputs)
-    is_plain_copy = function == "copy" and output.dtype == inputs[0].dtype
-    capacity = (_core.pointwise.COPY_BLOCK_BYTES if is_plain_copy else _core.pointwise.TILE_BYTES) // item_size
-    block = [1] * len(shape)
-
-    def grow(order: Iterable[int], limit: int) -> None:
-        for axis in order:
-            room = limit // (math.prod(block) // block[axis])
-            block[axis] = max(block[axis], _even_share(shape[axis], room))
-            if block[axis] < shape[axis]:
-                return
-
-    output_order = range(len(shape))[::-1]
-    for operand in inputs:
-        order = [
-            axis for _, axis in sorted((abs(stride), axis) for axis, stride in enumerate(operand.strides) if stride)
-        ]
-        if order != sorted(order, reverse=True):
-            grow(order, TRANSPOSED_RUN_BYTES // item_size)
-            break
-    has_long_rows = shape[-1] >= LONG_ROW and all(operand.strides[-1] in (0, 1) for operand in inputs)
-    grow(output_order[:1] if has_long_rows and not is_plain_copy else output_order, capacity)
-    return tuple(block)
-
-
-def _even_share(extent: int, limit: int) -> int:
-    """Return a block extent up to `limit` that leaves no sliver, and is whole vectors where it can be."""
-    if extent <= limit:
-        return extent
-    unit = 16 if limit >= 16 else 1
-    blocks = -(-extent // (limit - limit % unit))
-    return -(-extent // (blocks * unit)) * unit
+    operands = (*one.outputs, *one.inputs)
+    is_scattered = any(operand.strides[-1] not in (0, 1) for operand in operands)
+    return math.prod(one.shape) * max(operand.dtype.itemsize for operand in operands) * (2 if is_scattered else 1)
 
 
 def filling(native: _core.Kernel, dtype: DType) -> _core.Kernel:

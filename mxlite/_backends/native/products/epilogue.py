@@ -1,22 +1,30 @@
-"""Folding the calls that follow a product into its epilogue: activation((sum + before) * scale + after + residual).
+"""The calls that follow a product: those that fit its registers, clip((sum + before) * scale + after + residual),
+and then a tail of any others.
 
 Only one call may scale, and the terms are not multiplied out. So the fused arithmetic is the unfused arithmetic
 up to rounding, also where a scale is zero or infinite.
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
-from mxlite._core.products import Change, Ending, Target
+from mxlite._backends.formula import Formula, Source, Term
+from mxlite._backends.native.pointwise.program import Arrays
+from mxlite._backends.native.products.attached import Attached, lies_as, tail
+from mxlite._core import Role
+from mxlite._core.pointwise import SourceKind
+from mxlite._core.products import Change, Target
 from mxlite._ops.layers.normalization import BatchNorm
-from mxlite._ops.movement.identity import Identity
-from mxlite._ops.pointwise.activation import Activating, LeakyReLU
-from mxlite._ops.pointwise.elementwise import AddN, Binary, Clip, Unary, WithScalar
-from mxlite._runtime import Call, Decline, Input, Operator, Plan, Spec
-from mxlite._runtime.chain import Hold, Leaf, Node, Repeat, Rule
+from mxlite._runtime import Input, Spec
+from mxlite._runtime.region import Leaf, Member, Region
 
-_ARITHMETIC = {"add": Change.ADD, "subtract": Change.SUBTRACT, "multiply": Change.MULTIPLY, "divide": Change.DIVIDE}
+_ARITHMETIC = {
+    "add": Change.ADD,
+    "add_n": Change.ADD,
+    "subtract": Change.SUBTRACT,
+    "multiply": Change.MULTIPLY,
+    "divide": Change.DIVIDE,
+}
 
 
 class Operand(NamedTuple):
@@ -31,167 +39,132 @@ class Operand(NamedTuple):
 _UNBOUNDED = Operand(constant=math.inf)
 
 
-class Program(NamedTuple):
+class EpilogueProgram(NamedTuple):
+    """The struct of that name in kernels/native/products/epilogue.h."""
+
     stages: list[tuple[Target, Change, Operand, float]]
-    residual: int
-    ending: Ending
-    low: Operand
-    high: Operand
-
-
-class UnfusableError(Exception):
-    """A chain does not fit the kernel. Rules turn it into a Decline."""
-
-
-def trunk(last: Node, is_first: Callable[[Operator], bool]) -> list[Node]:
-    """Return the calls from the nearest one that `is_first` to `last`, each the only pending operand of the next."""
-    calls = [last]
-    while not is_first(calls[-1].op):
-        pending = [operand for operand in calls[-1].operands if isinstance(operand, Node)]
-        if len(pending) != 1:
-            raise UnfusableError("it has two pending operands")
-        calls.append(pending[0])
-    return calls[::-1]
-
-
-def declining(rule: Rule) -> Rule:
-    """Wrap a rule that raises UnfusableError, from however deep in its matching."""
-
-    def wrapped(chain: Node, call: Call) -> Plan | Hold | Decline:
-        try:
-            return rule(chain, call)
-        except UnfusableError as error:
-            return Decline(str(error))
-
-    return wrapped
+    residual: int = -1
+    clips: bool = False
+    low: Operand = Operand()
+    high: Operand = Operand()
+    tail: Attached = ()
+    output: int = 0
 
 
 class Epilogue:
-    """Absorbs calls one by one. `inputs` lists the arrays that it needs, which follow the kernel's own."""
+    """Absorbs calls one by one, for a kernel that makes `made`."""
 
-    def __init__(self, output: Spec, channel_axis: int | None, own_inputs: int) -> None:
-        self.output = output  # In the kernel's layout.
-        self.inputs: list[Input] = []
-        self._channel_axis, self._own_inputs = channel_axis, own_inputs
-        self.program = Program([], -1, Ending.NONE, Operand(), Operand())
+    def __init__(self, made: Spec, channel_axis: int | None, arrays: Arrays) -> None:
+        self._made, self._channel_axis, self._arrays = made, channel_axis, arrays
+        self._seen = made  # A view may have regrouped the leading axes of a dense result.
+        self._program = EpilogueProgram([])
         self._is_scaled = False
 
     def add_bias(self, bias: Leaf) -> None:
         self._arithmetic(Change.ADD, self._vector(bias))
 
-    def add_residual(self, residual: Input) -> None:
-        self._require_open()
-        if self.program.residual >= 0:
-            raise UnfusableError("the chain has added a whole array already")
-        self.program = self.program._replace(residual=self._take(residual))
+    def finish(self, region: Region, leader: Member, uses_registers: bool = True) -> EpilogueProgram:
+        """Return the program for all the members that come after `leader`."""
+        last, done = leader, leader.ancestors() | {leader}
+        while uses_registers and not last.is_stored and len(readers := region.readers(last)) == 1:
+            if not self._absorb(readers[0]):
+                break
+            done.add(last := readers[0])
+        rest = [member for member in region.members if member not in done and not member.only_moves]
+        passes, output = tail(region, last, rest, self._made, self._channel_axis, self._arrays)
+        return self._program._replace(tail=passes, output=output)
 
-    def absorb(self, call: Node) -> None:
-        op, first = call.op, call.operands[0]
-        # Nothing may come between a sigmoid and the product that makes it a swish.
-        if isinstance(op, Identity) and op.is_identity and self.program.ending != Ending.SIGMOID:
-            return self._follow_reshape(call.inputs[0], call.output)
-        position = next(index for index, operand in enumerate(call.operands) if isinstance(operand, Node))
-        self._follow_reshape(call.inputs[position], call.output)
-        others = [operand for operand in call.operands if not isinstance(operand, Node)]
-        if isinstance(op, Binary | AddN) and len(others) == 1:
-            self._combine(op.function if isinstance(op, Binary) else "add", others[0], position == 0)
-        elif not isinstance(first, Node) or any(isinstance(other, Repeat) for other in others):
-            raise UnfusableError("the result is not its data")
-        elif isinstance(op, WithScalar) and op.function in _ARITHMETIC and not op.scalar_first:
-            self._arithmetic(_ARITHMETIC[op.function], Operand(argument=call.first_argument))
-        elif isinstance(op, BatchNorm):
-            self._normalize(op, [leaf for leaf in others if isinstance(leaf, Leaf)])
+    def _absorb(self, member: Member) -> bool:
+        """Take in a call if it fits the registers, and otherwise change nothing."""
+        if len(member.sources) > 1 or not lies_as(member.output, self._made):
+            return False
+        if member.role is Role.RESHAPE:
+            return True
+        shape, leaves = member.output.shape, [each for each in member.operands if isinstance(each, Leaf)]
+        if shape != self._made.shape and (self._channel_axis != -1 or shape[-1:] != self._made.shape[-1:]):
+            return False
+        if member.role is not Role.POINTWISE or any(leaf.spec.dtype != self._made.dtype for leaf in leaves):
+            return False
+        self._seen = self._made if shape == self._made.shape else member.output.dense()
+        position = next(place for place, each in enumerate(member.operands) if isinstance(each, Member))
+        if isinstance(member.op, BatchNorm):
+            return position == 0 and self._normalize(member.op, leaves)
+        formula: Formula = member.form
+        if not isinstance(formula.function, str) or formula.dtype != self._made.dtype or position not in formula.terms:
+            return False
+        if formula.function == "copy":
+            return True
+        others = [term for term in formula.terms if term != position]
+        if formula.function in _ARITHMETIC and len(others) == 1:
+            return self._combine(_ARITHMETIC[formula.function], member, others[0], formula.terms[0] == position)
+        numbers = [self._number(member, term) for term in others if isinstance(term, Source)]
+        return len(numbers) == len(others) and self._clip(formula.function, numbers)
+
+    def _combine(self, change: Change, member: Member, other: Term, is_first: bool) -> bool:
+        is_shift = change in (Change.ADD, Change.SUBTRACT)
+        if self._program.clips or not (is_first or change in (Change.ADD, Change.MULTIPLY)):
+            return False
+        if not is_shift and not self._can_scale():
+            return False
+        leaf = member.operands[other] if isinstance(other, int) else None
+        if isinstance(other, Source):
+            self._arithmetic(change, self._number(member, other))
+        elif isinstance(leaf, Leaf) and self._is_vector(leaf.spec.shape):
+            self._arithmetic(change, self._vector(leaf))
+        elif isinstance(leaf, Leaf) and change == Change.ADD and leaf.spec.shape == self._seen.shape:
+            if self._program.residual >= 0:
+                return False
+            self._program = self._program._replace(residual=self._arrays.given(Input(leaf.position, self._seen)))
         else:
-            self._activate(call)
+            return False
+        return True
 
-    def _follow_reshape(self, seen: Spec, result: Spec) -> None:
-        """A view may have regrouped the leading axes of a dense result, which leaves its columns as they are."""
-        if seen.shape != self.output.shape:
-            if self._channel_axis == 1 or seen.shape[-1] != self.output.shape[-1]:
-                raise UnfusableError(f"it sees the result reshaped to {seen.shape}")
-            self.output = seen.dense()
-        if (result.shape, result.dtype) != (seen.shape, seen.dtype):
-            raise UnfusableError("it changes the shape or the dtype")
-
-    def _combine(self, function: str, other: Leaf | Repeat, is_first: bool) -> None:
-        if isinstance(other, Repeat):
-            if function != "multiply" or self.program.ending != Ending.SIGMOID:
-                raise UnfusableError("it uses the result twice")
-            self.program = self.program._replace(ending=Ending.SWISH)
-        elif function not in _ARITHMETIC or (function in ("subtract", "divide") and not is_first):
-            raise UnfusableError(f"an epilogue cannot {function} that way")
-        elif self._is_vector(other.spec.shape):
-            self._arithmetic(_ARITHMETIC[function], self._vector(other))
-        elif function == "add" and other.spec.shape == self.output.shape:
-            self.add_residual(Input(other.position, self.output))
-        else:
-            raise UnfusableError(
-                f"an operand of shape {other.spec.shape} is neither a residual nor one value a channel"
-            )
-
-    def _normalize(self, op: BatchNorm, parameters: list[Leaf]) -> None:
-        if op.parameter_axis(self.output) != self._axis():
-            raise UnfusableError(f"axis is {op.axis}, not that of the channels")
+    def _normalize(self, op: BatchNorm, parameters: list[Leaf]) -> bool:
+        if op.parameter_axis(self._seen) != self._axis() or not self._can_scale():
+            return False
         gamma, beta, mean, variance = parameters
         self._arithmetic(Change.SUBTRACT, self._vector(mean))
         self._arithmetic(Change.DIVIDE_BY_ROOT, self._vector(variance), op.eps)
         if not op.fix_gamma:
-            self.program.stages.append((Target.SCALE, Change.MULTIPLY, self._vector(gamma), 0.0))
+            self._program.stages.append((Target.SCALE, Change.MULTIPLY, self._vector(gamma), 0.0))
         self._arithmetic(Change.ADD, self._vector(beta))
+        return True
+
+    def _can_scale(self) -> bool:
+        return not (self._is_scaled or self._program.clips or self._program.residual >= 0)
 
     def _arithmetic(self, change: Change, operand: Operand, epsilon: float = 0.0) -> None:
-        self._require_open()
         if change in (Change.ADD, Change.SUBTRACT):
             target = Target.AFTER if self._is_scaled else Target.BEFORE
-        elif self._is_scaled or self.program.residual >= 0:
-            raise UnfusableError("an epilogue scales once, before it adds a residual")
         else:
             target, self._is_scaled = Target.SCALE, True
-        self.program.stages.append((target, change, operand, epsilon))
+        self._program.stages.append((target, change, operand, epsilon))
 
-    def _activate(self, call: Node) -> None:
-        op, low, high = call.op, Operand(), _UNBOUNDED
-        name = op.row.name if isinstance(op, Activating | Unary | WithScalar) else op.name
-        if isinstance(op, Clip):
-            ending, low, high = Ending.CLIP, *(Operand(argument=call.first_argument + index) for index in range(2))
-        elif isinstance(op, WithScalar) and name == "maximum":
-            ending, low = Ending.CLIP, Operand(argument=call.first_argument)
-        elif isinstance(op, WithScalar) and name == "minimum":
-            ending, low, high = Ending.CLIP, Operand(constant=-math.inf), Operand(argument=call.first_argument)
-            if (self.program.ending, self.program.high) == (Ending.CLIP, _UNBOUNDED):  # As relu6 is often written.
-                low, self.program = self.program.low, self.program._replace(ending=Ending.NONE)
-        elif isinstance(op, Activating | Unary) and op.row.ending:
-            ending = getattr(Ending, op.row.ending)
-            if isinstance(op, LeakyReLU) and ending == Ending.LEAKY:
-                self.program.stages.append((Target.SLOPE, Change.MULTIPLY, self._slope(op, call), 0.0))
+    def _clip(self, function: str, numbers: list[Operand]) -> bool:
+        program = self._program
+        if function == "minimum" and (not program.clips or program.high == _UNBOUNDED):  # As relu6 is often written.
+            low, high = program.low if program.clips else Operand(constant=-math.inf), numbers[0]
+        elif function in ("relu", "maximum", "clip") and not program.clips:
+            low, high = (*(numbers or [Operand()]), _UNBOUNDED)[:2]
         else:
-            raise UnfusableError(f"{name} is not among the activations that fuse")
-        self._require_open()
-        self.program = self.program._replace(ending=ending, low=low, high=high)
-
-    def _slope(self, op: LeakyReLU, call: Node) -> Operand:
-        gamma = call.operands[-1]
-        if not isinstance(gamma, Leaf):
-            return Operand(constant=op.negative_slope)
-        if not self._is_vector(op.gamma_shape(self.output, gamma.spec)):
-            raise UnfusableError(f"gamma has shape {gamma.spec.shape}, not one value a channel")
-        return self._vector(gamma)
-
-    def _require_open(self) -> None:
-        if self.program.ending != Ending.NONE:
-            raise UnfusableError("nothing can follow the activation")
+            return False
+        self._program = program._replace(clips=True, low=low, high=high)
+        return True
 
     def _axis(self) -> int | None:
-        return None if self._channel_axis is None else self._channel_axis % self.output.ndim
+        return None if self._channel_axis is None else self._channel_axis % self._seen.ndim
 
     def _is_vector(self, shape: tuple[int, ...]) -> bool:
         """Tell whether an operand of this shape broadcasts as one value, or as one a channel."""
-        first_axis = self.output.ndim - len(shape)
+        first_axis = self._seen.ndim - len(shape)
         return all(extent == 1 or axis == self._axis() for axis, extent in enumerate(shape, first_axis))
 
     def _vector(self, leaf: Leaf) -> Operand:
-        return Operand(self._take(Input(leaf.position, leaf.spec.dense())), per_channel=leaf.spec.size > 1)
+        position = self._arrays.given(Input(leaf.position, Spec(leaf.spec.shape, self._made.dtype)))
+        return Operand(position, per_channel=leaf.spec.size > 1)
 
-    def _take(self, array: Input) -> int:
-        self.inputs.append(array)
-        return self._own_inputs + len(self.inputs) - 1
+    @staticmethod
+    def _number(member: Member, source: Source) -> Operand:
+        if source.kind is SourceKind.CONSTANT:
+            return Operand(constant=source.constant)
+        return Operand(argument=member.first_argument + source.position)

@@ -1,4 +1,4 @@
-"""Convolutions and FullyConnected: the choice among Winograd, depthwise and direct kernels, and their chains."""
+"""Convolutions and FullyConnected: the choice among Winograd, depthwise and direct kernels, and their regions."""
 
 import functools
 from collections.abc import Callable
@@ -7,12 +7,19 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from mxlite import _core
 from mxlite._backends.dtypes import require_float32
 from mxlite._backends.geometry import ANY_LAYOUT
-from mxlite._backends.native.products.epilogue import Epilogue, Program, UnfusableError, declining, trunk
+from mxlite._backends.native.pointwise.nests import UnwalkableError
+from mxlite._backends.native.pointwise.program import Arrays, leaf_of
+from mxlite._backends.native.pointwise.sweep import ANY_STORAGE
+from mxlite._backends.native.products.attached import Attached, prologue
+from mxlite._backends.native.products.epilogue import Epilogue, EpilogueProgram
 from mxlite._backends.native.products.geometry import Geometry, winograd_tile
+from mxlite._backends.native.products.strides import read_through, same_order
+from mxlite._core import Role
 from mxlite._ops.layers.convolution import Convolution, Deconvolution, FilterGradient
 from mxlite._ops.layers.fully_connected import FullyConnected
-from mxlite._runtime import Call, Decline, Input, Packed, Plan, kernel
-from mxlite._runtime.chain import Leaf, Node
+from mxlite._runtime import Call, Decline, Input, Packed, Plan, Spec, kernel
+from mxlite._runtime.plan import Fusible
+from mxlite._runtime.region import Leaf, Member, MisfitError, Region
 
 if TYPE_CHECKING:
     from mxlite._core.products import LayerKernels
@@ -24,10 +31,11 @@ class Method(NamedTuple):
     """One way to compute a layer."""
 
     name: str
-    make: Callable[[Program], "LayerKernels"]
+    make: Callable[[Attached, EpilogueProgram], "LayerKernels"]
     why_float32: str = ""
     reads_dense_weights: bool = False
     reads_dense_image: bool = False
+    has_epilogue: bool = True  # Otherwise it takes the bias as an input, and all that follows is its tail.
 
 
 def _geometry(op: _Layer, call: Call) -> Geometry:
@@ -39,33 +47,60 @@ def _geometry(op: _Layer, call: Call) -> Geometry:
     return geometry.transposed() if isinstance(op, Deconvolution) else geometry
 
 
-def _plan(method: Method, chain: Node, call: Call) -> Plan:
-    layer, *followers = trunk(chain, lambda op: isinstance(op, _Layer))
-    leaves = [operand for operand in layer.operands if isinstance(operand, Leaf)]
-    if len(leaves) < len(layer.operands):
-        raise UnfusableError("a layer reads whole arrays")
-    data, weight, *bias = leaves
-    is_image = not isinstance(layer.op, FullyConnected)
-    image, output = (spec.in_layout("nhwc" if is_image else "dense") for spec in (data.spec, layer.output))
-    dense_weight = Input(weight.position, weight.spec.dense())
+def _in_place(operand: Member, image: Spec) -> Input | None:
+    """Return the leaf beneath some moves, if that is the very memory that the kernel would read."""
+    if not operand.only_moves or operand.output.dtype != image.dtype:
+        return None
+    try:
+        source, pieces, offset = read_through(operand, image.shape)
+        in_image = read_through(Leaf(0, image), image.shape)[1]
+    except UnwalkableError:
+        return None
+    return source if not offset and same_order(pieces, in_image) else None
 
-    epilogue = Epilogue(output, 1 if is_image else -1, own_inputs=2 + method.reads_dense_weights)
-    if bias:
-        epilogue.add_bias(bias[0])
-    for follower in followers:
-        epilogue.absorb(follower)
-    native, pack, nbytes = method.make(epilogue.program)
+
+def _plan(region: Region, layer: Member, call: Call) -> Plan:
+    method: Method = layer.form
+    data, shown, is_image = layer.operands[0], layer.call.inputs, layer.role is Role.CONVOLUTION
+    image, made = (spec.in_layout("nhwc" if is_image else "dense") for spec in (shown[0], layer.output))
+    image = shown[0] if method.reads_dense_image else image
+    weight, *bias = (Input(leaf_of(layer, place).position, shown[place].dense()) for place in range(1, len(shown)))
+    source = Input(data.position, image) if isinstance(data, Leaf) else _in_place(data, image)
+    # A prologue leaves the kernel's first input unused, and its second is known only once the kernel has been made.
+    stand_in = Input(weight.position, leaf_of(layer, 1).spec)
+    arrays = Arrays(
+        source or stand_in, stand_in, *[weight] * method.reads_dense_weights, *bias * (not method.has_epilogue)
+    )
+
+    before: Attached = []
+    if source is None:
+        assert isinstance(data, Member)
+        if not is_image or method.reads_dense_image:
+            raise MisfitError(data if data.only_moves else layer, "it reads a whole array")
+        before = prologue(region, layer, image, arrays)
+    epilogue = Epilogue(made, 1 if is_image else -1, arrays)
+    if bias and method.has_epilogue:
+        epilogue.add_bias(Leaf(*bias[0]))
+    native, pack, nbytes = method.make(before, epilogue.finish(region, layer, method.has_epilogue))
     key = method.name, layer.op.name, getattr(layer.op, "num_group", 1)
-    packed = Packed(pack, [dense_weight], nbytes, key, is_kept=call.keeps_filters or not is_image)
-    inputs: list[Input | Packed] = [Input(data.position, data.spec if method.reads_dense_image else image), packed]
-    inputs += [*[dense_weight] * method.reads_dense_weights, *epilogue.inputs]
-    rule = declining(functools.partial(_plan, method))
-    return Plan(native, method.name, inputs, [epilogue.output], fuses=rule, why_float32=method.why_float32)
+    arrays.inputs[1] = Packed(pack, [weight], nbytes, key, is_kept=call.keeps_filters or not is_image)
+    outputs = [member.output for member in region.stored]
+    return Plan(native, method.name, arrays.inputs, outputs, why_float32=method.why_float32)
 
 
 def _alone(method: Method, op: _Layer, call: Call) -> Plan:
-    named = method._replace(name=f"{method.name}:{_core.active_isa()}")
-    return _plan(named, Node.alone(op, call.inputs, call.outputs[0]), call)
+    method = method._replace(name=f"{method.name}:{_core.active_isa()}")
+    role, layout = (Role.LAYER, "dense") if isinstance(op, FullyConnected) else (Role.CONVOLUTION, "nhwc")
+    layer = Member.alone(op, call._replace(outputs=(call.outputs[0].in_layout(layout),)), role, method)
+    plan = _plan(Region([layer], layer), layer, call)
+    return plan._replace(fuses=Fusible(role, method, plan.native.releases_gil))
+
+
+@kernel(Region, backend="loops", storage=ANY_STORAGE)
+def layer_region(region: Region, call: Call) -> Plan | Decline:
+    if len(region.leaders) != 1 or not isinstance(region.leaders[0].form, Method):
+        return Decline("it is not led by one layer")
+    return _plan(region, region.leaders[0], call)
 
 
 def _bars_bfloat16(geometry: Geometry) -> str:
@@ -125,14 +160,10 @@ def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
 
 @kernel(Deconvolution, backend="loops", storage=ANY_LAYOUT)
 def deconvolution(op: Deconvolution, call: Call) -> Plan | Decline:
-    data, weight, *bias = call.inputs
-    if declined := require_float32(data):
+    if declined := require_float32(call.inputs[0]):
         return declined
-    name = f"deconvolution:{_core.active_isa()}"
-    native, pack, nbytes = _core.products.deconvolution(_geometry(op, call), bool(bias), call.threads)
-    packed = Packed(pack, [Input(1, weight.dense())], nbytes, (name, op.num_group), call.keeps_filters)
-    inputs: list[Input | Packed] = [Input(0, data.in_layout("nhwc")), packed, *(Input(2, spec) for spec in bias)]
-    return Plan(native, name, inputs, [call.outputs[0].in_layout("nhwc")])
+    make = functools.partial(_core.products.deconvolution, _geometry(op, call), len(call.inputs) > 2, call.threads)
+    return _alone(Method("deconvolution", make, has_epilogue=False), op, call)
 
 
 @kernel(FilterGradient, backend="loops", storage=ANY_LAYOUT)

@@ -1,15 +1,13 @@
-"""Following transposes and reshapes as index maps, so that a kernel can read or write through them."""
+"""A product's operands as strided batches of matrices, also where they are read or written through moves."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from mxlite._backends.native.products.epilogue import UnfusableError
-from mxlite._ops.movement.reshape import Reshaping
+from mxlite._backends.native.movement.moves import look_through
+from mxlite._backends.native.pointwise.nests import Nest, UnwalkableError, box, cover
+from mxlite._backends.native.pointwise.sweep import turns
 from mxlite._runtime import Input, Shape
-from mxlite._runtime.chain import Leaf, Node, Repeat
+from mxlite._runtime.region import Leaf, Member
 
 # Nested loops that one index runs through: the extent and stride of each, outermost first. After a transpose,
 # an axis that a reshape has merged needs more than one.
@@ -24,6 +22,7 @@ class Stack(NamedTuple):
     columns: int
     row_stride: int
     column_stride: int
+    offset: int = 0
 
     @property
     def has_contiguous_rows(self) -> bool:
@@ -40,10 +39,10 @@ class Stack(NamedTuple):
     def stacked(self) -> "Stack | None":
         """Return all of its rows as one matrix, if they are evenly spaced."""
         rows = _merged([*self.batch, (self.rows, self.row_stride)]) or [(1, 1)]
-        return Stack([], rows[0][0], self.columns, rows[0][1], self.column_stride) if len(rows) == 1 else None
+        return self._replace(batch=[], rows=rows[0][0], row_stride=rows[0][1]) if len(rows) == 1 else None
 
     def transposed(self) -> "Stack":
-        return Stack(self.batch, self.columns, self.rows, self.column_stride, self.row_stride)
+        return Stack(self.batch, self.columns, self.rows, self.column_stride, self.row_stride, self.offset)
 
 
 def _merged(pieces: Pieces) -> Pieces:
@@ -66,7 +65,7 @@ def split(pieces: Pieces, shape: Shape) -> list[Pieces]:
             extent, stride = rest.pop()
             taken = min(extent, wanted)
             if extent % taken or wanted % taken:
-                raise UnfusableError(f"the reshape to {shape} cuts across transposed axes")
+                raise UnwalkableError(f"the reshape to {shape} cuts across transposed axes")
             axis.insert(0, (taken, stride))
             wanted //= taken
             if taken < extent:
@@ -75,42 +74,45 @@ def split(pieces: Pieces, shape: Shape) -> list[Pieces]:
     return axes
 
 
-def after_view(pieces: Pieces, view: Node) -> Pieces:
-    """Return what `pieces` becomes in the result of a transpose or reshape."""
-    if isinstance(view.op, Reshaping):
-        return pieces
-    shape = view.inputs[0].shape
-    # The reference only shuffles strides, so these axis numbers come out in their new order.
-    labelled = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), (2,) * len(shape), range(len(shape)))
-    axes = split(pieces, shape)
-    return [piece for axis in view.op.reference(labelled).strides for piece in axes[axis]]
-
-
-def read_through(operand: Node | Leaf | Repeat) -> tuple[Input, Pieces]:
-    """Return the array beneath an operand's pending views, and where in it the operand's elements lie."""
-    if isinstance(operand, Leaf):
+def read_through(operand: Member | Leaf, shape: Shape) -> tuple[Input, Pieces, int]:
+    """Return the array beneath an operand's moves, where in it the elements of `shape` lie, and the first's offset."""
+    if isinstance(operand, Leaf) and operand.spec.layout is None:
         spec = operand.spec
-        return Input(*operand), list(zip(spec.shape, spec.strides, strict=True)) if spec.strides else [(spec.size, 1)]
-    if not (isinstance(operand, Node) and operand.is_view):
-        raise UnfusableError("it needs all of its operand first")
-    source, pieces = read_through(operand.operands[0])
-    return source, after_view(pieces, operand)
+        return (
+            Input(*operand),
+            list(zip(spec.shape, spec.strides, strict=True)) if spec.strides else [(spec.size, 1)],
+            0,
+        )
+
+    def read(nest: Nest) -> tuple[Input, Pieces, int]:
+        leaf, (offset, strides) = look_through(operand, shape, nest)
+        return Input(*leaf), list(zip(turns(nest), strides, strict=True)), offset
+
+    first, *others = cover(box(shape), read)
+    if others:
+        raise UnwalkableError("it lies in several parts")
+    return first
 
 
-def write_through(size: int, views: Sequence[Node]) -> Pieces:
-    """Return where each element of a result lands in the dense array that `views` make of it."""
-    pieces = [(size, 1)]
-    for view in views:
-        pieces = after_view(pieces, view)
+def same_order(first: Pieces, second: Pieces) -> bool:
+    return _merged(first) == _merged(second)
+
+
+def write_through(moved: Member) -> Pieces:
+    """Return where each element of a result lands in the dense array that some moves make of it."""
+    _, pieces, offset = read_through(moved, moved.output.shape)
     extents = [extent for extent, _ in pieces]
     landing = [(source, extent, math.prod(extents[index + 1 :])) for index, (extent, source) in enumerate(pieces)]
-    return [(extent, stride) for _, extent, stride in sorted(landing, reverse=True)]
+    landing.sort(reverse=True)
+    if offset or not same_order([(extent, source) for source, extent, _ in landing], [(math.prod(extents), 1)]):
+        raise UnwalkableError("it is no transpose")
+    return [(extent, stride) for _, extent, stride in landing]
 
 
 def as_stack(pieces: Pieces, batch: int, rows: int, columns: int) -> Stack:
     batch_pieces, *axes = split(pieces, (batch, rows, columns))
     if any(len(axis) > 1 for axis in axes):
-        raise UnfusableError("a matrix's rows or columns are not evenly spaced")
+        raise UnwalkableError("a matrix's rows or columns are not evenly spaced")
     row_stride, column_stride = (axis[0][1] if axis else 1 for axis in axes)
     return Stack(batch_pieces, rows, columns, row_stride, column_stride)
 

@@ -1,10 +1,11 @@
 """Builders for sums, products, extremes, norms and the positions of extremes."""
 
 from mxlite import _core
-from mxlite._backends.geometry import ANY_LAYOUT, around, places_of, resized
+from mxlite._backends.formula import Formula, fusible
+from mxlite._backends.geometry import ANY_LAYOUT, around, memory_order, places_of, resized
+from mxlite._backends.native.pointwise.regions import has_rows_along
 from mxlite._backends.native.reductions.stages import (
     fills_its_memory,
-    memory_order,
     merge_axes,
     pairwise_stages,
     stage_for,
@@ -37,7 +38,11 @@ def reduce(op: Reduction | Norm, call: Call) -> Plan | Decline:
         return Decline(f"axes {axes} are not adjacent, and a product must run in order")
     divisor = data.size // out.size if function == "mean" else 1
     native = _core.reductions.fold(fold, data.dtype, stages, divisor)
-    return Plan(native, f"reduce:{function}", [Input(0, data)], [out])
+    joins = (
+        function in ("sum", "mean", "max", "min") and data.dtype.kind == "f" and has_rows_along(call.inputs[0], axes)
+    )
+    fuses = fusible(Formula(function, data.dtype, [0], axes=axes), call) if joins else None
+    return Plan(native, f"reduce:{function}", [Input(0, data)], [out], fuses=fuses)
 
 
 @kernel(ArgReduction, ArgmaxChannel, backend="loops", storage=ANY_LAYOUT)

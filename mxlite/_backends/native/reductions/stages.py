@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from mxlite._backends.geometry import AroundAxis, around, is_padded, threads_for, tiles
+from mxlite._backends.geometry import AroundAxis, around, is_padded, memory_order, threads_for
 from mxlite._runtime import Spec
 from mxlite._runtime.spec import contiguous_strides
 
@@ -34,12 +34,6 @@ class MergedAxes(NamedTuple):
 
     shape: tuple[int, ...]
     reduced: list[int]
-
-
-def memory_order(data: Spec) -> list[tuple[int, int]]:
-    """Return the logical axis and the extent of each axis of the memory, outermost first."""
-    strides = data.strides
-    return sorted(tiles(data), key=lambda tile: -strides[tile[0]]) if strides else tiles(data)
 
 
 def fills_its_memory(data: Spec) -> bool:

@@ -1,0 +1,87 @@
+// A region: waiting calls that one kernel might run. It is gathered here by their roles alone.
+// mxlite/_runtime/fusion.py then offers it to the dispatch table, which may take only a part.
+#pragma once
+
+#include "python/refitting/planning.h"
+#include "python/regions/recipe.h"
+
+namespace mxlite::python {
+
+// Why regions are being run.
+struct Demand {
+  const char* cause;  // It completes "the region ended because".
+  // What is about to be overwritten. A result that depends on it cannot be left over.
+  const Backing* doomed = nullptr;
+  // A call that cannot wait, and is no part of the graph. It may end a region, and write `output`.
+  Recipe* last = nullptr;
+  Array* output = nullptr;
+  // The region will not be run, so it may read results that are still pending.
+  bool is_trial = false;
+};
+
+// It borrows its members, so no Python may run between its gathering and its use.
+class Region {
+ public:
+  // Each waiting input of `seed` must only move arrays.
+  Region(Recipe& seed, const Demand& demand);
+
+  // If not null, there is no region, as this must be computed before the seed.
+  Recipe* obstacle() const { return members_.empty() ? obstacle_ : nullptr; }
+  // If not null, computing this first would let another call join.
+  Recipe* detour() const { return detour_; }
+
+  // False if it had to be planned. The graph may have changed meanwhile, so it is gathered anew.
+  bool FindRoute();
+  // The description of its route, if that takes in the demand's last call. Otherwise None.
+  py::object DescriptionWithLast() const;
+  // Returns the failure, which the results keep too.
+  std::exception_ptr Run();
+
+ private:
+  enum class Kind : uint8_t {
+    kMoves,     // It only moves the region's inputs.
+    kComputed,  // Any call may follow it.
+    kProduct,   // A product's own result, perhaps reshaped. A move may follow it too.
+    kClosed,    // Only moves may follow it.
+  };
+
+  struct Member {
+    Recipe* recipe;
+    Kind kind;
+    int reads = 0;  // By other members.
+  };
+
+  // What a failed attempt to join must undo.
+  struct Progress {
+    Recipe* leader = nullptr;
+    int leaders = 0;
+    bool has_rows = false;
+    size_t inputs = 0;
+  };
+
+  const Member* Find(const Array& array) const;
+  bool Follows(const Recipe& recipe) const;
+  bool Admits(const Recipe& recipe) const;
+  bool Add(Recipe& recipe);
+  bool Join(Recipe& recipe);
+  bool CanOverwrite() const;
+  void Grow();
+  void Wire();
+  uint64_t Wanted() const;
+  std::string Cause(uint64_t taken) const;
+
+  Recipe& seed_;
+  const Demand& demand_;
+  const uint64_t mark_;
+  SmallVector<Member, 48> members_;  // Each comes after those that it reads.
+  Progress progress_;
+  Recipe *obstacle_ = nullptr, *detour_ = nullptr;
+  bool is_full_ = false;
+
+  SmallVector<const Array*, 16> leaves_;
+  RegionOutline outline_;
+  uint64_t structure_ = 0;
+  Ref<DescribedRoute> route_;  // Null for a call that needs no other route than its own.
+};
+
+}  // namespace mxlite::python

@@ -1,0 +1,84 @@
+"""What a pointwise call computes, in a form that the block interpreter can run alone or among others."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from mxlite._core import Role
+from mxlite._core.pointwise import SourceKind
+from mxlite._runtime import Call, DType, Packed, Shape, Spec
+from mxlite._runtime.plan import Fusible
+
+# Up to this size a call runs at once, as waiting would cost about as much as a pass over its arrays.
+_SMALL_BYTES = 16 * 1024
+
+
+class Source(NamedTuple):
+    """An operand's values: an array or a run-time argument, by position, or a constant."""
+
+    kind: SourceKind
+    position: int = 0
+    constant: float = 0.0
+
+
+def argument(position: int, kind: SourceKind = SourceKind.ARGUMENT) -> Source:
+    return Source(kind, position)
+
+
+def constant(value: float) -> Source:
+    return Source(SourceKind.CONSTANT, constant=value)
+
+
+class Reshaped(NamedTuple):
+    """An input, in the shape in which it broadcasts."""
+
+    position: int
+    shape: Shape
+
+
+class PerRow(NamedTuple):
+    """An input with one integer for each row."""
+
+    position: int
+
+
+class Derived(NamedTuple):
+    """Number `part` of the float32 arrays of `shape` that `make(op, call)` derives from some inputs."""
+
+    make: Callable[[Any, Call], Packed]
+    shape: Shape
+    part: int
+
+
+class InnerLoop(NamedTuple):
+    """One of NumPy's, by its place in `ufunc.types`."""
+
+    ufunc: np.ufunc
+    place: int
+
+
+class Formula(NamedTuple):
+    """A function of `terms`, which are first converted to `dtype`. An integer stands for the input at that position."""
+
+    function: str | InnerLoop  # The names are those of kernels/native/pointwise/instructions.h.
+    dtype: DType
+    terms: Sequence["Term"]
+    cost: int = 1  # In multiples of an add's time.
+    result: DType | None = None  # If it is not `dtype`.
+    axes: Shape = ()  # For a function of whole rows, the axes of the first input that make up a row.
+    parameter: float = 0.0
+
+
+Term: TypeAlias = int | Source | Reshaped | PerRow | Derived | Formula
+
+
+def is_large(spec: Spec) -> bool:
+    return spec.size * spec.dtype.itemsize > _SMALL_BYTES
+
+
+def fusible(formula: Formula, call: Call) -> Fusible:
+    """Let a call join regions, in which `formula` gives its values."""
+    if formula.axes:
+        return Fusible(Role.ROWS, formula, is_large(call.inputs[0]))
+    return Fusible(Role.POINTWISE, formula, is_large(call.outputs[0]) or is_large(call.inputs[0]))
