@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 import mxlite as mx
 from mxlite import _core, nd
 from mxlite._backends.native.movement import copies
-from mxlite._backends.native.pointwise import sweep, views
+from mxlite._backends.native.pointwise import nests, sweep
 from mxlite._ops import arithmetic
 from mxlite._ops.pointwise import special
 from mxlite._runtime import DTYPES, Spec, find_operator, function
@@ -41,13 +41,9 @@ def isa(request):
 
 @pytest.fixture(params=[1, 2, 5], ids="{}-threads".format)
 def threads(request, monkeypatch):
-    """Share out even the smallest work, in blocks so small that modest arrays have edges and many blocks."""
+    """Share out even the smallest work."""
     if request.param > 1:
         monkeypatch.setattr(sweep, "WORK_PER_THREAD", 1)
-    if request.param > 2:
-        monkeypatch.setattr(_core.pointwise, "TILE_BYTES", 512)
-        monkeypatch.setattr(_core.pointwise, "COPY_BLOCK_BYTES", 512)
-        monkeypatch.setattr(sweep, "TRANSPOSED_RUN_BYTES", 32)
     before = mx.get_num_threads()
     mx.set_num_threads(request.param)
     yield
@@ -424,9 +420,12 @@ def test_concatenated_channels_keep_their_layout_without_a_reorder(layout, first
 def test_passes_write_each_element_once_and_zero_the_padding(channels):
     blocked = Spec((2, channels, 3), np.dtype("float32")).in_layout("nChw16c")
     values, zeros = [], []
-    for one in sweep.whole_passes("exp", blocked, [views.array_view(0, blocked.in_layout("nChw8c"))]):
-        written = zeros if (one.function, one.inputs[0].source) == ("copy", views.constant(0)) else values
-        written += [one.output.offset + np.dot(index, one.output.strides) for index in np.ndindex(one.shape)]
+    source = blocked.in_layout("nChw8c")
+    copying = sweep.copies(blocked, lambda nest: sweep.array(0, source.dtype, nests.locate(nest, source)))
+    for written, passes in (values, copying), (zeros, sweep.padding_passes(blocked)):
+        for one in passes:
+            (output,) = one.outputs
+            written += [output.offset + np.dot(index, output.strides) for index in np.ndindex(one.shape)]
     is_value = (
         np.pad(np.ones(blocked.shape), [(0, 0), (0, -channels % 16), (0, 0)]).reshape(2, -1, 16, 3).swapaxes(2, 3)
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mxlite._backends.dtypes import require_float32
 from mxlite._backends.geometry import ANY_LAYOUT, AroundAxis, threads_for, tiles
+from mxlite._backends.native.layers.normalization import normalizing
 from mxlite._core import layers
 from mxlite._ops.layers.normalization import GroupNorm, InstanceNorm, L2Normalization
 from mxlite._ops.layers.normalization_training import GroupNormBackward
@@ -63,7 +64,8 @@ def group_norm(op: InstanceNorm | GroupNorm, call: Call) -> Plan | Decline:
         return declined
     data, groups = data_form(call.inputs[0]), call.inputs[1].size
     native = layers.part_norm(_parts(data, groups), data.shape[1] // groups, _threads(call))
-    return Plan(native, "group_norm", [Input(0, data), coefficients(op, call)], [data])
+    fuses = normalizing(coefficients, (*data.shape[:2], *(1,) * (data.ndim - 2)), call)
+    return Plan(native, "group_norm", [Input(0, data), coefficients(op, call)], [data], fuses=fuses)
 
 
 @kernel(GroupNormBackward, backend="loops", storage=ANY_LAYOUT)
