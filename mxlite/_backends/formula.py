@@ -51,6 +51,9 @@ class Derived(NamedTuple):
     part: int
 
 
+Term: TypeAlias = int | Source | Reshaped | PerRow | Derived
+
+
 class InnerLoop(NamedTuple):
     """One of NumPy's, by its place in `ufunc.types`."""
 
@@ -63,14 +66,11 @@ class Formula(NamedTuple):
 
     function: str | InnerLoop  # The names are those of kernels/native/pointwise/instructions.h.
     dtype: DType
-    terms: Sequence["Term"]
+    terms: Sequence[Term]
     cost: int = 1  # In multiples of an add's time.
     result: DType | None = None  # If it is not `dtype`.
     axes: Shape = ()  # For a function of whole rows, the axes of the first input that make up a row.
     parameter: float = 0.0
-
-
-Term: TypeAlias = int | Source | Reshaped | PerRow | Derived | Formula
 
 
 def is_large(spec: Spec) -> bool:

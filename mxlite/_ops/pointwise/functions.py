@@ -41,7 +41,6 @@ class Function(NamedTuple):
     # In multiples of an add's time. In float32 on one thread of Zen 3, add takes 0.1 ns, exp 0.4 and gelu 1.0.
     cost: int = 1
     onednn: str = ""  # oneDNN's algorithm.
-    ending: str = ""  # The `Ending` by which a native product's epilogue applies it.
 
     @property
     def has_zero_gradient(self) -> bool:
@@ -142,17 +141,17 @@ _row("_digamma", special.digamma, "the derivative of gammaln")
 
 _row("relu", lambda x: np.maximum(x, 0), "max(x, 0), which keeps NaN,",
      lambda grad, out: calls._backward_relu(grad, out),
-     integers="exact", keeps_zero=True, in_npx=True, onednn="eltwise_relu", ending="CLIP")
+     integers="exact", keeps_zero=True, in_npx=True, onednn="eltwise_relu")
 _row("sigmoid", arithmetic.sigmoid, "1 / (1 + exp(-x))", lambda grad, out: calls._backward_sigmoid(grad, out),
-     in_npx=True, cost=6, onednn="eltwise_logistic", ending="SIGMOID")
+     in_npx=True, cost=6, onednn="eltwise_logistic")
 _row("softsign", arithmetic.softsign, "x / (1 + |x|)", lambda grad, data: slope.over_square(grad, 1 + calls.abs(data)),
      by_result=lambda grad, out: grad * calls.square(1 - calls.abs(out)), cost=2)
 _row("softrelu", lambda x: np.logaddexp(x, 0), "", lambda grad, out: grad * -calls.expm1(-out),
      is_operator=False, cost=10, onednn="eltwise_soft_relu")
 _row("gelu", special.gelu, "", slope.of_gelu,
-     is_operator=False, keeps_zero=True, cost=10, onednn="eltwise_gelu_erf", ending="GELU")
+     is_operator=False, keeps_zero=True, cost=10, onednn="eltwise_gelu_erf")
 _row("leaky", lambda x, alpha: np.where(x > 0, x, alpha * x), "", slope.of_leaky,
-     is_operator=False, onednn="eltwise_relu", ending="LEAKY")
+     is_operator=False, onednn="eltwise_relu")
 _row("elu", lambda x, alpha, scale: scale * np.where(x > 0, x, alpha * np.expm1(x)), "", slope.of_elu,
      is_operator=False, cost=6, onednn="eltwise_elu")
 _row("hard_sigmoid", lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1), "",

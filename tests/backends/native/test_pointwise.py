@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from numpy.testing import assert_array_equal
 
 import mxlite as mx
-from mxlite import _core, nd
+from mxlite import nd
 from mxlite._backends.native.movement import copies
 from mxlite._backends.native.pointwise import nests, sweep
 from mxlite._ops import arithmetic

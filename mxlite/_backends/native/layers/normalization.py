@@ -118,8 +118,7 @@ def _batch_coefficients(op: BatchNorm, call: Call, runs: ChannelRuns | None = No
 def normalizing(coefficients: Callable[[Any, Call], Packed], shape: Shape, call: Call) -> Fusible:
     """Let `(x - mean) * scale + shift` join regions. The three coefficients broadcast from `shape`."""
     mean, scale, shift = (Derived(coefficients, shape, part) for part in range(3))
-    scaled = Formula("multiply", FLOAT32, [Formula("subtract", FLOAT32, [0, mean]), scale])
-    return fusible(Formula("add", FLOAT32, [scaled, shift], cost=2), call)
+    return fusible(Formula("normalize", FLOAT32, [0, mean, scale, shift], cost=2), call)
 
 
 def _unless_one_float32_output(call: Call) -> Decline | None:

@@ -13,7 +13,7 @@ from mxlite._ops.family import members
 from mxlite._ops.layers.loss import LogisticRegressionOutput
 from mxlite._ops.movement.creation import FLOAT32
 from mxlite._ops.pointwise.activation import Activating, LeakyReLU
-from mxlite._ops.pointwise.elementwise import AddN, Binary, Clip, Unary, Where, WithScalar
+from mxlite._ops.pointwise.elementwise import AddN, Binary, Clip, OfNumPy, Unary, Where, WithScalar
 from mxlite._ops.pointwise.functions import FUNCTIONS, Function
 from mxlite._ops.pointwise.slopes import Backward, BinaryBackward
 from mxlite._runtime import Call, Decline, Input, Operator, Plan, Spec, kernel
@@ -38,6 +38,14 @@ def with_scalar(op: WithScalar, call: Call) -> Plan | Decline:
     rounding = SourceKind.HALF if op.rounds_scalar else SourceKind.HALF_IF_NORMAL
     number = argument(0, rounding if call.outputs[0].dtype == np.float16 else SourceKind.ARGUMENT)
     return _apply(op, call, op.row, *((number, 0) if op.scalar_first else (0, number)))
+
+
+@kernel(OfNumPy, backend="loops", storage=ANY_STORAGE)
+def ufunc(op: Unary | Binary | WithScalar, call: Call) -> Plan | Decline:
+    """Of the ufuncs that only np has, a few have a loop under their row's name."""
+    if isinstance(op, Unary):
+        return unary(op, call)
+    return binary(op, call) if isinstance(op, Binary) else with_scalar(op, call)
 
 
 @kernel(Clip, backend="loops", storage=ANY_STORAGE)

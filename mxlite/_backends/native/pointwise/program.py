@@ -215,15 +215,12 @@ class _Writer:
             raise MisfitError(member, "it needs whole rows")
         elif not self._follows_rows(nest := self._over(shape), _without(shape, formula.axes)):
             raise MisfitError(member, f"it works along axes {formula.axes} of {shape}, and the region along others")
-        value = self._evaluate(member, formula, nest, is_per_row and not formula.axes, is_per_row)
-        return self._cast(value, member.output.dtype)
-
-    def _evaluate(self, member: Member, formula: Formula, nest: Nest, reads_rows: bool, is_per_row: bool) -> int:
+        reads_rows = is_per_row and not formula.axes
         values = [self._term(member, term, formula.dtype, nest, reads_rows) for term in formula.terms]
-        if formula.function == "copy":
-            return values[0]
-        dtype = formula.dtype if formula.result is None else formula.result
-        return self._emit(Instruction(formula.function, dtype, values, formula.parameter, is_per_row))
+        if formula.function != "copy":
+            dtype = formula.dtype if formula.result is None else formula.result
+            values[0] = self._emit(Instruction(formula.function, dtype, [*values], formula.parameter, is_per_row))
+        return self._cast(values[0], member.output.dtype)
 
     def _term(self, member: Member, term: Term, dtype: DType, nest: Nest, is_per_row: bool) -> int:
         if isinstance(term, Source):
@@ -232,9 +229,7 @@ class _Writer:
         if isinstance(term, PerRow):
             shape = member.call.inputs[term.position].shape
             return self._cast(self._read(member, term.position, shape, self._over(shape, True), True), np.dtype("i8"))
-        if isinstance(term, Formula):
-            value = self._evaluate(member, term, nest, is_per_row, is_per_row)
-        elif isinstance(term, Derived):
+        if isinstance(term, Derived):
             strides, offset = contiguous_strides(term.shape), term.part * math.prod(term.shape)
             found = address(broadcast(nest, term.shape), strides, offset)
             value = self._load(
