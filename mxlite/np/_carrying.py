@@ -119,8 +119,6 @@ def _first_attempt(
         if not is_plain or not (axis is None or (type(axis) is int and -a.ndim <= axis < a.ndim)):
             return None
         run = form.longest_run(a, axis)
-    if name == "cumsum" and run > LONGEST_RUN and a.dtype.char == "f" and given.keys() <= {"axis"}:
-        return _core.np.running_sum
     if a.dtype.kind in "fc" and _carriers(a.dtype, run)[0] != a.dtype.char:
         return None
     return functools.partial(form.attempt if form.longest_run is _by_blas else _strictly, target)

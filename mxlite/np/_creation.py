@@ -67,8 +67,7 @@ def _converted(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, dev
     result: Any
     if wanted == x.dtype:
         result = calls._copy(x) if copy else x
-    # To integers, nd saturates where NumPy does not.
-    elif wanted.kind == "f" and wanted in DTYPES and x.dtype in DTYPES and not _core.np.reports_errors():
+    elif wanted in DTYPES and x.dtype in DTYPES and not _core.np.reports_errors():
         result = calls.Cast(x, wanted.type)
     else:
         result = _astype(x, wanted)

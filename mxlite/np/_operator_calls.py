@@ -4,7 +4,7 @@ A row takes the function's arguments, and returns what serves all calls of that 
 each kind, so a row may look at ranks, dtypes, axes and names, and at whether strides are absent or zero. It may compare
 extents with each other, and ask whether one, or a size, is over a power of two. What it returns must keep no extent,
 and a row must not look at the value of an operand. It is not asked while `errstate` wants reports, or about arguments
-other than np arrays and plain Python values.
+other than np arrays, scalars and plain Python values.
 """
 
 import functools
@@ -17,9 +17,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from mxlite import _core
 from mxlite._core import ndarray
-from mxlite._runtime import calls
+from mxlite._ops.pointwise.elementwise import Select
+from mxlite._ops.pointwise.numpy_only import ROWS
+from mxlite._runtime import DTYPES, calls, function
 from mxlite.np import _contractions
-from mxlite.np._carrying import LONGEST_RUN
+from mxlite.np._spellings import spellings
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -28,8 +30,10 @@ _LARGE = 4096
 # Below about this many elements NumPy's one call is as quick as our operators.
 _SMALL = 512
 _LEAST_VARIANCE = 1e-30
-# `explain` and the tape do not see it.
-_full_like = _core.np.new_delegate("full_like", numpy.full_like, False, True, _core.np.Access.READ, -1, False)
+# The dtypes that each reduction keeps, in NumPy as in nd.
+_REDUCED = {"mean": ("float32", "float64"), "sum": ("float32", "float64", "int64")}
+_REDUCED |= dict.fromkeys(("max", "min"), (*_REDUCED["sum"], "int32"))
+_select = function(Select)
 _rows: dict[str, tuple[Function, int]] = {}
 
 
@@ -54,19 +58,42 @@ def spelled(name: str, general: Any) -> Any:
         except (TypeError, ValueError, IndexError):  # Arguments that the row does not take, or that are wrong.
             return None
 
-    function = _core.np.new_spelling(decide, general, least_size, False)
-    vars(function).update({"__wrapped__": general} | vars(general), __doc__=general.__doc__)
-    return function
+    spelling = _core.np.new_spelling(decide, general, least_size, False)
+    vars(spelling).update({"__wrapped__": general} | vars(general), __doc__=general.__doc__)
+    return spelling
 
 
 def _row(name: str, least_size: int = 1) -> Callable[[Function], Function]:
     return lambda row: _rows.setdefault(name, (row, least_size))[0]
 
 
+def _are_arrays(*values: Any) -> bool:
+    """Tell whether they have elements and axes, and dtypes that nd has too."""
+    return all(isinstance(each, ndarray) and each.ndim and each.size and each.dtype in DTYPES for each in values)
+
+
 def _are_floats(*arrays: Any) -> bool:
-    """Tell whether they have elements and axes, and one of the dtypes in which nd computes as NumPy does."""
-    is_each = all(isinstance(each, ndarray) and each.ndim and each.size for each in arrays)
-    return is_each and {each.dtype.char for each in arrays} in ({"f"}, {"d"})
+    """Tell whether they also share one of the dtypes in which nd computes as NumPy does."""
+    return _are_arrays(*arrays) and {each.dtype.char for each in arrays} in ({"f"}, {"d"})
+
+
+def _is_number(value: Any) -> bool:
+    """Tell whether it is Python's, and so takes the dtype of the array that it meets."""
+    return type(value) in (int, float)
+
+
+def _are_operands(*values: Any) -> bool:
+    """Tell whether they are numbers, scalars or arrays that broadcast to a shape with elements and axes."""
+    typed = [each for each in values if type(each) not in (int, float, bool)]
+    if not all(isinstance(each, ndarray | numpy.generic) and each.dtype in DTYPES for each in typed):
+        return False
+    shape = numpy.broadcast_shapes(*(each.shape for each in typed))
+    return bool(shape) and 0 not in shape
+
+
+def _as_array(value: Any) -> Any:
+    """Return an array for a scalar too, with its place on the tape."""
+    return _core.as_np(_core.np.as_scalar(numpy.bool_(value) if type(value) is bool else value))
 
 
 def _are_dense_floats(*arrays: Any) -> bool:
@@ -80,10 +107,9 @@ def _axis(axis: Any, rank: int) -> int:
 
 
 def _reduction(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> _OnFirst | None:
-    if not _are_floats(a) or axis == ():
+    if not _are_arrays(a) or a.dtype.name not in _REDUCED[name] or axis == () or type(keepdims) not in (bool, int):
         return None
-    # NumPy's sums drift along most axes of a long view. A copy of a broadcast one might not fit.
-    if (strides := a._spec.strides) and (name in ("max", "min") or a.size <= LONGEST_RUN or 0 in strides):
+    if 0 in (a._spec.strides or ()):  # A copy of a broadcast view might not fit.
         return None
     named = range(a.ndim) if axis is None else axis if isinstance(axis, tuple) else [axis]
     axes, reduce = normalize_axis_tuple([_axis(each, a.ndim) for each in named], a.ndim), getattr(calls, name)
@@ -92,7 +118,7 @@ def _reduction(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -
     return _OnFirst(reduce, (axes[0] if len(axes) == 1 else axes, bool(keepdims)))
 
 
-for _name in ("sum", "mean", "max", "min"):
+for _name in _REDUCED:
     _row(_name)(functools.partial(_reduction, _name))
 
 
@@ -125,7 +151,7 @@ _row("std", _SMALL)(functools.partial(_spread, True))
 
 @_row("cumsum", _SMALL)
 def _cumsum(a: Any, axis: Any = None) -> _OnFirst | None:
-    if not isinstance(a, ndarray) or a._spec.strides or a.dtype.name not in ("float32", "float64", "int64"):
+    if not _are_arrays(a) or 0 in (a._spec.strides or ()) or a.dtype.name not in _REDUCED["sum"]:
         return None
     return _OnFirst(calls.cumsum, () if axis is None else (_axis(axis, a.ndim),))
 
@@ -149,34 +175,62 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return _OnFirst(calls.norm, gives_scalar=True)
 
 
+def _joined(join: Function, arrays: Any, **attributes: int) -> Function:
+    """Return what joins arrays like these, in the dtype to which they promote."""
+    if len(dtypes := {each.dtype for each in arrays}) == 1:
+        return lambda arrays, *_, **__: join(*arrays, **attributes)
+    if (dtype := numpy.result_type(*dtypes)) not in DTYPES:
+        raise TypeError(f"nd lacks {dtype}")
+    return lambda arrays, *_, **__: join(*(each.astype(dtype, copy=False) for each in arrays), **attributes)
+
+
 @_row("concatenate")
 def _concatenate(arrays: Any, /, axis: Any = 0) -> Function | None:
-    if isinstance(arrays, ndarray) or not _are_dense_floats(*arrays):
+    if isinstance(arrays, ndarray) or not _are_arrays(*arrays):
         return None
     dim = _axis(axis, arrays[0].ndim)
     fit = len({(each.ndim, each.shape[:dim], each.shape[dim + 1 :]) for each in arrays}) == 1
-    return (lambda arrays, axis=0, **_: calls.Concat(*arrays, dim=dim)) if fit else None
+    return _joined(calls.Concat, arrays, dim=dim) if fit else None
 
 
 @_row("stack")
 def _stack(arrays: Any, axis: Any = 0) -> Function | None:
-    if isinstance(arrays, ndarray) or not _are_dense_floats(*arrays) or len({each.shape for each in arrays}) > 1:
+    if isinstance(arrays, ndarray) or not _are_arrays(*arrays) or len({each.shape for each in arrays}) > 1:
         return None
-    place = _axis(axis, arrays[0].ndim + 1)
-    return lambda arrays, axis=0, **_: calls.stack(*arrays, axis=place)
+    return _joined(calls.stack, arrays, axis=_axis(axis, arrays[0].ndim + 1))
+
+
+@_row("hstack")
+def _hstack(arrays: Any, /) -> Function | None:
+    return _concatenate(arrays, min(arrays[0].ndim - 1, 1)) if _are_arrays(*arrays) else None
+
+
+@_row("vstack")
+def _vstack(arrays: Any, /) -> Function | None:
+    return (_stack if arrays[0].ndim == 1 else _concatenate)(arrays) if _are_arrays(*arrays) else None
 
 
 @_row("where")
 def _where(condition: Any, x: Any, y: Any, /) -> Function | None:
-    arrays = [each for each in (x, y) if type(each) not in (int, float)]
-    is_mask = isinstance(condition, ndarray) and condition.dtype.kind == "b"
-    if not is_mask or not _are_dense_floats(*arrays) or any(each.shape != condition.shape for each in arrays):
+    if not isinstance(condition, ndarray) or not _are_operands(condition, x, y):
         return None
-    if len(arrays) == 2:
-        return calls.where
-    if arrays[0] is x:
-        return lambda condition, x, y: calls.where(condition, x, _full_like(x, y))
-    return lambda condition, x, y: calls.where(condition, _full_like(y, x), y)
+    if numpy.result_type(*(getattr(each, "dtype", each) for each in (x, y))) not in DTYPES:
+        return None
+    if condition.dtype.kind != "b":
+        return _where_converted
+    if isinstance(x, ndarray) and isinstance(y, ndarray):
+        return _select
+    if isinstance(x, ndarray) and _is_number(y):
+        return lambda condition, x, y: _select(condition, x, None, 0, y)
+    if _is_number(x) and isinstance(y, ndarray):
+        return lambda condition, x, y: _select(condition, None, y, x)
+    return _where_converted
+
+
+def _where_converted(condition: Any, *branches: Any) -> Any:
+    mask = condition if condition.dtype.kind == "b" else calls.Cast(condition.detach(), "bool")
+    arrays = (None if _is_number(each) else _as_array(each) for each in branches)
+    return _select(mask, *arrays, *(each if _is_number(each) else 0 for each in branches))
 
 
 def _clipped(
@@ -187,20 +241,67 @@ def _clipped(
     return calls.clip(a, low, high) if low <= high else NotImplemented
 
 
+def _clipped_in(dtype: Any, /, a: Any, a_min: Any = None, a_max: Any = None, *_: None, **named: Any) -> Any:
+    """Serve any bounds, one after the other."""
+    bounds = named.get("min") if a_min is None else a_min, named.get("max") if a_max is None else a_max
+    if _core.is_recording() or any(_is_number(each) and not _holds(dtype, each) for each in bounds):
+        return NotImplemented  # An element that equals a bound keeps all of its gradient, by the delegate's rule.
+    a = a.astype(dtype, copy=False)
+    forms = (calls._maximum_scalar, calls.broadcast_maximum), (calls._minimum_scalar, calls.broadcast_minimum)
+    for bound, (with_number, with_array) in zip(bounds, forms, strict=True):
+        if _is_number(bound):
+            a = with_number(a, bound)
+        elif bound is not None:
+            a = with_array(a, _as_array(bound).astype(dtype, copy=False))
+    return a
+
+
+def _holds(dtype: Any, number: Any) -> bool:
+    return dtype.kind == "f" or numpy.iinfo(dtype).min <= number <= numpy.iinfo(dtype).max
+
+
 @_row("clip")
 def _clip(
     a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
 ) -> Function | None:
-    are_numbers = {type(each) for each in (a_min, a_max, min, max)} <= {int, float, type(None)}
-    is_one_pair = are_numbers and (None, None) in ((a_min, a_max), (min, max))
-    return _clipped if out is None and is_one_pair and _are_dense_floats(a) else None
+    pairs = [[each for each in pair if each is not None] for pair in ((a_min, a_max), (min, max))]
+    if out is not None or all(pairs) or not _are_arrays(a) or not _are_operands(a, *(bounds := pairs[0] or pairs[1])):
+        return None
+    dtype = numpy.result_type(a.dtype, *(getattr(each, "dtype", each) for each in bounds))
+    if dtype.name not in ("float32", "float64", "int32", "int64"):
+        return None
+    if dtype == a.dtype and all(map(_is_number, bounds)) and (dtype.kind == "f" or dtype.itemsize == 8):
+        return _clipped
+    return functools.partial(_clipped_in, dtype) if bounds else None
 
 
 @_row("astype")
 def _astype(x: Any, dtype: Any, /) -> _OnFirst | None:
-    if not _are_floats(x) or (wanted := numpy.dtype(dtype)).char not in "efd" or not wanted.isnative:
+    if not _are_arrays(x) or (wanted := numpy.dtype(dtype)) not in DTYPES or not wanted.isnative:
         return None
     return _OnFirst(calls.Cast, (wanted.name,))
+
+
+@_row("outer", _SMALL // 8)
+def _outer(a: Any, b: Any, /) -> Function | None:
+    if not _are_arrays(a, b):
+        return None
+    if a.ndim == b.ndim == 1:
+        return lambda a, b, **_: a[:, None] * b
+    return lambda a, b, **_: a.reshape(-1, 1) * b.reshape(-1)
+
+
+def _of_all_pairs(ufunc: numpy.ufunc, a: Any, b: Any, /) -> Function | None:
+    if not _are_arrays(a, b):
+        return None
+    apply, key = spellings(ufunc)[0], (..., *[None] * b.ndim)
+    ufunc.resolve_dtypes((a.dtype, b.dtype, None))  # For errors.
+    return lambda a, b, **_: apply(a[key], b)
+
+
+for _ufunc in ROWS:
+    if _ufunc.nin == 2:
+        _row(f"{_ufunc.__name__}.outer", _SMALL // 8)(functools.partial(_of_all_pairs, _ufunc))
 
 
 @_row("ndarray.copy")

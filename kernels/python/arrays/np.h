@@ -11,7 +11,6 @@ void BindUfunc(py::module_ module);
 void BindDelegate(py::module_ module);
 void BindSpelling(py::module_ module);
 void BindErrorScope(py::module_ module);
-void BindRunningSum(py::module_ module);
 void BindInnerLoop(py::module_ module);
 
 }  // namespace mxlite::python

@@ -7,6 +7,7 @@
 #include "python/arrays/ndarray.h"
 #include "python/arrays/np.h"
 #include "python/arrays/numpy_api.h"
+#include "python/arrays/scalar.h"
 #include "python/dispatch/callable.h"
 
 namespace mxlite::python {
@@ -99,6 +100,11 @@ struct CallKey {
                PyArray_DescrCheck(object)) {
       Put('p'), Put(object);
       by_identity.push_back(object);
+    } else if (const std::optional<DType> dtype = DTypeOfScalar(object); dtype && !is_of_numpy) {
+      Put(std::array<char, 2>{'n', static_cast<char>(*dtype)});
+      if (*dtype >= DType::kFloat16) return depth == 0;
+      // Like Python's integers, it may be an axis.
+      return Add(Checked(PyNumber_Long(AsNumPyScalar(object).ptr())).ptr(), depth);
     } else {
       return false;
     }

@@ -1,5 +1,6 @@
 """Operators that compute each element from the elements at the same position in their inputs."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -7,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxlite._core import NDArray
+from mxlite._ops.adjoints import summed_to
 from mxlite._ops.arithmetic import Array, as_real, widened
 from mxlite._ops.checks import broadcast_shapes, check_alike, check_floating, check_numeric, check_same_dtype, numbered
 from mxlite._ops.family import Composite, define
@@ -14,7 +16,7 @@ from mxlite._ops.pointwise import derivatives
 from mxlite._ops.pointwise.functions import FUNCTIONS, Function
 from mxlite._ops.scalars import as_dtype, saturated
 from mxlite._ops.sparse.stored import OfStored, OfStoredByArguments, aligned, common_stype, dense, stored_as_needed
-from mxlite._runtime import Argument, DType, Operator, Spec, calls, operator
+from mxlite._runtime import Argument, DType, Operator, Spec, calls, function, operator
 from mxlite._runtime.operator import load_on_demand
 from mxlite._runtime.sparse import Parts
 from mxlite.errors import InvalidTypeError, InvalidValueError
@@ -351,3 +353,26 @@ class Where(Operator):
 
     def gradient_y(self, grad: NDArray, condition: NDArray) -> NDArray:
         return calls.where(condition, calls.zeros_like(grad), grad)
+
+
+@operator("np.where", inputs=["condition", "x?", "y?"])
+class Select(Operator):
+    """As NumPy's `where`, which broadcasts and promotes. A number stands for a branch that is absent."""
+
+    x_number: Argument = 0
+    y_number: Argument = 0
+
+    def infer(self, condition: Spec, x: Spec | None, y: Spec | None) -> Spec:
+        if condition.dtype != np.bool_:
+            raise InvalidTypeError(f"condition has dtype {condition.dtype}, expected bool")
+        shape = functools.reduce(broadcast_shapes, (each.shape for each in (condition, x, y) if each))
+        return Spec(shape, np.result_type(x.dtype if x else self.x_number, y.dtype if y else self.y_number))
+
+    def reference(self, condition: Array, x: Array | None, y: Array | None) -> Array:
+        return np.where(condition, self.x_number if x is None else x, self.y_number if y is None else y)
+
+    def gradient_x(self, grad: NDArray, condition: NDArray, specs: Sequence[Spec]) -> NDArray:
+        return summed_to(function(Select)(condition, grad), specs[1].shape)
+
+    def gradient_y(self, grad: NDArray, condition: NDArray, specs: Sequence[Spec]) -> NDArray:
+        return summed_to(function(Select)(condition, None, grad), specs[2].shape)

@@ -13,7 +13,7 @@ from mxlite._ops.family import members
 from mxlite._ops.layers.loss import LogisticRegressionOutput
 from mxlite._ops.movement.creation import FLOAT32
 from mxlite._ops.pointwise.activation import Activating, LeakyReLU
-from mxlite._ops.pointwise.elementwise import AddN, Binary, Clip, OfNumPy, Unary, Where, WithScalar
+from mxlite._ops.pointwise.elementwise import AddN, Binary, Clip, OfNumPy, Select, Unary, Where, WithScalar
 from mxlite._ops.pointwise.functions import FUNCTIONS, Function
 from mxlite._ops.pointwise.slopes import Backward, BinaryBackward
 from mxlite._runtime import Call, Decline, Input, Operator, Plan, Spec, kernel
@@ -59,6 +59,14 @@ def where(op: Where, call: Call) -> Plan | Decline:
     if not np.can_cast(condition.dtype, x.dtype) and (condition.dtype.kind == "f" or x.dtype.kind != "f"):
         return Decline(f"a condition of {condition.dtype} might become zero as {x.dtype}")
     return _map(op, call, "where", Reshaped(0, condition.shape + (1,) * (x.ndim - condition.ndim)), 1, 2)
+
+
+@kernel(Select, backend="loops", storage=ANY_STORAGE)
+def select(op: Select, call: Call) -> Plan | Decline:
+    rounding = SourceKind.HALF if call.outputs[0].dtype == np.float16 else SourceKind.ARGUMENT
+    x = argument(0, rounding) if 1 in call.absent else 1
+    y = argument(1, rounding) if 2 in call.absent else len(call.inputs) - 1
+    return _map(op, call, "where", 0, x, y)
 
 
 @kernel(Activating, backend="loops", storage=ANY_STORAGE)
