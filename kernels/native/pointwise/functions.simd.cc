@@ -65,7 +65,6 @@ constexpr Entry kReal[] = {
     {"backward_greater", Map<T>([](V head, V a, V b) { return Chosen(head, a > b, a, b); })},
     {"backward_greater_equal", Map<T>([](V head, V a, V b) { return Chosen(head, a >= b, a, b); })},
     {"backward_divisor", Map<T>([](V head, V a, V b) { return DivisorGradient(head, a, b); })},
-    {"normalize", Map<T>([](V x, V mean, V scale, V shift) { return (x - mean) * scale + shift; })},
     {"leaky", Map<T>([](V x, V slope) { return x > 0 ? x : slope * x; })},
     {"hard_sigmoid",
      Map<T>([](V x, V alpha, V beta) { return Lesser(Greater(alpha * x + beta, V{}), V{} + 1); })},

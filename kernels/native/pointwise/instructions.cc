@@ -74,16 +74,53 @@ TileLoop AlongRows(const std::string& name, DType dtype, float parameter) {
   };
 }
 
+using Links = SmallVector<Link, 16>;
+
+Links LinksOf(std::string_view name) {
+  using enum Link;
+  static const std::pair<std::string_view, Links> kTable[] = {
+      {"add", {kAdd}},
+      {"subtract", {kSubtract}},
+      {"multiply", {kMultiply}},
+      {"divide", {kDivide}},
+      {"maximum", {kMaximum}},
+      {"minimum", {kMinimum}},
+      {"leaky", {kLeaky}},
+      {"relu", {kRelu}},
+      {"square", {kSquare}},
+      {"negative", {kNegative}},
+      {"clip", {kMaximum, kMinimum}},
+      {"normalize", {kSubtract, kMultiply, kAdd}}};
+  const auto found = std::ranges::find(kTable, name, [](const auto& row) { return row.first; });
+  return found == std::end(kTable) ? Links() : found->second;
+}
+
+// Makes the second operand the running value, if the link has such a form.
+bool Swap(Instruction& instruction) {
+  using enum Link;
+  Link& link = instruction.links[0];
+  if (instruction.links.size() != 1 || link >= kMaximum) return false;
+  link = link == kSubtract ? kSubtractFrom : link == kDivide ? kDivideInto : link;
+  std::swap(instruction.operands[0], instruction.operands[1]);
+  return true;
+}
+
 }  // namespace
 
 Instruction MakeInstruction(const std::string& name, DType dtype, DType first, double parameter) {
   Instruction made{.dtype = dtype};
   if (name == "spread") return made;
+  if ((dtype == DType::kFloat32 || dtype == DType::kFloat64) &&
+      !(made.links = LinksOf(name)).empty()) {
+    const ChainLoops& loops = ActiveTable<ChainLoops>();
+    made.chain_loop = dtype == DType::kFloat32 ? loops.floats : loops.doubles;
+  }
   if (name == "copy") {
     made.takes_uniform = dtype == first;
     made.row_loop = dtype == first ? ActiveTable<CopyLoops>().find_row(SizeOf(dtype))
                                    : ActiveTable<CastLoops>().find(dtype, first);
-  } else if ((made.row_loop = ActiveTable<FunctionLoops>().find(name.c_str(), dtype))) {
+  } else if ((made.row_loop = ActiveTable<FunctionLoops>().find(name.c_str(), dtype)) ||
+             made.chain_loop) {
     made.takes_uniform = name != "add_n";
   } else {
     made.tile_loop = AlongRows(name, dtype, static_cast<float>(parameter));
@@ -92,6 +129,44 @@ Instruction MakeInstruction(const std::string& name, DType dtype, DType first, d
   if (made.is_spread())
     throw Error(ErrorKind::kType, "there is no loop for " + name + " to " + NameOf(dtype));
   return made;
+}
+
+void JoinChains(Pass& pass) {
+  std::vector<Instruction>& instructions = pass.instructions;
+  const int first = static_cast<int>(pass.inputs.size());
+  if (instructions.size() < 2) return;
+  SmallVector<int, 64> uses(first + instructions.size(), 0);
+  for (int result : pass.results) ++uses[result];
+  for (const Instruction& instruction : instructions) {
+    for (int operand : instruction.operands) ++uses[operand];
+  }
+  for (Instruction& later : instructions) {
+    const auto can_join = [&](size_t place) {
+      const int value = place < later.operands.size() ? later.operands[place] : -1;
+      return value >= first && uses[value] == 1 && instructions[value - first].chain_loop &&
+             instructions[value - first].operands.size() + later.operands.size() <=
+                 kMostChainOperands;
+    };
+    if (!later.chain_loop || !(can_join(0) || (can_join(1) && Swap(later)))) continue;
+    uses[later.operands[0]] = -1;
+    Instruction joined = std::move(instructions[later.operands[0] - first]);
+    joined.links.append(later.links.begin(), later.links.end());
+    joined.operands.append(later.operands.begin() + 1, later.operands.end());
+    joined.row_loop = nullptr;
+    later = std::move(joined);
+  }
+  // From here on, `uses` holds each value's new number.
+  int next = 0;
+  for (int value = 0; value < std::ssize(uses); ++value) {
+    if (uses[value] < 0) continue;
+    uses[value] = next++;
+    if (value < first) continue;
+    Instruction& kept = instructions[uses[value] - first];
+    if (uses[value] != value) kept = std::move(instructions[value - first]);
+    for (int& operand : kept.operands) operand = uses[operand];
+  }
+  instructions.resize(next - first);
+  for (int& result : pass.results) result = uses[result];
 }
 
 Instruction StridedInstruction(StridedLoop loop, void* own, DType dtype, DType operands) {

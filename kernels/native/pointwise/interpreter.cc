@@ -1,13 +1,16 @@
 // Chooses blocks, decides how each operand reaches the loops, and runs them.
 #include "native/pointwise/interpreter.h"
 
+#include "native/pointwise/instructions.h"
+
 namespace mxlite::native {
 namespace {
 
 // The tiles of a program and the rows that it reads must fit the smallest first-level cache.
 constexpr int64_t kTileBytes = 8192, kProgramTileBytes = 4096;
 // From this length on, a call for each row costs less than copying the rows together.
-constexpr int64_t kLongRowBytes = 256;
+// A chain takes all the rows in one call.
+constexpr int64_t kLongRowBytes = 256, kLongChainRowBytes = 128;
 // A row that every block repeats is copied only once, which pays up to this length. Adding one to
 // 2000 rows takes 0.18 ns an element for gathered rows of 300, and 0.14 for rows of 512 one by one.
 constexpr int64_t kLongRepeatedRowBytes = 2048;
@@ -46,6 +49,7 @@ void Check(const Pass& pass) {
 }
 
 Interpreter::Interpreter(Pass pass) : pass_(std::move(pass)) {
+  JoinChains(pass_);
   const auto add = [&](DType dtype, bool is_per_row) {
     values_.push_back(
         {SizeOf(dtype), ActiveTable<CopyLoops>().find_plane(SizeOf(dtype)), is_per_row});
@@ -65,6 +69,14 @@ Interpreter::Interpreter(Pass pass) : pass_(std::move(pass)) {
       values_[operand].may_be_uniform &= instruction.takes_uniform;
   }
   for (int result : pass_.results) values_[result].may_be_uniform = false;
+  const auto is_scattered = [](const PassOperand& operand) {
+    return std::abs(operand.strides.back()) > 1;
+  };
+  may_transpose_ = pass_.shape.size() > 2 || std::ranges::any_of(pass_.inputs, is_scattered) ||
+                   std::ranges::any_of(pass_.outputs, is_scattered);
+  long_row_bytes_ = std::ranges::all_of(pass_.instructions, &Instruction::chain_loop)
+                        ? kLongChainRowBytes
+                        : kLongRowBytes;
   const size_t steps = pass_.instructions.size();
   capacity_ = (steps == 0 ? kCopyBlockBytes : steps == 1 ? kTileBytes : kProgramTileBytes);
   capacity_ = std::max(capacity_ / widest_item_, needs_whole_rows_ ? pass_.shape.back() : 1);
@@ -121,8 +133,6 @@ Walk::Walk(const Interpreter& interpreter, const Dims& start, const Dims& shape)
   for (size_t index = 0; index < pass_.outputs.size(); ++index) {
     const int value = pass_.results[index];
     Array& output = outputs_.emplace_back(Place(pass_.outputs[index], start, value, true));
-    // An input that it overwrites may still be wanted.
-    if (index == 0 && value + 1 != std::ssize(forms_)) output.access = Access::kStaged;
     if (output.access != Access::kStaged) forms_[value].output = static_cast<int>(index);
   }
   for (size_t index = 0; index < pass_.instructions.size(); ++index) PlaceResult(index);
@@ -130,7 +140,7 @@ Walk::Walk(const Interpreter& interpreter, const Dims& start, const Dims& shape)
 
 bool Walk::has_long_rows(int64_t item_size) const {
   const auto is_one = [](int64_t extent) { return extent == 1; };
-  return block_.size() >= 2 && block_.back() * item_size >= kLongRowBytes &&
+  return block_.size() >= 2 && block_.back() * item_size >= interpreter_.long_row_bytes_ &&
          std::all_of(block_.begin(), block_.end() - 2, is_one);
 }
 
@@ -157,12 +167,12 @@ void Walk::ChooseBlock() {
   };
   if (interpreter_.needs_whole_rows_) {
     block_.back() = shape_.back();
-  } else if (!std::ranges::any_of(pass_.inputs, is_transposed)) {
+  } else if (interpreter_.may_transpose_ && !std::ranges::any_of(pass_.inputs, is_transposed)) {
     static_cast<void>(std::ranges::any_of(pass_.outputs, is_transposed));
   }
   // Long rows are read where they lie, if one step leads from each to the next.
   const bool is_plane = !pass_.instructions.empty() && shape_.size() > 2 &&
-                        shape_.back() * interpreter_.widest_item_ >= kLongRowBytes;
+                        shape_.back() * interpreter_.widest_item_ >= interpreter_.long_row_bytes_;
   Axes inside_out;
   for (size_t axis = shape_.size(); axis-- > (is_plane ? shape_.size() - 2 : 0);)
     inside_out.push_back(axis);
@@ -172,6 +182,7 @@ void Walk::ChooseBlock() {
 Walk::Array Walk::Place(const PassOperand& operand, const Dims& start, int value,
                         bool is_output) const {
   const Interpreter::Value& facts = interpreter_.values_[value];
+  if (operand.source.is_scalar() && facts.may_be_uniform) return {0, 0, Access::kUniform, {}};
   Dims block = block_;
   if (operand.is_per_row) block.back() = 1;
   bool is_uniform = facts.may_be_uniform, is_contiguous = true, is_whole = true;
@@ -190,13 +201,16 @@ Walk::Array Walk::Place(const PassOperand& operand, const Dims& start, int value
     array.access = is_uniform ? Access::kUniform : Access::kContiguous;
   } else if (!operand.is_per_row && has_long_rows(facts.item_size)) {
     array.row_step = operand.strides[block.size() - 2] * facts.item_size;
-    const bool is_worth_a_copy = array.row_step == 0 && blocks_ > 2 &&
+    const bool is_worth_a_copy = array.row_step == 0 && blocks_ > 4 &&
                                  block.back() == shape_.back() &&
                                  block.back() * facts.item_size < kLongRepeatedRowBytes;
     if (operand.strides.back() == 1 && !is_worth_a_copy) array.access = Access::kRows;
     if (operand.strides.back() == 0 && facts.may_be_uniform) array.access = Access::kUniformRows;
   }
-  if (is_output || array.access == Access::kStaged || pass_.instructions.empty()) {
+  // An input that it overwrites may still be wanted.
+  if (&operand == &pass_.outputs[0] && value + 1 != std::ssize(forms_))
+    array.access = Access::kStaged;
+  if (array.access == Access::kStaged || (pass_.instructions.empty() && !is_output)) {
     array.copy = {block, is_output ? ContiguousStrides(block) : operand.strides, facts.copy,
                   facts.item_size};
   }
@@ -278,11 +292,6 @@ class Walk::Runner {
     uint64_t edges;
   };
 
-  struct Value {
-    std::byte* data;
-    int64_t row_step;
-  };
-
   // The geometry of the present block in a tile.
   struct Tile {
     Tile(const Runner& runner, bool is_per_row)
@@ -308,7 +317,7 @@ class Walk::Runner {
            at_.Offset(pass_.outputs[index].strides) * facts_[pass_.results[index]].item_size;
   }
 
-  Value Contiguous(std::byte* data, size_t value) const {
+  Rows Contiguous(std::byte* data, size_t value) const {
     return {data, (facts_[value].is_per_row ? 1 : columns_) * facts_[value].item_size};
   }
 
@@ -321,7 +330,7 @@ class Walk::Runner {
     std::byte* from = const_cast<std::byte*>(InputAt(index));
     if (array.access != Access::kStaged) {
       values_[index] = array.access == Access::kContiguous ? Contiguous(from, index)
-                                                           : Value{from, array.row_step};
+                                                           : Rows{from, array.row_step};
       return;
     }
     values_[index] = Contiguous(TileOf(index), index);
@@ -336,21 +345,29 @@ class Walk::Runner {
     const Instruction& instruction = pass_.instructions[index];
     const size_t value = inputs_.size() + index;
     const Form& form = walk_.forms_[value];
-    Value& result = values_[value];
+    Rows& result = values_[value];
     result = Contiguous(form.output < 0 ? TileOf(value) : OutputAt(form.output), value);
-    if (form.access == Access::kRows) result.row_step = walk_.outputs_[form.output].row_step;
+    if (form.access == Access::kRows) result.step = walk_.outputs_[form.output].row_step;
     if (instruction.is_spread()) return Spread(values_[instruction.operands[0]], value);
 
     const uint32_t count = instruction.operands.size();
+    const int64_t columns = instruction.is_per_row && !instruction.needs_whole_rows ? 1 : columns_;
+    if (instruction.chain_loop && !(instruction.row_loop && form.is_flat)) {
+      Rows operands[kMostChainOperands];
+      for (uint32_t place = 0; place < count; ++place)
+        operands[place] = values_[instruction.operands[place]];
+      return instruction.chain_loop({instruction.links.begin(), instruction.links.end(), operands,
+                                     form.uniform, result, form.is_flat ? 1 : rows_,
+                                     form.is_flat ? rows_ * columns : columns});
+    }
     pointers_.resize(count);
     const void** pointers = pointers_.data();
     for (uint32_t place = 0; place < count; ++place)
       pointers[place] = values_[instruction.operands[place]].data;
     const RowInputs operands{pointers, count, form.uniform};
-    const int64_t columns = instruction.is_per_row && !instruction.needs_whole_rows ? 1 : columns_;
     const int64_t calls = form.is_flat ? 1 : rows_, rows = form.is_flat ? rows_ : 1;
     std::byte* out = result.data;
-    for (int64_t call = 1;; ++call, out += result.row_step) {
+    for (int64_t call = 1;; ++call, out += result.step) {
       if (instruction.row_loop) {
         instruction.row_loop(out, operands, rows * columns);
       } else {
@@ -359,20 +376,20 @@ class Walk::Runner {
       if (call == calls) return;
       for (uint32_t place = 0; place < count; ++place) {
         pointers[place] = static_cast<const std::byte*>(pointers[place]) +
-                          values_[instruction.operands[place]].row_step;
+                          values_[instruction.operands[place]].step;
       }
     }
   }
 
-  void Spread(Value source, size_t value) {
+  void Spread(Rows source, size_t value) {
     const Access access = walk_.forms_[value].access;
-    Value& result = values_[value];
+    Rows& result = values_[value];
     if (access == Access::kUniform || access == Access::kUniformRows) {
       result = source;
     } else {
       const int64_t size = facts_[value].item_size;
       facts_[value].copy(result.data, source.data,
-                         {rows_, columns_, result.row_step / size, 1, source.row_step / size, 0});
+                         {rows_, columns_, result.step / size, 1, source.step / size, 0});
     }
   }
 
@@ -385,7 +402,7 @@ class Walk::Runner {
   SmallVector<Input, 24> inputs_;
   SmallVector<int, 24> moving_;  // The inputs that differ from block to block.
   SmallVector<std::byte*, 4> outputs_;
-  SmallVector<Value, 64> values_;
+  SmallVector<Rows, 64> values_;
   SmallVector<const void*, 4> pointers_;
 };
 

@@ -37,7 +37,8 @@ class Interpreter {
   std::vector<Value> values_;
   int result_tiles_ = 0;
   int64_t widest_item_ = 1, capacity_;  // That of a block, in elements.
-  bool needs_whole_rows_ = false;
+  int64_t long_row_bytes_;
+  bool needs_whole_rows_ = false, may_transpose_;
 };
 
 // The way through a box of a pass's indices, with all that can be decided before a run.

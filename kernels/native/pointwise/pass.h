@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "mxlite/shape.h"
+#include "native/pointwise/chains.h"
 #include "native/rows.h"
 
 namespace mxlite::native {
@@ -40,11 +41,14 @@ struct Instruction {
   // For `rows` adjacent rows. It may be given a long row in parts, unless the pass `has_row_steps`.
   using TileLoop = std::function<void(void* out, RowInputs inputs, int64_t rows, int64_t columns)>;
 
-  // With neither loop, it spreads a value for each row along that row.
-  bool is_spread() const { return !row_loop && !tile_loop; }
+  // With no loop, it spreads a value for each row along that row.
+  bool is_spread() const { return !row_loop && !tile_loop && !chain_loop; }
 
   RowLoop row_loop = nullptr;
   TileLoop tile_loop = {};
+  // Cheap arithmetic can also run as a chain of `links`.
+  ChainLoop chain_loop = nullptr;
+  SmallVector<Link, 16> links = {};
   bool takes_uniform = false;
   bool needs_whole_rows = false;
   DType dtype = DType::kFloat32;  // Of its result.

@@ -8,7 +8,7 @@ namespace mxlite::native {
 namespace {
 
 // Only add_n takes more, and those are whole arrays.
-constexpr size_t kMaxInputs = 4;
+constexpr size_t kMaxInputs = 3;
 
 // One contiguous row: most calls, and nearly all tiny ones.
 class FlatSweep final : public Kernel {

@@ -175,7 +175,7 @@ PyObject* GetItem(PyObject* self, PyObject* key) {
     Pin(array);
     if (view.strides.empty()) return RecordedView(self, key, result.release().ptr());
     // As in MXNet, only contiguous memory is shared.
-    view = DenseCopy(view);
+    view = CopyOfView(view);
     return RecordedView(self, key, result.release().ptr());
   });
 }

@@ -380,6 +380,13 @@ Array DenseCopy(const Array& array) {
   return copy;
 }
 
+Array CopyOfView(const Array& view) {
+  static KnownOperator copy("_copy");
+  Invocation invocation(copy.signature());
+  invocation.AddInput(view);
+  return ArrayOf(Dispatch(invocation).ptr());
+}
+
 void MakeDense(const Array& array) {
   Backing& backing = *array.backing;
   if (backing.layout && backing.layout->host_type()) {

@@ -67,6 +67,8 @@ inline void MakeDenseIn(Array& array, const Dims& shape, DType dtype) {
   array.dtype = dtype;
 }
 Array DenseCopy(const Array& array);
+// Likewise, of a strided array. The copy may wait, so that its readers look at the view instead.
+Array CopyOfView(const Array& view);
 
 // Swaps a dense buffer in for an opaque one.
 void MakeDense(const Array& array);

@@ -9,28 +9,61 @@
 namespace mxlite::python {
 namespace {
 
-// Handles sizes, one -1 and nd's 0. False for every other code, and for every error.
-bool ResolveShape(const Dims& old_shape, std::span<PyObject* const> items, Dialect dialect,
-                  Dims& shape) {
-  if (items.empty() || items.size() > kMaxRank) return false;
-  int64_t known = 1;
-  size_t unknown = kMaxRank;
-  for (PyObject* item : items) {
-    if (!PyLong_CheckExact(item)) return false;
-    int64_t extent = ToInteger(item);
-    if (extent == 0 && dialect == Dialect::kNd && shape.size() < old_shape.size())
-      extent = old_shape[shape.size()];
-    if (extent == -1 && unknown == kMaxRank) {
-      unknown = shape.size();
+// Replaces the -1 among `shape`, if any, so that it holds `size` elements. False if none can.
+bool Complete(std::span<int64_t> shape, int64_t size) {
+  int64_t known = 1, *unknown = nullptr;
+  for (int64_t& extent : shape) {
+    if (extent == -1 && !unknown) {
+      unknown = &extent;
     } else if (extent <= 0 || __builtin_mul_overflow(known, extent, &known)) {
       return false;
     }
-    shape.push_back(extent);
   }
-  const int64_t size = Product(old_shape);
-  if (unknown == kMaxRank) return size == known;
-  shape[unknown] = size / known;
-  return shape[unknown] * known == size;
+  if (unknown) known *= * unknown = size / known;
+  return known == size;
+}
+
+// Reads nd's codes as the operator Reshape does. False for every error, which Python then words.
+bool ResolveShape(const Dims& old_shape, std::span<PyObject* const> items, Dialect dialect,
+                  Dims& shape) {
+  if (!std::ranges::all_of(items, [](PyObject* item) { return PyLong_CheckExact(item); }))
+    return false;
+  const int64_t *old = old_shape.begin(), *end = old_shape.end();
+  for (size_t index = 0; index < items.size(); ++index) {
+    const int64_t code = ToInteger(items[index]);
+    if (dialect == Dialect::kNp || code > 0 || code == -1) {
+      shape.push_back(code);
+      old += old != end;
+    } else if (code == -2) {
+      shape.append(std::exchange(old, end), end);
+    } else if (code == 0 && old != end) {
+      shape.push_back(*old++);
+    } else if (code == -3 && end - old >= 2) {
+      shape.push_back(old[0] * old[1]);
+      old += 2;
+    } else if (code == -4 && old != end && index + 2 < items.size()) {
+      for (int part = 0; part < 2; ++part) shape.push_back(ToInteger(items[++index]));
+      if (!Complete({shape.end() - 2, 2}, *old++)) return false;
+    } else {
+      return false;
+    }
+  }
+  return !shape.empty() && shape.size() <= kMaxRank && Complete(shape, Product(old_shape));
+}
+
+// Whether a strided array cannot be viewed in `shape`, as an axis would span two that lie apart.
+bool NeedsCopy(const Array& array, const Dims& shape) {
+  int64_t run = 1, step = 0, covered = 1;
+  auto wanted = shape.end();
+  for (size_t axis = array.shape.size(); axis-- > 0;) {
+    if (array.shape[axis] == 1) continue;
+    if (run > 1 && array.strides[axis] != step) {
+      while (covered < run) covered *= *--wanted;
+      if (covered != run) return true;
+    }
+    run *= array.shape[axis], step = array.strides[axis] * array.shape[axis];
+  }
+  return false;
 }
 
 PyObject* Reshaped(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords,
@@ -45,9 +78,13 @@ PyObject* Reshaped(PyObject* self, PyObject* const* args, Py_ssize_t count, PyOb
       items = {&PyTuple_GET_ITEM(args[0], 0), static_cast<size_t>(PyTuple_GET_SIZE(args[0]))};
     }
     py::object result = NewNDArray(dialect == Dialect::kNp ? Py_TYPE(self) : ndarray_type);
-    if ((!keywords || is_named) && array.strides.empty() &&
-        ResolveShape(array.shape, items, dialect, ArrayOf(result.ptr()).shape)) {
-      return RecordedView(self, nullptr, FinishView(std::move(result), array, 0));
+    Dims& shape = ArrayOf(result.ptr()).shape;
+    if ((!keywords || is_named) && ResolveShape(array.shape, items, dialect, shape)) {
+      if (array.strides.empty())
+        return RecordedView(self, nullptr, FinishView(std::move(result), array, 0));
+      if (array.backing->pending && !IsRecorded(self) && NeedsCopy(array, shape)) {
+        return RecordedView(self, nullptr, FinishView(std::move(result), CopyOfView(array), 0));
+      }
     }
     return PyObject_Vectorcall(py::object(py::handle(self).attr("_reshape")).ptr(), args, count,
                                keywords);

@@ -17,8 +17,9 @@ uint64_t last_age = 0;
 auto& revived = *new std::unordered_map<uint64_t, uint64_t>;
 constexpr size_t kMostStructures = 4096;
 
-// So many moves in a row are worth storing, and reading through them takes long to plan.
-constexpr int kMostMoves = 12;
+// Reading through more moves than these costs more than storing their result. A join counts for
+// several: DenseNet takes 0.9 of the time when no reader looks through two.
+constexpr int kMostMoves = 7, kMovesInJoin = 4;
 
 // Tells waiting threads that some region has finished.
 struct Signal {
@@ -63,9 +64,14 @@ bool Recipe::OnlyMoves() const {
              inputs, [](const Array& input) { return !Of(input) || Of(input)->OnlyMoves(); });
 }
 
+bool Recipe::Gathers() const {
+  return role() == Role::kMove ||
+         (role() == Role::kReshape && inputs[0].backing->layout != spec().layout);
+}
+
 int Recipe::CountMoves() const {
   if (!is_move() || is_wanted) return 0;
-  int count = 1;
+  int count = inputs.size() > 1 ? kMovesInJoin : 1;
   for (const Array& input : inputs) count += Of(input) ? Of(input)->CountMoves() : 0;
   return count;
 }
@@ -79,7 +85,7 @@ void Recipe::Produce(Backing& result) {
     if (!source) continue;
     source->Revive();
     // Each of its users would have to gather it again.
-    source->is_wanted |= source->is_move() && source->has_user_ && !is_move();
+    source->is_wanted |= source->Gathers() && source->has_user_ && !is_move();
   }
   for (const Array& input : inputs) {
     if (Recipe* source = Of(input)) source->has_user_ |= !is_move();

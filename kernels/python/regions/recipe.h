@@ -96,6 +96,8 @@ class Recipe final : public Pending {
   void Enqueue();
   void Dequeue();
   void Unlist();
+  // Whether reading through it costs more than reading its result.
+  bool Gathers() const;
   int CountMoves() const;
   void TakeOver(Backing& result);
 

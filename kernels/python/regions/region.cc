@@ -178,6 +178,7 @@ void Region::Grow() {
 
 // Numbers the leaves, which are the distinct arrays that it reads, and says what feeds each input.
 void Region::Wire() {
+  SmallVector<const Array*, 16> leaves;
   structure_ = seed_.membership.place;
   const auto note = [&](uint64_t word) {
     structure_ = (std::rotl(structure_, 23) ^ word) * 0x9E3779B97F4A7C15u;
@@ -194,8 +195,8 @@ void Region::Wire() {
         continue;
       }
       const auto is_same = [&](const Array* leaf) { return IsSame(*leaf, input); };
-      const size_t leaf = std::ranges::find_if(leaves_, is_same) - leaves_.begin();
-      if (leaf == leaves_.size()) leaves_.push_back(&input);
+      const size_t leaf = std::ranges::find_if(leaves, is_same) - leaves.begin();
+      if (leaf == leaves.size()) leaves.push_back(&input);
       outline_.wiring.push_back(static_cast<int8_t>(~leaf));
     }
     note(recipe.route->lineage());
@@ -260,6 +261,19 @@ std::string Region::Cause(uint64_t taken) const {
   return Recipe::ReaderOf(result).signature.name + " read it";
 }
 
+// Each is the copy that a taken member has, as other threads may free the rest during the run.
+void Region::ListLeaves(uint64_t taken, uint64_t leaves,
+                        SmallVector<const Array*, 16>& list) const {
+  list.resize(std::popcount(leaves));
+  const int8_t* wire = outline_.wiring.begin();
+  for (size_t place = 0; place < members_.size(); ++place, ++wire) {
+    for (const Array& input : members_[place].recipe->inputs) {
+      if (*++wire < 0 && Has(taken, place))
+        list[std::popcount(leaves & (Only(~*wire) - 1))] = &input;
+    }
+  }
+}
+
 std::exception_ptr Region::Run() {
   const auto [taken, stored, leaves] = route_ ? route_->region : DescribedRoute::Choice{1, 1, 0};
   Recipe& first = *members_[std::countr_zero(taken)].recipe;
@@ -290,8 +304,7 @@ std::exception_ptr Region::Run() {
   }
   for (size_t index = 0; is_alone && index < first.inputs.size(); ++index)
     inputs.push_back(&first.inputs[index]);
-  for (uint64_t rest = is_alone ? 0 : leaves; rest; rest &= rest - 1)
-    inputs.push_back(leaves_[std::countr_zero(rest)]);
+  if (!is_alone) ListLeaves(taken, leaves, inputs);
 
   Timing timing{};
   std::exception_ptr failure;

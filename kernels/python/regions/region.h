@@ -68,6 +68,7 @@ class Region {
   void Grow();
   void Wire();
   uint64_t Wanted() const;
+  void ListLeaves(uint64_t taken, uint64_t leaves, SmallVector<const Array*, 16>& list) const;
   std::string Cause(uint64_t taken) const;
 
   Recipe& seed_;
@@ -78,7 +79,6 @@ class Region {
   Recipe *obstacle_ = nullptr, *detour_ = nullptr;
   bool is_full_ = false;
 
-  SmallVector<const Array*, 16> leaves_;
   RegionOutline outline_;
   uint64_t structure_ = 0;
   Ref<DescribedRoute> route_;  // Null for a call that needs no other route than its own.

@@ -34,6 +34,8 @@ from mxlite._runtime.plan import Fusible
 @kernel(Convert, backend="loops", storage=ANY_STORAGE)
 def convert(op: Convert, call: Call) -> Plan | Decline:
     data, out = call.inputs[0], call.outputs[0]
+    if data.dtype != out.dtype and not call.has_destination:
+        out = out._replace(layout=data.layout)
     fuses = None if _reorders(data, out) else fusible(Formula("copy", out.dtype, [0]), call)
     return _copy(call, data, out, out, fuses)
 

@@ -1,5 +1,6 @@
 """The builder of regions that have no leader, which are one sweep of the block interpreter."""
 
+import math
 from collections.abc import Sequence
 
 from mxlite import _core
@@ -32,7 +33,7 @@ def _domain(region: Region, members: Sequence[Member]) -> Domain:
     if first is None:
         return Domain(shape)
     data, axes = first.call.inputs[0], first.form.axes
-    if data.size != Spec(shape, data.dtype).size:
+    if data.size != math.prod(shape):
         raise MisfitError(first, f"it reads shape {data.shape}, where the region has {shape}")
     order = sorted((axis for axis, _ in memory_order(data)), key=axes.__contains__)
     return Domain(data.shape, order, axes, has_whole_rows=True)
@@ -42,9 +43,12 @@ def _plan(region: Region, name: str, threads: int) -> Plan:
     members = [member for member in region.members if not member.only_moves]
     # Only the last member can have a destination, and only a pass's first output may overwrite an input.
     program, arrays = Program(members, [(member, place) for place, member in enumerate(region.stored)][::-1]), Arrays()
-    passes = [one for one, _ in program.passes(_domain(region, members), arrays)]
+    domain = _domain(region, members)
+    passes = [one for one, _ in program.passes(domain, arrays)]
     passes += padding_passes(region.stored[0].output)
-    native = native_kernel(passes, threads, program.cost, in_place=len(members) == len(region.members))
+    # An input that is moved, or stretched, is read at other places than it would be written.
+    in_place = len(members) == len(region.members) and region.stored[-1].output.size == math.prod(domain.shape)
+    native = native_kernel(passes, threads, program.cost, in_place)
     return Plan(native, name, arrays.inputs, [member.output for member in region.stored])
 
 
