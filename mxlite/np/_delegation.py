@@ -17,6 +17,7 @@ from mxlite._runtime.entry import Stopped
 from mxlite._runtime.explain import Candidate, Explanation
 from mxlite._runtime.profile import Event, origin, publish
 from mxlite.np._carrying import carrying
+from mxlite.np._histogram import histogram
 from mxlite.np._operator_calls import spelled
 from mxlite.np._recording import arrays_in, record
 
@@ -56,6 +57,7 @@ def delegate(name: str, target: Any, computes: bool = True, writes_first: bool =
     first = _Access.WRITE if writes_first else _Access.READ_UNFLAGGED if is_lent_writable else _Access.READ
     out_place = _out_place(bare)
     bare = _method_first(bare, getattr(numpy.ndarray, name)) if name in _QUICKER_AS_METHODS else bare
+    bare = histogram if name == "histogram" else bare
     # The Array API has making an array of strings, dates or objects raise. Computing with another's gives NumPy's.
     refuses_others = name.endswith("astype") or not (computes or name.startswith("random."))
     make = functools.partial(

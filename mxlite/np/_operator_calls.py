@@ -9,6 +9,7 @@ other than np arrays, scalars and plain Python values.
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -34,6 +35,8 @@ _LEAST_VARIANCE = 1e-30
 _REDUCED = {"mean": ("float32", "float64"), "sum": ("float32", "float64", "int64")}
 _REDUCED |= dict.fromkeys(("max", "min"), (*_REDUCED["sum"], "int32"))
 _select = function(Select)
+# `explain` and the tape do not see it.
+_arange = _core.np.new_delegate("arange", numpy.arange, False, True, _core.np.Access.READ, -1, False)
 _rows: dict[str, tuple[Function, int]] = {}
 
 
@@ -231,6 +234,22 @@ def _where_converted(condition: Any, *branches: Any) -> Any:
     mask = condition if condition.dtype.kind == "b" else calls.Cast(condition.detach(), "bool")
     arrays = (None if _is_number(each) else _as_array(each) for each in branches)
     return _select(mask, *arrays, *(each if _is_number(each) else 0 for each in branches))
+
+
+def _triangle(keeps: Function, m: Any, k: Any = 0) -> Function | None:
+    if not _are_arrays(m) or m.ndim < 2 or m.dtype.kind == "b" or type(k) is not int:
+        return None
+
+    def serve(m: Any, k: int = 0) -> Any:
+        rows, columns = m.shape[-2:]
+        k = min(max(k, -rows), columns)
+        return _select(keeps(_arange(columns), _arange(k, k + rows)[:, None]), m)
+
+    return serve
+
+
+_row("triu")(functools.partial(_triangle, operator.ge))
+_row("tril")(functools.partial(_triangle, operator.le))
 
 
 def _clipped(

@@ -102,3 +102,12 @@ def test_a_spread_out_of_range_is_numpys_or_exact(name, dtype):
             answers = [getattr(given.astype(each), name)(axis, ddof=1).astype(dtype) for each in (dtype, "g")]
         is_one = [numpy.isclose(found, answer, rtol=1e-3, atol=0, equal_nan=True) for answer in answers]
         assert (is_one[0] | is_one[1]).all(), (found, answers)
+
+
+@pytest.mark.parametrize("k", [-200, -3, 0, 1, 200])
+@pytest.mark.parametrize("name", ["triu", "tril"])
+def test_triangles(name, k):
+    for operand in "x", "i.T", "h.reshape(7, 10, 90)[:, :, 80:]":
+        result, expected, delegated = both(f"np.{name}({operand}, {k})")
+        numpy.testing.assert_array_equal(result, expected, strict=True)
+        assert not delegated

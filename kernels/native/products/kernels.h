@@ -69,7 +69,8 @@ struct Stack {
 LayerKernels MatrixProduct(const Stack& left, const Stack& right, const Stack& out,
                            bool may_be_packed, const EpilogueProgram& epilogue, int threads);
 // The matrices' rows or columns are contiguous, and so are each vector and the whole output.
-Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Stack& vectors, int threads);
+Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Stack& vectors, DType dtype,
+                                int threads);
 
 // out = weigh(queries * keys) * values, from those three inputs. The rows of `queries` and `out`
 // are contiguous. `weigh` works in place on whole rows of scores.

@@ -81,19 +81,22 @@ class MatrixProductKernel final : public Kernel {
   int64_t columns_, left_offset_, right_offset_, vectors_, tiles_;
 };
 
-// In elements of the matrix: about 5 microseconds.
-constexpr int64_t kThreadGrain = 64 << 10;
+// In bytes of the matrix: about 5 microseconds.
+constexpr int64_t kThreadGrain = 256 << 10;
 // Outputs that stay in the first-level cache while lines of the matrix are added to them.
-constexpr int64_t kMaxSpan = 4 << 10;
+constexpr int64_t kMaxSpanBytes = 16 << 10;
 
+template <class T>
 class MatrixVectorKernel final : public Kernel {
  public:
   MatrixVectorKernel(const Stack& matrices, const Stack& vectors, int threads)
       : matrices_(matrices), vectors_(vectors), batch_(Count(matrices.batch)) {
     const Matrix& matrix = matrices.matrix;
-    const int64_t work = batch_ * matrix.rows * matrix.columns;
+    const int64_t work = batch_ * matrix.rows * matrix.columns * kItemSize;
     threads_ = ThreadsFor(work, kThreadGrain, threads);
-    const int64_t parts = std::max(DivideUp(matrix.rows, kMaxSpan), DivideUp(threads_, batch_));
+    // As many for each thread.
+    const int64_t parts =
+        RoundUp(DivideUp(matrix.rows * kItemSize, kMaxSpanBytes), DivideUp(threads_, batch_));
     span_ = RoundUp(DivideUp(matrix.rows, parts), matrix.column_stride == 1 ? 4 : 16);
     parts_ = DivideUp(matrix.rows, span_);
     threads_ = static_cast<int>(std::min<int64_t>(threads_, batch_ * parts_));
@@ -105,18 +108,20 @@ class MatrixVectorKernel final : public Kernel {
     const auto loop = matrix.column_stride == 1 ? loops_.along_rows : loops_.along_columns;
     ParallelTasks(batch_ * parts_, threads_, [&](int64_t task, int) {
       const int64_t batch = task / parts_, first = task % parts_ * span_;
-      loop(static_cast<float*>(outputs[0]) + batch * matrix.rows + first,
+      loop(static_cast<T*>(outputs[0]) + batch * matrix.rows + first,
            std::min(span_, matrix.rows - first),
-           static_cast<const float*>(inputs[0]) + matrices_.offset +
-               OffsetOf(matrices_.batch, batch) + first * matrix.row_stride,
+           static_cast<const T*>(inputs[0]) + matrices_.offset + OffsetOf(matrices_.batch, batch) +
+               first * matrix.row_stride,
            matrix.column_stride == 1 ? matrix.row_stride : matrix.column_stride,
-           static_cast<const float*>(inputs[1]) + vectors_.offset + OffsetOf(vectors_.batch, batch),
+           static_cast<const T*>(inputs[1]) + vectors_.offset + OffsetOf(vectors_.batch, batch),
            matrix.columns);
     });
   }
 
  private:
-  const VectorLoops& loops_ = ActiveTable<VectorLoops>();
+  static constexpr int64_t kItemSize = sizeof(T);
+
+  const VectorLoopsOf<T>& loops_ = ActiveTable<VectorLoopsOf<T>>();
   Stack matrices_, vectors_;
   int64_t batch_, span_, parts_;
   int threads_;
@@ -140,8 +145,10 @@ LayerKernels MatrixProduct(const Stack& left, const Stack& right, const Stack& o
           Packer().Size(right.matrix) * static_cast<int64_t>(sizeof(float))};
 }
 
-Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Stack& vectors, int threads) {
-  return Make<MatrixVectorKernel>(matrices, vectors, threads);
+Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Stack& vectors, DType dtype,
+                                int threads) {
+  if (dtype == DType::kFloat64) return Make<MatrixVectorKernel<double>>(matrices, vectors, threads);
+  return Make<MatrixVectorKernel<float>>(matrices, vectors, threads);
 }
 
 }  // namespace mxlite::native

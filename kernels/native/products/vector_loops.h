@@ -8,13 +8,17 @@
 namespace mxlite::native {
 
 // Both set out[i] to the sum over k of matrix(i, k) * vector[k].
-struct VectorLoops {
-  using Loop = void (*)(float* out, int64_t count, const float* matrix, int64_t stride,
-                        const float* vector, int64_t depth);
+template <class T>
+struct VectorLoopsOf {
+  using Loop = void (*)(T* out, int64_t count, const T* matrix, int64_t stride, const T* vector,
+                        int64_t depth);
   Loop along_rows;     // matrix(i, k) is matrix[i * stride + k].
   Loop along_columns;  // matrix(i, k) is matrix[k * stride + i].
 };
 
-MXLITE_DECLARE_SIMD_TABLE(VectorLoops);
+using VectorLoops = VectorLoopsOf<float>;
+
+MXLITE_DECLARE_SIMD_TABLE(VectorLoopsOf<float>);
+MXLITE_DECLARE_SIMD_TABLE(VectorLoopsOf<double>);
 
 }  // namespace mxlite::native

@@ -9,36 +9,59 @@ namespace {
 // Longer sums go on in double precision, so that their error does not grow with their length.
 constexpr int64_t kRunLength = 4096;
 
-template <int kRows, int kVectors>
-void DotRows(float* out, const float* matrix, int64_t stride, const float* vector, int64_t depth) {
+// A double is two lanes of floats to a masked load.
+template <class T>
+MXLITE_INLINE Vector<T> LoadSome(const T* from, int64_t count) {
+  if constexpr (kIsa == Isa::kPortable) {
+    Vector<T> values{};
+    for (int lane = 0; lane < count; ++lane) values[lane] = from[lane];
+    return values;
+  } else {
+    return reinterpret_cast<Vector<T>>(
+        LoadFirst(reinterpret_cast<const float*>(from), count * (sizeof(T) / sizeof(float))));
+  }
+}
+
+MXLITE_INLINE double Total(Floats sums) { return SumLanes(sums); }
+MXLITE_INLINE double Total(Vector<double> sums) {
+  double total = sums[0];
+  for (int lane = 1; lane < kLanes / 2; ++lane) total += sums[lane];
+  return total;
+}
+
+template <int kRows, int kVectors, class T>
+void DotRows(T* out, const T* matrix, int64_t stride, const T* vector, int64_t depth) {
+  using V = Vector<T>;
+  constexpr int kWidth = sizeof(V) / sizeof(T);
   double totals[kRows] = {};
   for (int64_t at = 0; at < depth;) {
     const int64_t end = depth - at < kRunLength ? depth : at + kRunLength;
-    Floats sums[kRows][kVectors] = {};
-    for (; at + kVectors * kLanes <= end; at += kVectors * kLanes) {
+    V sums[kRows][kVectors] = {};
+    for (; at + kVectors * kWidth <= end; at += kVectors * kWidth) {
       for (int part = 0; part < kVectors; ++part) {
-        const Floats values = Load(vector + at + part * kLanes);
+        const V values = LoadAs<V>(vector + at + part * kWidth);
         for (int row = 0; row < kRows; ++row) {
-          sums[row][part] += Load(matrix + row * stride + at + part * kLanes) * values;
+          sums[row][part] += LoadAs<V>(matrix + row * stride + at + part * kWidth) * values;
         }
       }
     }
     for (int64_t count; at < end; at += count) {
-      count = end - at < kLanes ? end - at : kLanes;
-      const Floats values = LoadFirst(vector + at, count);
+      count = end - at < kWidth ? end - at : kWidth;
+      const V values = LoadSome(vector + at, count);
       for (int row = 0; row < kRows; ++row) {
-        sums[row][0] += LoadFirst(matrix + row * stride + at, count) * values;
+        sums[row][0] += LoadSome(matrix + row * stride + at, count) * values;
       }
     }
     for (int row = 0; row < kRows; ++row) {
       for (int part = 1; part < kVectors; ++part) sums[row][0] += sums[row][part];
-      totals[row] += SumLanes(sums[row][0]);
+      totals[row] += Total(sums[row][0]);
     }
   }
-  for (int row = 0; row < kRows; ++row) out[row] = static_cast<float>(totals[row]);
+  for (int row = 0; row < kRows; ++row) out[row] = static_cast<T>(totals[row]);
 }
 
-void AlongRows(float* out, int64_t count, const float* matrix, int64_t stride, const float* vector,
+template <class T>
+void AlongRows(T* out, int64_t count, const T* matrix, int64_t stride, const T* vector,
                int64_t depth) {
   int64_t row = 0;
   for (; row + 4 <= count; row += 4) {
@@ -47,19 +70,20 @@ void AlongRows(float* out, int64_t count, const float* matrix, int64_t stride, c
   for (; row < count; ++row) DotRows<1, 8>(out + row, matrix + row * stride, stride, vector, depth);
 }
 
-template <int kLines>
-void AddLines(float* __restrict out, int64_t count, const float* __restrict matrix, int64_t stride,
-              const float* __restrict factors) {
+template <int kLines, class T>
+void AddLines(T* __restrict out, int64_t count, const T* __restrict matrix, int64_t stride,
+              const T* __restrict factors) {
   for (int64_t i = 0; i < count; ++i) {
-    float sum = matrix[i] * factors[0];
+    T sum = matrix[i] * factors[0];
     for (int line = 1; line < kLines; ++line) sum += matrix[line * stride + i] * factors[line];
     out[i] += sum;
   }
 }
 
-void AddRun(float* out, int64_t count, const float* matrix, int64_t stride, const float* vector,
+template <class T>
+void AddRun(T* out, int64_t count, const T* matrix, int64_t stride, const T* vector,
             int64_t depth) {
-  std::memset(out, 0, count * sizeof(float));
+  std::memset(out, 0, count * sizeof(T));
   int64_t line = 0;
   for (; line + 8 <= depth; line += 8) {
     AddLines<8>(out, count, matrix + line * stride, stride, vector + line);
@@ -68,8 +92,9 @@ void AddRun(float* out, int64_t count, const float* matrix, int64_t stride, cons
     AddLines<1>(out, count, matrix + line * stride, stride, vector + line);
 }
 
-void AlongColumns(float* out, int64_t count, const float* matrix, int64_t stride,
-                  const float* vector, int64_t depth) {
+template <class T>
+void AlongColumns(T* out, int64_t count, const T* matrix, int64_t stride, const T* vector,
+                  int64_t depth) {
   if (depth <= kRunLength) return AddRun(out, count, matrix, stride, vector, depth);
   constexpr int64_t kWidth = 2048;
   for (int64_t first = 0; first < count; first += kWidth) {
@@ -80,15 +105,21 @@ void AlongColumns(float* out, int64_t count, const float* matrix, int64_t stride
       AddRun(out + first, width, matrix + line * stride + first, stride, vector + line, lines);
       for (int64_t i = 0; i < width; ++i) totals[i] += out[first + i];
     }
-    for (int64_t i = 0; i < width; ++i) out[first + i] = static_cast<float>(totals[i]);
+    for (int64_t i = 0; i < width; ++i) out[first + i] = static_cast<T>(totals[i]);
   }
 }
 
 }  // namespace
 
 template <>
-const VectorLoops& TableFor<VectorLoops, kIsa>() {
-  static constexpr VectorLoops kLoops{AlongRows, AlongColumns};
+const VectorLoopsOf<float>& TableFor<VectorLoopsOf<float>, kIsa>() {
+  static constexpr VectorLoopsOf<float> kLoops{AlongRows<float>, AlongColumns<float>};
+  return kLoops;
+}
+
+template <>
+const VectorLoopsOf<double>& TableFor<VectorLoopsOf<double>, kIsa>() {
+  static constexpr VectorLoopsOf<double> kLoops{AlongRows<double>, AlongColumns<double>};
   return kLoops;
 }
 

@@ -345,6 +345,7 @@ void BindDelegate(py::module_ module) {
   PrepareShortcuts();
   BindSpelling(module);
   BindErrorScope(module);
+  BindHistogram(module);
   module.def("new_converter", NewConverter);
   module.def("new_delegate", NewDelegate);
   module.def("set_hooks", [](py::object policy, py::object intercept) {

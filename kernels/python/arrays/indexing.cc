@@ -328,7 +328,7 @@ int NpSetItem(PyObject* self, PyObject* key, PyObject* value) {
     const bool is_array =
         IsNDArray(value) && (ArrayOf(value).dtype == array.dtype || !ReportsErrors());
     if (!(is_number || is_array) || !Select(array, key, view, Dialect::kNp)) {
-      if (is_number && TrySetSelection(self, key, value)) return 0;
+      if (TrySetSelection(self, key, value)) return 0;
       static PyObject* const name = PyUnicode_InternFromString("_set_by_numpy");
       PyObject* const args[] = {self, key, value};
       Checked(PyObject_VectorcallMethod(name, args, std::size(args), nullptr));

@@ -7,6 +7,7 @@ namespace mxlite::python {
 
 PyObject* NpTranspose(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords);
 
+void BindHistogram(py::module_ module);
 void BindUfunc(py::module_ module);
 void BindDelegate(py::module_ module);
 void BindSpelling(py::module_ module);

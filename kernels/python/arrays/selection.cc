@@ -1,20 +1,30 @@
 // Gathers and scatters the parts that one array selects. Another thread may write a shared key
-// meanwhile, so no loop trusts what an earlier one saw of it.
+// meanwhile, so each of its elements is read only once.
 #include "python/arrays/selection.h"
 
+#include <bit>
+
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+#include "mxlite/rounding.h"
 #include "mxlite/stats.h"
 #include "python/arrays/scalar.h"
 #include "python/arrays/views.h"
 #include "python/dispatch/tape.h"
+#include "python/regions/deferral.h"
 
 namespace mxlite::python {
 namespace {
 
 py::handle is_unwatched_hook;
 
-// Beyond it NumPy's route costs nothing extra. It releases the GIL, skips runs of a mask, and gives
-// long rows to a kernel with threads.
-constexpr int64_t kMostSelectionBytes = 1 << 15;
+// Beyond it NumPy's route costs positions nothing extra, and gives long rows to a kernel with
+// threads.
+constexpr int64_t kMostTakenBytes = 1 << 15;
+// About 20 microseconds of copying what a mask selects.
+constexpr int64_t kBytesToReleaseGil = 1 << 18;
 
 // No kernel of the table serves these calls, so they are reported as fallbacks, by NumPy's route.
 bool IsSelectionUnwatched() {
@@ -35,25 +45,89 @@ bool IsContiguousAtHand(const Array& array) {
 // Calls `then` with a size that the compiler knows, if it is that of an element.
 template <class Then>
 auto WithPartSize(int64_t bytes, const Then& then) {
+  if (bytes == 16) return then(std::integral_constant<int64_t, 16>());
   if (bytes == 8) return then(std::integral_constant<int64_t, 8>());
   if (bytes == 4) return then(std::integral_constant<int64_t, 4>());
   return then(bytes);
 }
 
+bool MemoriesOverlap(const Array& a, const Array& b) {
+  return a.data() < b.data() + Product(b.shape) * SizeOf(b.dtype) &&
+         b.data() < a.data() + Product(a.shape) * SizeOf(a.dtype);
+}
+
+// A mask, with a bit for each element. NumPy takes any byte but 0 for true.
+class MaskBits {
+ public:
+  void Read(const uint8_t* bytes, int64_t size) {
+    words_.resize(DivideUp(size, kWordBits));
+    int64_t count = 0;
+    for (uint64_t& word : words_) {
+      word = size >= kWordBits ? WholeWord(bytes) : PartWord(bytes, size);
+      if (word) count += std::popcount(word);
+      bytes += kWordBits, size -= kWordBits;
+    }
+    count_ = count;
+  }
+
+  int64_t count() const { return count_; }
+
+  // Calls `visit(index, earlier, length)` for runs of set bits, after `earlier` others.
+  void ForEachRun(const auto visit) const {
+    int64_t first = 0, earlier = 0;
+    for (uint64_t word : words_) {
+      if (word == ~uint64_t{0}) {
+        visit(first, earlier, kWordBits);
+        earlier += kWordBits;
+      } else {
+        for (; word; word &= word - 1) visit(first + std::countr_zero(word), earlier++, 1);
+      }
+      first += kWordBits;
+    }
+  }
+
+ private:
+  static constexpr int64_t kWordBits = 64;
+
+  static uint64_t PartWord(const uint8_t* bytes, int64_t size) {
+    uint64_t word = 0;
+    for (int64_t bit = 0; bit < size; ++bit) word |= uint64_t{bytes[bit] != 0} << bit;
+    return word;
+  }
+
+  static uint64_t WholeWord(const uint8_t* bytes) {
+#if defined(__SSE2__)
+    uint64_t zeros = 0;
+    for (int bit = 0; bit < kWordBits; bit += 16) {
+      const __m128i some = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + bit));
+      zeros |= static_cast<uint64_t>(_mm_movemask_epi8(_mm_cmpeq_epi8(some, __m128i{}))) << bit;
+    }
+    return ~zeros;
+#else
+    return PartWord(bytes, kWordBits);
+#endif
+  }
+
+  SmallVector<uint64_t, 32> words_;
+  int64_t count_ = 0;
+};
+
 // An array as a list of equal parts, and those that a key selects.
 class Selection {
  public:
-  bool Read(PyObject* self, PyObject* key) {
-    if (!Py_IS_TYPE(self, np_type) || !Py_IS_TYPE(key, np_type) || !IsSelectionUnwatched()) {
-      return false;
-    }
-    const Array &array = ArrayOf(self), &index = ArrayOf(key);
+  // Whether a call may be served here, once its arrays have their values.
+  static bool MayServe(PyObject* self, PyObject* key) {
+    return Py_IS_TYPE(self, np_type) && Py_IS_TYPE(key, np_type) && !DeviceOf(self) &&
+           IsSelectionUnwatched();
+  }
+
+  bool Read(const Array& array, const Array& index) {
     if (!IsContiguousAtHand(array) || !IsContiguousAtHand(index) || index.shape.empty()) {
       return false;
     }
     key_ = &index;
     const size_t axes = is_mask() ? index.shape.size() : 1;
-    if (axes > array.shape.size() || DeviceOf(self)) return false;
+    if (axes > array.shape.size()) return false;
     if (is_mask() ? !std::equal(index.shape.begin(), index.shape.end(), array.shape.begin())
                   : !IsIntegral(index.dtype) || SizeOf(index.dtype) < 4) {
       return false;
@@ -61,66 +135,66 @@ class Selection {
     part_shape_.append(array.shape.begin() + axes, array.shape.end());
     parts_ = is_mask() ? Product(index.shape) : array.shape[0];
     part_bytes_ = Product(part_shape_) * SizeOf(array.dtype);
-    data_ = array.data();
-    const int64_t visited = is_mask() ? parts_ : Product(index.shape);
-    return visited <= kMostSelectionBytes / std::max<int64_t>(part_bytes_, 1);
+    buffer_ = array.backing->buffer, data_ = array.data();
+    if (!is_mask())
+      return Product(index.shape) <= kMostTakenBytes / std::max<int64_t>(part_bytes_, 1);
+    mask_.Read(reinterpret_cast<const uint8_t*>(index.data()), parts_);
+    return true;
   }
 
   bool is_mask() const { return key_->dtype == DType::kBool; }
   bool has_elements_for_parts() const { return part_shape_.empty(); }
 
   Dims Shape() const {
-    Dims shape = is_mask() ? Dims{CountMask()} : key_->shape;
+    Dims shape = is_mask() ? Dims{mask_.count()} : key_->shape;
     shape.append(part_shape_.begin(), part_shape_.end());
     return shape;
   }
 
   // False if a position is out of range.
-  bool Gather(const Array& result) const {
+  bool Gather(std::byte* out) const {
+    if (is_mask()) {
+      ForEachRun([out](std::byte* parts, int64_t earlier, int64_t length, auto bytes) {
+        std::memcpy(out + earlier * bytes, parts, length * bytes);
+      });
+      return true;
+    }
     return WithPartSize(part_bytes_, [&](auto bytes) {
-      if (is_mask()) return Compress(result.data(), result.shape[0], bytes), true;
-      if (key_->dtype == DType::kInt32) return Take<int32_t>(result.data(), bytes);
-      if (key_->dtype == DType::kUInt32) return Take<uint32_t>(result.data(), bytes);
-      return Take<int64_t>(result.data(), bytes);  // NumPy too wraps a uint64.
+      if (key_->dtype == DType::kInt32) return Take<int32_t>(out, bytes);
+      if (key_->dtype == DType::kUInt32) return Take<uint32_t>(out, bytes);
+      return Take<int64_t>(out, bytes);  // NumPy too wraps a uint64.
     });
   }
 
-  // Of a mask. What is not selected is not written, as another thread may be writing it.
+  // Both are for a mask. What is not selected is not written, as another thread may be writing it.
   void Fill(const std::byte* part) const {
-    WithPartSize(part_bytes_, [part, mask = mask(), data = data_, parts = parts_](auto bytes) {
-      std::byte unused[sizeof(ScalarObject::value)];
-      for (int64_t index = 0; index < parts; ++index) {
-        std::byte* const targets[] = {unused, data + index * bytes};  // No branch to mispredict.
-        std::memcpy(targets[mask[index] != 0], part, bytes);
-      }
+    ForEachRun([part](std::byte* parts, int64_t, int64_t length, auto bytes) {
+      for (int64_t at = 0; at < length; ++at) std::memcpy(parts + at * bytes, part, bytes);
     });
+  }
+  void Scatter(const Array& values) const {
+    const Ref<Buffer> held = values.backing->buffer;
+    ForEachRun(
+        [from = values.data()](std::byte* parts, int64_t earlier, int64_t length, auto bytes) {
+          std::memcpy(parts, from + earlier * bytes, length * bytes);
+        });
   }
 
  private:
-  const uint8_t* mask() const { return reinterpret_cast<const uint8_t*>(key_->data()); }
-
-  // Counts eight at a time. NumPy takes any byte but 0 for true.
-  int64_t CountMask() const {
-    constexpr uint64_t kOnes = 0x0101010101010101, kLowBits = 0x7f * kOnes;
-    const uint8_t* bytes = mask();
-    int64_t count = 0, index = 0;
-    for (uint64_t word; index + 8 <= parts_; index += 8) {
-      std::memcpy(&word, bytes + index, 8);
-      count += (((((word & kLowBits) + kLowBits) | word) >> 7 & kOnes) * kOnes) >> 56;
-    }
-    for (; index < parts_; ++index) count += bytes[index] != 0;
-    return count;
-  }
-
-  template <class Size>
-  void Compress(std::byte* out, int64_t count, Size bytes) const {
-    const uint8_t* keeps = mask();
-    const std::byte* data = data_;
-    // An element is copied even if the next one replaces it, which spares a branch.
-    constexpr bool kIsElement = !std::is_integral_v<Size>;
-    for (int64_t index = 0, kept = 0, parts = parts_; index < parts && kept < count; ++index) {
-      if (kIsElement || keeps[index]) std::memcpy(out + kept * bytes, data + index * bytes, bytes);
-      kept += keeps[index] != 0;
+  // Other threads may run meanwhile.
+  void ForEachRun(const auto visit) const {
+    const auto run = [&] {
+      WithPartSize(part_bytes_, [&](auto bytes) {
+        mask_.ForEachRun(
+            [visit, bytes, data = data_](int64_t index, int64_t earlier, int64_t length) {
+              visit(data + index * bytes, earlier, length, bytes);
+            });
+      });
+    };
+    if (mask_.count() * part_bytes_ >= kBytesToReleaseGil) {
+      WithoutGil(run);
+    } else if (part_bytes_ > 0) {
+      run();
     }
   }
 
@@ -139,6 +213,8 @@ class Selection {
   }
 
   const Array* key_;
+  MaskBits mask_;
+  Ref<Buffer> buffer_;
   std::byte* data_;
   Dims part_shape_;
   int64_t parts_, part_bytes_;
@@ -147,33 +223,42 @@ class Selection {
 }  // namespace
 
 py::object TryGetSelection(PyObject* self, PyObject* key) {
+  if (!Selection::MayServe(self, key)) return {};
+  BeforeRead(*ArrayOf(key).backing, "it was an index");
+  BeforeRead(*ArrayOf(self).backing, "an array indexed it");
+  py::object result = NewNDArray(np_type);
   Selection selection;
-  if (!selection.Read(self, key)) return {};
+  if (!selection.Read(ArrayOf(self), ArrayOf(key))) return {};
   const Dims shape = selection.Shape();
   CheckShape(shape, SizeOf(ArrayOf(self).dtype));
-  py::object result = NewNDArray(np_type);
   MakeDenseIn(ArrayOf(result.ptr()), shape, ArrayOf(self).dtype);
-  if (!selection.Gather(ArrayOf(result.ptr()))) return {};
+  if (!selection.Gather(ArrayOf(result.ptr()).data())) return {};
   ++stats.fallbacks;
   return result;
 }
 
 bool TrySetSelection(PyObject* self, PyObject* key, PyObject* value) {
+  if (!Selection::MayServe(self, key) || ArrayOf(key).dtype != DType::kBool) return false;
   const Array& array = ArrayOf(self);
+  const Array* values = Py_IS_TYPE(value, np_type) ? &ArrayOf(value) : nullptr;
   alignas(8) std::byte element[sizeof(ScalarObject::value)];
+  if (values ? values->dtype != array.dtype : !TryPackElement(value, array.dtype, element)) {
+    return false;
+  }
+  BeforeRead(*ArrayOf(key).backing, "it was an index");
+  if (values) BeforeRead(*values->backing, "it was assigned through a mask");
+  BeforeWrite(*array.backing, "an array was about to be overwritten through a mask");
   Selection selection;
-  if (!TryPackElement(value, array.dtype, element) || !selection.Read(self, key) ||
-      !selection.is_mask() || !selection.has_elements_for_parts() ||
-      array.backing->pending_readers || IsSaved(*array.backing)) {
+  if (!selection.Read(array, ArrayOf(key)) || IsSaved(*array.backing) ||
+      MemoriesOverlap(array, ArrayOf(key))) {
     return false;
   }
-  const Array& mask = ArrayOf(key);
-  const int64_t size = Product(array.shape);
-  if (mask.data() < array.data() + size * SizeOf(array.dtype) &&
-      array.data() < mask.data() + size) {
+  if (values ? !IsContiguousAtHand(*values) || values->shape != selection.Shape() ||
+                   MemoriesOverlap(array, *values)
+             : !selection.has_elements_for_parts()) {
     return false;
   }
-  selection.Fill(element);
+  values ? selection.Scatter(*values) : selection.Fill(element);
   array.backing->MarkWritten();
   ++stats.fallbacks;
   return true;

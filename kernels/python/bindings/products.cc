@@ -111,9 +111,10 @@ void BindProducts(py::module_ module) {
     return FromLayer(MatrixProduct(ToStack(left), ToStack(right), ToStack(out), may_be_packed,
                                    ToEpilogue(epilogue), threads));
   });
-  module.def("matrix_vector", [](py::handle matrices, py::handle vectors, int threads) {
-    return MatrixVectorProduct(ToStack(matrices), ToStack(vectors), threads);
-  });
+  module.def("matrix_vector",
+             [](py::handle matrices, py::handle vectors, DType dtype, int threads) {
+               return MatrixVectorProduct(ToStack(matrices), ToStack(vectors), dtype, threads);
+             });
   module.def("attention", [](py::handle queries, py::handle keys, py::handle values, py::handle out,
                              int output, py::handle weigh, int threads) {
     return Attention({ToStack(queries), ToStack(keys), ToStack(values), ToStack(out), output},

@@ -61,6 +61,19 @@ def _as_matrices(spec: Spec, shape: Shape, rank: int, is_transposed: bool = Fals
     return (0,) * (rank - len(batch)) + tuple(batch), (row if rows > 1 else column * columns, column)
 
 
+def _stacked_rows(
+    shape: Shape, rows: int, batches: Sequence[Shape], matrices: Sequence[Shape]
+) -> tuple[Shape, ...] | None:
+    """Return the strides of one tall product, if a batch shares its right operand. BLAS then reads that only once."""
+    axes = [*zip(shape, zip(*batches, strict=True), strict=True), (rows, (matrices[0][0], 0, matrices[2][0]))]
+    loops = merged([(extent, list(steps)) for extent, steps in axes if extent > 1])
+    if len(loops) != 1:
+        return None
+    left, right, out = loops[0][1]
+    is_tall = right == 0 and left > matrices[0][1] > 0
+    return ((left, matrices[0][1]), matrices[1], (out, matrices[2][1])) if is_tall else None
+
+
 @kernel(
     *members(Pointwise, lambda function: bool(FUNCTIONS[function].ufuncs)),
     OfNumPy,
@@ -115,6 +128,8 @@ def matmul_loop(op: MatMul | Dot | BatchDot, call: Call) -> Plan | Decline:
     if count * m * k * n == 0:
         return _NO_ELEMENTS
     batches, matrices = zip(*map(_as_matrices, specs, forms, [len(shape)] * 3, flips), strict=True)
+    if shape and (tall := _stacked_rows(shape, m, batches, matrices)):
+        shape, batches, matrices, m, count = (), ((),) * 3, tall, count * m, 1
     releases_gil = count * m * k * n // 16 >= _ELEMENTS_TO_RELEASE_GIL
     # BLAS has threads of its own.
     nest = Nest(numpy.matmul, 0, shape, batches, (m, k, n), sum(matrices, ()), -1, out.dtype, 1, releases_gil)

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from mxlite import _core
 from mxlite._backends.dtypes import require_float32
 from mxlite._backends.native.pointwise.nests import UnwalkableError
@@ -25,6 +27,8 @@ Product = Dot | BatchDot | MatMul
 _SHORTEST_LINE = 8
 _LEAST_KEPT = 64 * 64
 _FEW_LINES = 4
+# The tile kernel reads the right operand in place for so many rows. From this many weights on, memory bounds it.
+_FEW_ROWS, _LEAST_STREAMED = 24, 1 << 20
 
 
 class Factor(NamedTuple):
@@ -126,11 +130,13 @@ def may_be_weights(right: Stack) -> bool:
 
 
 def _is_streamed(left: Stack, right: Stack) -> bool:
-    """Tell whether dot products of the operands' own lines serve so well that a packed copy is not worth its memory.
+    """Tell whether the operands' own lines serve so well that a packed copy is not worth its memory.
 
     (m, k, n) of (2, 1000, 1000) and (1000, 1000, 2) take 48 and 45 us, where one column takes 38 (one thread, Zen 5).
     """
     rows = left.rows * math.prod(extent for extent, _ in left.batch)
+    if rows <= _FEW_ROWS and right.column_stride == 1 and right.rows * right.columns >= _LEAST_STREAMED:
+        return True
     return right.columns <= _FEW_LINES or (right.row_stride == 1 and right.rows >= 64 and rows <= _FEW_LINES)
 
 
@@ -173,13 +179,11 @@ def _stream(region: Region, product: Member, threads: int) -> Plan:
         raise MisfitError(product, f"the matrix lies in lines of {line}, too short for a vector")
     if product.output != product.output.dense():
         raise MisfitError(product, f"it makes {product.output}")
-    native = _core.products.matrix_vector(matrices.stack, vectors.stack, threads)
+    native = _core.products.matrix_vector(matrices.stack, vectors.stack, product.output.dtype, threads)
     return Plan(native, f"matrix_vector:{_core.active_isa()}", [matrices.source, vectors.source], [product.output])
 
 
 def _alone(op: Product, call: Call, method: Callable[[Region, Member, int], Plan]) -> Plan | Decline:
-    if declined := require_float32(call.inputs[0]):
-        return declined
     member = Member.alone(op, call._replace(outputs=(call.outputs[0].dense(),)), Role.PRODUCT, method)
     try:
         plan = method(Region([member], member), member, call.threads)
@@ -190,12 +194,15 @@ def _alone(op: Product, call: Call, method: Callable[[Region, Member, int], Plan
 
 @kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED)
 def matrix_vector(op: Product, call: Call) -> Plan | Decline:
-    return _alone(op, call, _stream)
+    if call.inputs[0].dtype != np.float64:
+        return require_float32(call.inputs[0]) or _alone(op, call, _stream)
+    plan = _alone(op, call, _stream)
+    return plan if isinstance(plan, Decline) else plan._replace(fuses=None)  # Products lead regions in float32.
 
 
 @kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED)
 def product(op: Product, call: Call) -> Plan | Decline:
-    return _alone(op, call, _multiply)
+    return require_float32(call.inputs[0]) or _alone(op, call, _multiply)
 
 
 @kernel(Region, backend="loops", storage=ANY_STORAGE)
