@@ -88,13 +88,14 @@ class _Methods(_Base):
     # The core calls these for what it does not serve itself.
     _get_by_numpy = delegate("getitem", operator.getitem)
     _set_by_numpy = _set
-    _ravel = FUNCTIONS["ravel"]
+    _ravel = FUNCTIONS["ravel"]._general
 
     def _reshape(self, *shape: Any, **options: Any) -> Any:
-        return FUNCTIONS["reshape"](self, *([shape] if len(shape) > 1 else shape), **options)
+        return FUNCTIONS["reshape"]._general(self, *([shape] if len(shape) > 1 else shape), **options)
 
     def _transpose(self, *axes: Any) -> Any:
-        return FUNCTIONS["transpose"](self, *([axes] if len(axes) > 1 else axes))
+        transpose = FUNCTIONS["transpose"]._general if _core.is_recording() else FUNCTIONS["transpose"]
+        return transpose(self, *([axes] if len(axes) > 1 else axes))
 
     def astype(
         self, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True

@@ -30,6 +30,8 @@ Function: TypeAlias = Callable[..., Any]
 _LARGE = 4096
 # Below about this many elements NumPy's one call is as quick as our operators.
 _SMALL = 512
+# From about this many elements on a call may wait for others.
+_WAITING = 2048
 _LEAST_VARIANCE = 1e-30
 # The dtypes that each reduction keeps, in NumPy as in nd.
 _REDUCED = {"mean": ("float32", "float64"), "sum": ("float32", "float64", "int64")}
@@ -62,7 +64,7 @@ def spelled(name: str, general: Any) -> Any:
             return None
 
     spelling = _core.np.new_spelling(decide, general, least_size, False)
-    vars(spelling).update({"__wrapped__": general} | vars(general), __doc__=general.__doc__)
+    vars(spelling).update({"__wrapped__": general} | vars(general), __doc__=general.__doc__, _general=general)
     return spelling
 
 
@@ -276,7 +278,7 @@ def _clipped_in(dtype: Any, /, a: Any, a_min: Any = None, a_max: Any = None, *_:
 
 
 def _holds(dtype: Any, number: Any) -> bool:
-    return dtype.kind == "f" or numpy.iinfo(dtype).min <= number <= numpy.iinfo(dtype).max
+    return dtype.kind == "f" or bool(numpy.iinfo(dtype).min <= number <= numpy.iinfo(dtype).max)
 
 
 @_row("clip")
@@ -321,6 +323,56 @@ def _of_all_pairs(ufunc: numpy.ufunc, a: Any, b: Any, /) -> Function | None:
 for _ufunc in ROWS:
     if _ufunc.nin == 2:
         _row(f"{_ufunc.__name__}.outer", _SMALL // 8)(functools.partial(_of_all_pairs, _ufunc))
+
+
+# A delegate would make the same views, but only once the array had its values. Small arrays seldom wait.
+def _permuted(permute: Function, a: Any, /, *args: Any, **options: Any) -> _OnFirst | None:
+    if not isinstance(a, ndarray):
+        return None
+    return _OnFirst(ndarray.transpose, (permute(numpy.empty(range(a.ndim)), *args, **options).shape,))
+
+
+for _name in ("matrix_transpose", "moveaxis", "permute_dims", "swapaxes", "transpose"):
+    _row(_name, _WAITING)(functools.partial(_permuted, getattr(numpy, _name)))
+
+
+@_row("reshape", _WAITING)
+def _reshape(a: Any, shape: Any, /) -> Function | None:
+    return ndarray.reshape if isinstance(a, ndarray) and not a._spec.strides else None
+
+
+@_row("ravel", _WAITING)
+def _ravel(a: Any, /) -> _OnFirst | None:
+    return _OnFirst(ndarray.ravel) if isinstance(a, ndarray) and not a._spec.strides else None
+
+
+@_row("expand_dims", _WAITING)
+def _expand_dims(a: Any, /, axis: Any) -> _OnFirst | None:
+    if not isinstance(a, ndarray):
+        return None
+    return _OnFirst(ndarray.__getitem__, ((*[slice(None)] * _axis(axis, a.ndim + 1), None),))
+
+
+@_row("squeeze", _WAITING)
+def _squeeze(a: Any, /, axis: Any) -> _OnFirst | None:
+    if not isinstance(a, ndarray) or a.shape[place := _axis(axis, a.ndim)] != 1:
+        return None
+    return _OnFirst(ndarray.__getitem__, ((*[slice(None)] * place, 0),))
+
+
+@_row("split", _WAITING)
+def _split(a: Any, count: Any, /, axis: Any = 0) -> Function | None:
+    if not isinstance(a, ndarray) or type(count) is not int or count < 1:
+        return None
+    whole = (slice(None),) * (place := _axis(axis, a.ndim))
+
+    def serve(a: Any, count: int, *_: Any, **__: Any) -> Any:
+        step, rest = divmod(a.shape[place], count)
+        if rest or not step:
+            return NotImplemented
+        return [ndarray.__getitem__(a, (*whole, slice(at, at + step))) for at in range(0, step * count, step)]
+
+    return serve
 
 
 @_row("ndarray.copy")

@@ -111,3 +111,27 @@ def test_triangles(name, k):
         result, expected, delegated = both(f"np.{name}({operand}, {k})")
         numpy.testing.assert_array_equal(result, expected, strict=True)
         assert not delegated
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("z.swapaxes(-1, 1)", "np.moveaxis(z, 0, -1)", "z.mT", "z.transpose(-1, 0, 1)", "np.transpose(z, [1, 0, 2])"),
+        *("np.reshape(z, (-1, 9))", "np.ravel(z)", "np.expand_dims(z, -2)", "z.squeeze(1)", "np.split(z, 3, -1)[1]"),
+    ],
+)
+def test_a_view_lets_its_array_wait(text):
+    values = arrays()["y"][:, None]
+    ours = np.array(values)
+    ours.attach_grad()
+    with mx.profile() as profile:
+        whole = ours + 1
+        view = eval(text, {"np": np, "z": whole})
+        assert not profile.events
+    numpy.testing.assert_array_equal(view, eval(text, {"np": numpy, "z": values + 1}), strict=True)
+    assert np.shares_memory(view, whole)
+    with autograd.record():
+        squares = eval(text, {"np": np, "z": ours}) ** 2
+    squares.backward()
+    found, given = (eval(text, {"np": numpy, "z": each}) for each in (ours.grad.asnumpy(), values))
+    numpy.testing.assert_array_equal(found, 2 * given)

@@ -194,7 +194,7 @@ def _alone(op: Product, call: Call, method: Callable[[Region, Member, int], Plan
 
 @kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED)
 def matrix_vector(op: Product, call: Call) -> Plan | Decline:
-    if call.inputs[0].dtype != np.float64:
+    if call.inputs[0].dtype != np.float64 or call.outputs[0].size == 1:  # BLAS has the best dot of two vectors.
         return require_float32(call.inputs[0]) or _alone(op, call, _stream)
     plan = _alone(op, call, _stream)
     return plan if isinstance(plan, Decline) else plan._replace(fuses=None)  # Products lead regions in float32.
