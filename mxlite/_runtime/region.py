@@ -9,7 +9,7 @@ from mxlite._runtime.plan import Call, Fusible
 from mxlite._runtime.spec import Spec
 
 _MOVES = Role.MOVE, Role.RESHAPE
-_LEADERS = Role.LAYER, Role.CONVOLUTION, Role.PRODUCT
+_LEADERS = Role.LAYER, Role.CONVOLUTION, Role.DEPTHWISE, Role.PRODUCT
 
 
 class Leaf(NamedTuple):

@@ -21,6 +21,7 @@ struct DepthwiseLine {
   float* out;
   const float* residual;  // Or null.
   Epilogue epilogue;
+  bool prefetches;  // Whether the image and the output are likely to be far away.
 };
 
 struct DepthwiseLoops {

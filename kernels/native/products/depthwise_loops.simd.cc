@@ -6,6 +6,13 @@
 namespace mxlite::native {
 namespace {
 
+// Or GCC would load the values again for each use.
+MXLITE_INLINE void KeepInRegister([[maybe_unused]] Floats& values) {
+#if defined(__AVX512F__) || (defined(__AVX2__) && MXLITE_VECTOR_BYTES == 32)
+  asm("" : "+v"(values));
+#endif
+}
+
 // The taps of a line that fall inside the image, for all of the pixels in hand.
 struct Taps {
   int64_t begin, end;
@@ -65,31 +72,44 @@ void ConvolvePixels(const DepthwiseLine& given, int64_t x, Taps taps) {
   if (channel < line.channels) ConvolveTile<kPixels, 1, true>(line, x, channel, taps);
 }
 
-// Three adjacent taps, the usual case: each load of a pixel serves all the outputs that it is part
-// of. Only a run's first and last pixels can be padding.
-constexpr int kRun = 7;
+// The run is contiguous, but the order in which it is read defeats the hardware's prefetcher.
+template <int kStride, int kRun>
+MXLITE_INLINE void FetchNextRun(const DepthwiseLine& line, int64_t x, int64_t channel) {
+  const int64_t ahead = x * line.channels + (channel + line.channels) * kRun;
+  for (int64_t index = line.line_count > kStride ? line.line_count - kStride : 0;
+       index < line.line_count; ++index) {
+    const float* pixels = line.lines[index].pixels + ahead * kStride;
+    for (int at = 0; at < kRun * kStride * kLanes; at += 16) __builtin_prefetch(pixels + at, 0, 2);
+  }
+  for (int at = 0; at < kRun * kLanes; at += 16) __builtin_prefetch(line.out + ahead + at, 0, 2);
+}
 
-template <int kStride>
+// Adjacent taps, the usual case: each load of a pixel serves all the outputs that it is part of.
+// Only half a window at either end of a run can be padding.
+template <int kTaps, int kStride, int kRun>
 void ConvolveRun(const DepthwiseLine& given, int64_t x) {
-  constexpr int kPixels = (kRun - 1) * kStride + 3;
+  constexpr int kPixels = (kRun - 1) * kStride + kTaps, kMargin = kTaps / 2;
   const DepthwiseLine line = given;
   const int64_t channels = line.channels, left = x * kStride - line.padding;
-  const bool has_first = left >= 0, has_last = left + kPixels <= line.input;
-  for (int64_t next = 0; next < channels; next += kLanes) {
-    const int64_t channel = next + kLanes <= channels ? next : channels - kLanes;
+  const int64_t first = -left, end = line.input - left, origin = x * channels;
+  for (int64_t next = 0; next < line.channels; next += kLanes) {
+    // The last vector overlaps its neighbour.
+    const int64_t channel = next + kLanes <= line.channels ? next : line.channels - kLanes;
     Floats sums[kRun][1] = {};
     for (int64_t index = 0; index < line.line_count; ++index) {
       const float* pixel = line.lines[index].pixels + left * channels + channel;
       const float* taps = line.lines[index].weights + channel;
-      const Floats weights[] = {Load(taps), Load(taps + line.tap_stride),
-                                Load(taps + 2 * line.tap_stride)};
+      Floats weights[kTaps];
+      MXLITE_UNROLL
+      for (int tap = 0; tap < kTaps; ++tap) weights[tap] = Load(taps + tap * line.tap_stride);
       MXLITE_UNROLL
       for (int at = 0; at < kPixels; ++at, pixel += channels) {
-        if ((at == 0 && !has_first) || (at == kPixels - 1 && !has_last)) continue;
-        Floats values = Load(pixel);
         asm("" : "+r"(pixel));  // Or GCC would keep every pixel's offset on the stack.
+        if ((at < kMargin && at < first) || (at >= kPixels - kMargin && at >= end)) continue;
+        Floats values = Load(pixel);
+        KeepInRegister(values);
         MXLITE_UNROLL
-        for (int tap = 0; tap < 3; ++tap) {
+        for (int tap = 0; tap < kTaps; ++tap) {
           const int out = (at - tap) / kStride;
           if (at >= tap && (at - tap) % kStride == 0 && out < kRun) {
             sums[out][0] += weights[tap] * values;
@@ -97,21 +117,32 @@ void ConvolveRun(const DepthwiseLine& given, int64_t x) {
         }
       }
     }
-    // The run is contiguous, but this order of reading it defeats the hardware's prefetcher.
-    const int64_t origin = x * channels, ahead = (next + channels) * kRun;
-    for (int64_t index = line.line_count > kStride ? line.line_count - kStride : 0;
-         index < line.line_count; ++index) {
-      const float* pixels = line.lines[index].pixels + (origin + ahead) * kStride;
-      for (int at = 0; at < kRun * kStride * kLanes; at += 16)
-        __builtin_prefetch(pixels + at, 0, 2);
-    }
-    for (int at = 0; at < kRun * kLanes; at += 16)
-      __builtin_prefetch(line.out + origin + ahead + at, 0, 2);
+    if (line.prefetches) FetchNextRun<kStride, kRun>(line, x, next);
     Finish(sums, line.epilogue, channel, line.residual,
            [&](int at, int) { return Load(line.residual + origin + at * channels + channel); });
+    float* out = line.out + origin + channel;
     MXLITE_UNROLL
-    for (int at = 0; at < kRun; ++at)
-      Store(line.out + origin + at * channels + channel, sums[at][0]);
+    for (int at = 0; at < kRun; ++at, out += channels) {
+      asm("" : "+r"(out));
+      Store(out, sums[at][0]);
+    }
+  }
+}
+
+constexpr int kShortRun = 4, kUsualRun = 7, kLongRun = kVectorBytes == 64 ? 14 : 7;
+
+// The last run may overlap its neighbour.
+template <int kTaps, int kStride>
+void ConvolveRuns(const DepthwiseLine& line) {
+  int64_t x = 0;
+  for (; x + kLongRun <= line.output; x += kLongRun) ConvolveRun<kTaps, kStride, kLongRun>(line, x);
+  while (x < line.output) {
+    const bool is_short = line.output - x <= kShortRun || line.output < kUsualRun;
+    const int64_t run = is_short ? kShortRun : kUsualRun;
+    if (x + run > line.output) x = line.output - run;
+    (is_short ? ConvolveRun<kTaps, kStride, kShortRun>
+              : ConvolveRun<kTaps, kStride, kUsualRun>)(line, x);
+    x += run;
   }
 }
 
@@ -141,16 +172,13 @@ void ConvolveAnyLine(const DepthwiseLine& line) {
 }
 
 void Convolve(const DepthwiseLine& line) {
-  if (line.kernel == 3 && line.dilation == 1 && line.padding <= 1 && line.stride <= 2 &&
-      line.output >= kRun && line.channels >= kLanes) {
-    // The last run overlaps its neighbour, as does the last vector of channels.
-    for (int64_t x = 0; x < line.output; x += kRun) {
-      (line.stride == 1 ? ConvolveRun<1>
-                        : ConvolveRun<2>)(line, x + kRun <= line.output ? x : line.output - kRun);
-    }
-  } else {
-    ConvolveAnyLine(line);
+  if (line.dilation == 1 && line.padding <= line.kernel / 2 && line.stride <= 2 &&
+      line.output >= kShortRun && line.channels >= kLanes) {
+    if (line.kernel == 3) return (line.stride == 1 ? ConvolveRuns<3, 1> : ConvolveRuns<3, 2>)(line);
+    if (line.kernel == 5) return (line.stride == 1 ? ConvolveRuns<5, 1> : ConvolveRuns<5, 2>)(line);
+    if (line.kernel == 7 && line.stride == 1) return ConvolveRuns<7, 1>(line);
   }
+  ConvolveAnyLine(line);
 }
 
 }  // namespace

@@ -43,10 +43,22 @@ LayerKernels DirectConvolution(const ConvolutionShape& shape, const Attached& pr
 // For one filter to each channel. The inputs are the image and the packed weights.
 LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const Attached& prologue,
                                   const EpilogueProgram& epilogue, int threads);
+// A 2-D depthwise layer whose image is made, a few lines at a time, by an ungrouped convolution.
+// The inputs are that one's image, its packed weights, and those of the depthwise layer.
+struct Expansion {
+  ConvolutionShape shape;
+  EpilogueProgram epilogue;  // Its tail works in place.
+};
+
+Ref<Kernel> ExpandedDepthwise(const Expansion& expansion, const ConvolutionShape& shape,
+                              const EpilogueProgram& epilogue, int threads);
 // For ungrouped 2-D 3x3 filters without stride or dilation, and at least 16 channels and filters.
-// `tile` is 2 or 4. The inputs are the image, the packed weights and the dense weights.
+// `tile` is 2 or 4. The inputs are the image, the packed weights and the dense weights. If it
+// `reads_taps`, it transforms the filters on each run, and does not take the dense weights. That
+// needs a tile of 4, and channels in multiples of 16.
 LayerKernels WinogradConvolution(const ConvolutionShape& shape, const Attached& prologue,
-                                 const EpilogueProgram& epilogue, int tile, int threads);
+                                 const EpilogueProgram& epilogue, int tile, bool reads_taps,
+                                 int threads);
 // For any transposed shape. The inputs are the image, the packed weights and the bias, if any.
 // Of the epilogue it runs only the tail.
 LayerKernels DirectDeconvolution(const ConvolutionShape& shape, const Attached& prologue,

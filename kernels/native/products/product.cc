@@ -157,6 +157,10 @@ Product::Task Product::TaskAt(int64_t index) const {
           OffsetOf(shape_.right_batch, batch) + column * column_stride};
 }
 
+int64_t Product::Origin(const Task& task) const {
+  return OffsetOf(shape_.out_batch, task.batch) + task.row * shape_.out_stride + task.column;
+}
+
 void Product::PointAtRows(const float* left, const Task& task, const float** rows) const {
   left += OffsetOf(shape_.left_batch, task.batch);
   const auto [extent, stride] = shape_.rows.back();
@@ -190,9 +194,7 @@ void Product::MultiplyPacked(Block& block, const Chunk& chunk, const float* next
   const int64_t done = chunk.start * loops_.panel_columns;
   block.panel_depth = depth_;
   block.first_panel_row = chunk.start;
-  // As integers, since `next` may lie in another array.
-  const int64_t bytes = reinterpret_cast<intptr_t>(next) - reinterpret_cast<intptr_t>(block.panels);
-  block.prefetch_distance = &chunk == &chunks_.back() ? bytes / int64_t{sizeof(float)} - done
+  block.prefetch_distance = &chunk == &chunks_.back() ? WordsBetween(block.panels, next) - done
                                                       : chunk.depth * loops_.panel_columns;
   (shape_.is_bfloat16 ? loops_.multiply_bfloat16 : loops_.multiply)(block);
 }
@@ -234,13 +236,9 @@ void Product::MultiplyByDots(Block& block, const Chunk& chunk) const {
   dots_.multiply(block);
 }
 
-void Product::Multiply(const Arrays& arrays, const Task& task, const float* const* rows,
-                       int64_t index, int thread) const {
+void Product::Multiply(const Arrays& arrays, const Task& task, const float* const* rows, float* out,
+                       const float* next, int thread) const {
   const SubnormalsAsZero mode(shape_.is_layer);
-  const int64_t origin =
-      OffsetOf(shape_.out_batch, task.batch) + task.row * shape_.out_stride + task.column;
-  const float* next = nullptr;
-  if (!shape_.unpacked && !by_dots_) next = NextPanels(arrays.right, task, index, thread);
   for (const Chunk& chunk : chunks_) {
     const bool is_last = &chunk == &chunks_.back();
     Block block{
@@ -252,12 +250,12 @@ void Product::Multiply(const Arrays& arrays, const Task& task, const float* cons
         .panels = arrays.right + task.right,
         .panel_depth = 0,
         .columns = task.column_count,
-        .out = arrays.out + origin,
+        .out = out,
         .out_stride = shape_.out_stride,
         .accumulates = chunk.start != 0,
         .epilogue = is_last ? arrays.epilogue : nullptr,
         .first_channel = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0),
-        .residual = is_last && arrays.residual ? arrays.residual + origin : nullptr,
+        .residual = is_last && arrays.residual ? arrays.residual + Origin(task) : nullptr,
         .residual_stride = shape_.out_stride,
     };
     if (by_dots_) {
@@ -267,6 +265,18 @@ void Product::Multiply(const Arrays& arrays, const Task& task, const float* cons
     } else {
       MultiplyPacked(block, chunk, next);
     }
+  }
+}
+
+void Product::RunRows(const Arrays& arrays, Range rows) const {
+  const int64_t bands = DivideUp(rows.size(), kMaxBlockRows);
+  for (int64_t index = 0; index < bands; ++index) {
+    const Range band = rows.Part(index, bands);
+    const Task task{0, band.begin, band.size(), 0, shape_.columns, 0};
+    const float* pointers[kMaxBlockRows];
+    PointAtRows(arrays.left, task, pointers);
+    float* out = arrays.out + (band.begin - rows.begin) * shape_.out_stride;
+    Multiply(arrays, task, pointers, out, arrays.right, 0);
   }
 }
 
@@ -280,7 +290,9 @@ void Product::Run(const Arrays& arrays) const {
     } else {
       PointAtRows(arrays.left, task, rows);
     }
-    Multiply(arrays, task, rows, index, thread);
+    const float* next = nullptr;
+    if (!shape_.unpacked && !by_dots_) next = NextPanels(arrays.right, task, index, thread);
+    Multiply(arrays, task, rows, arrays.out + Origin(task), next, thread);
     if (!arrays.tail) return;
     const int64_t row = task.row + (shape_.is_layer ? 0 : task.batch * rows_);
     const int64_t column = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0);

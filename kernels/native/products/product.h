@@ -50,6 +50,9 @@ class Product {
     const Attached::Bound* prologue = nullptr;  // In place of `left`, if it `makes_bands`.
   };
   void Run(const Arrays& arrays) const;
+  // Computes `rows` of one packed product on this thread, without the tail. `arrays.out` is the
+  // first.
+  void RunRows(const Arrays& arrays, Range rows) const;
 
  private:
   // Some of the segments, short enough for a tile of the left operand to stay in the first cache.
@@ -66,11 +69,12 @@ class Product {
   void SplitDepth();
   void SplitOutput();
   Task TaskAt(int64_t index) const;
+  int64_t Origin(const Task& task) const;
   void PointAtRows(const float* left, const Task& task, const float** rows) const;
   void MakeBand(const Arrays& arrays, const Task& task, Held& held, int thread,
                 const float** rows) const;
-  void Multiply(const Arrays& arrays, const Task& task, const float* const* rows, int64_t index,
-                int thread) const;
+  void Multiply(const Arrays& arrays, const Task& task, const float* const* rows, float* out,
+                const float* next, int thread) const;
   const float* NextPanels(const float* right, const Task& task, int64_t index, int thread) const;
   // Each takes a block whose `panels` point to its first column, and completes it for the chunk.
   void MultiplyPacked(Block& block, const Chunk& chunk, const float* next) const;

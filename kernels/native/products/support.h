@@ -42,6 +42,12 @@ inline int64_t OffsetOf(const Pieces& pieces, int64_t index) {
   return offset;
 }
 
+// As integers, since the two may lie in different arrays.
+inline int64_t WordsBetween(const float* from, const float* to) {
+  return (reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from)) /
+         int64_t{sizeof(float)};
+}
+
 // Lays out a kernel's scratch memory, in floats, with each part starting on a cache line.
 class ScratchLayout {
  public:

@@ -27,24 +27,21 @@ constexpr int kTaps = 9;
 
 // Makes a packed matrix of channels by filters for each point. A flag for each panel follows, which
 // says that it looks designed. The first planes of such a panel hold its plain taps instead.
-class WinogradPacking final : public FilterPacking {
+class PlanePacking final : public FilterPacking {
  public:
-  WinogradPacking(const ConvolutionShape& shape, int tile, int threads)
+  PlanePacking(const ConvolutionShape& shape, int tile, int threads)
       : FilterPacking(shape, threads),
         transforms_(TransformsFor(tile)),
         points_((tile + 2) * (tile + 2)) {}
 
-  int64_t plane_stride() const { return PlaneStride(channels_ * padded_filters_); }
-  int64_t floats() const {
-    return points_ * plane_stride() + DivideUp(filters_, loops_.panel_columns);
-  }
+  int64_t flags() const { return points_ * PlaneStride(channels_ * padded_filters_); }
 
  private:
   void Write(const Panel& panel, float* packed) const override {
-    const int64_t width = panel.width, stride = plane_stride();
+    const int64_t width = panel.width, stride = flags() / points_;
     const bool is_designed =
         guard_.looks_designed(panel.values, channels_ * kTaps, width, panel.count);
-    packed[points_ * stride + panel.first_filter / loops_.panel_columns] = is_designed;
+    packed[flags() + panel.first_filter / loops_.panel_columns] = is_designed;
     float* to = packed + panel.first_filter * channels_;
     for (int64_t channel = 0; channel < channels_; ++channel, to += width) {
       const float* taps = panel.values + channel * kTaps * width;
@@ -60,6 +57,29 @@ class WinogradPacking final : public FilterPacking {
   int points_;
 };
 
+// Keeps the plain taps of each vector of filters, by channel and then by tap. The same flags
+// follow.
+class TapPacking final : public FilterPacking {
+ public:
+  TapPacking(const ConvolutionShape& shape, int threads) : FilterPacking(shape, threads) {}
+
+  int64_t flags() const { return kTaps * channels_ * padded_filters_; }
+
+ private:
+  void Write(const Panel& panel, float* packed) const override {
+    const int64_t rows = channels_ * kTaps;
+    packed[flags() + panel.first_filter / loops_.panel_columns] =
+        guard_.looks_designed(panel.values, rows, panel.width, panel.count);
+    for (int64_t at = 0; at < panel.width; at += loops_.lanes) {
+      copy_(packed + (panel.first_filter + at) * rows, panel.values + at,
+            {rows, loops_.lanes, loops_.lanes, 1, panel.width, 1});
+    }
+  }
+
+  const GuardLoops& guard_ = ActiveTable<GuardLoops>();
+  PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));
+};
+
 // A block of tiles, as the thread that has it in its scratch knows it.
 struct alignas(64) Tiles {
   using Set = std::bitset<kMaxBlockTiles>;
@@ -73,31 +93,36 @@ struct alignas(64) Tiles {
 class WinogradKernel final : public Kernel {
  public:
   WinogradKernel(const ConvolutionShape& shape, const EpilogueProgram& epilogue, int tile,
-                 int64_t weight_stride, int threads)
+                 bool reads_taps, int64_t flags, int threads)
       : shape_(shape),
         epilogue_(epilogue),
         transforms_(TransformsFor(tile)),
         tiling_(shape, tile),
         side_(tile + 2),
-        weight_stride_(weight_stride),
+        reads_taps_(reads_taps),
+        flags_(flags),
+        weight_stride_(flags / (side_ * side_)),
         tiles_(tiling_.count()),
         // The last block takes in a remainder that is under a vector.
         filter_blocks_(DivideUp(shape.filters - loops_.lanes + 1, kBlockFilters)),
         zeros_(std::max(shape.channels, shape.filters)) {
     const int64_t points = side_ * side_;
-    const bool is_cached = points * weight_stride <= kCachedWeights;
+    const bool is_cached = !reads_taps && flags <= kCachedWeights;
     tile_blocks_ = DivideUp(tiles_, is_cached ? kCachedBlockTiles : kMaxBlockTiles);
     const int64_t wanted = DivideUp(threads == 1 ? 1 : kTasksPerThread * threads, filter_blocks_);
-    tile_blocks_ = std::max(tile_blocks_, std::min(wanted, DivideUp(tiles_, kTileRows)));
+    tile_blocks_ =
+        std::max(tile_blocks_, std::min(wanted, DivideUp(tiles_, reads_taps ? 4 : kTileRows)));
     // Whole blocks for each thread, where a little more cutting achieves that.
     if (tile_blocks_ > threads) tile_blocks_ = std::min(RoundUp(tile_blocks_, threads), tiles_);
     threads_ = static_cast<int>(std::min<int64_t>(threads, tile_blocks_ * filter_blocks_));
 
     const int64_t block_tiles = DivideUp(tiles_, tile_blocks_);
-    input_stride_ = PlaneStride(block_tiles * shape.channels);
+    input_stride_ = reads_taps ? block_tiles * TapProduct::kTileFloats
+                               : PlaneStride(block_tiles * shape.channels);
     sum_stride_ = PlaneStride(block_tiles * kSumRow);
     ScratchLayout own, all;
-    own.Reserve(points * input_stride_);
+    own.Reserve((reads_taps ? DivideUp(shape.channels, TapProduct::kChunk) : points) *
+                input_stride_);
     sums_ = own.Reserve(points * sum_stride_);
     discarded_ = own.Reserve(shape.filters);
     panel_ = own.Reserve(shape.channels * loops_.panel_columns);
@@ -114,7 +139,7 @@ class WinogradKernel final : public Kernel {
     const Arrays arrays{
         static_cast<const float*>(inputs[0]),
         static_cast<const float*>(inputs[1]),
-        static_cast<const float*>(inputs[2]),
+        reads_taps_ ? nullptr : static_cast<const float*>(inputs[2]),
         epilogue_.Residual(inputs),
         epilogue_.Out(outputs),
         epilogue_.Prepare(shape_.filters, inputs, context.arguments, scratch + vectors_)};
@@ -149,7 +174,7 @@ class WinogradKernel final : public Kernel {
   }
 
   bool IsDesigned(const Arrays& arrays, int64_t filter) const {
-    return arrays.weights[side_ * side_ * weight_stride_ + filter / loops_.panel_columns];
+    return arrays.weights[flags_ + filter / loops_.panel_columns];
   }
 
   void RunTask(const Arrays& arrays, Tiles& tiles, Range filters, float* own) const {
@@ -178,9 +203,19 @@ class WinogradKernel final : public Kernel {
       tiling_.ForEachInput(tiles.places[at],
                            [&](int index, int64_t pixel) { patch[index] = Pixel(arrays, pixel); });
       // The transform comes first, as it hides the wait for memory.
-      transforms_.input(own, input_stride_, patch, channels);
+      reads_taps_ ? TransformInChunks(own, patch)
+                  : transforms_.input(own, input_stride_, patch, channels);
       tiles.uneven[at] = !IsEven(patch, tiles.places[at]);
-      if (!tiles.uneven[at]) own += channels;
+      if (!tiles.uneven[at]) own += reads_taps_ ? TapProduct::kTileFloats : channels;
+    }
+  }
+
+  void TransformInChunks(float* to, const float* const* patch) const {
+    constexpr int64_t kChunk = TapProduct::kChunk;
+    for (int64_t first = 0; first < shape_.channels; first += kChunk, to += input_stride_) {
+      const float* part[kMaxPatchSide * kMaxPatchSide];
+      for (size_t pixel = 0; pixel < std::size(part); ++pixel) part[pixel] = patch[pixel] + first;
+      transforms_.input(to, kChunk, part, std::min(kChunk, shape_.channels - first));
     }
   }
 
@@ -209,6 +244,7 @@ class WinogradKernel final : public Kernel {
 
   void Multiply(const Arrays& arrays, int64_t count, Range filters, float* own) const {
     if (count == 0) return;
+    if (reads_taps_) return MultiplyByTaps(arrays, count, filters, own);
     const int64_t channels = shape_.channels;
     const float* rows[kMaxBlockTiles];
     for (int64_t row = 0; row < count; ++row) rows[row] = own + row * channels;
@@ -236,6 +272,14 @@ class WinogradKernel final : public Kernel {
             .accumulates = first > 0,
         });
       }
+    }
+  }
+
+  void MultiplyByTaps(const Arrays& arrays, int64_t count, Range filters, float* own) const {
+    for (int64_t filter = filters.begin; filter < filters.end; filter += loops_.lanes) {
+      multiply_taps_({arrays.weights + filter * shape_.channels * kTaps, shape_.channels, count,
+                      own, input_stride_, own + sums_ + filter - filters.begin, sum_stride_,
+                      kSumRow});
     }
   }
 
@@ -302,6 +346,14 @@ class WinogradKernel final : public Kernel {
   // Uneven tiles are too rare to repay keeping the taps of learned filters packed.
   const float* PanelOfTap(const Arrays& arrays, int tap, Range filters, float* room) const {
     const int64_t channels = shape_.channels;
+    if (reads_taps_) {
+      const int64_t width = packer_.Padded(filters.size()), lanes = loops_.lanes;
+      for (int64_t at = 0; at < width; at += lanes) {
+        const float* taps = arrays.weights + (filters.begin + at) * channels * kTaps + tap * lanes;
+        copy_(room + at, taps, {channels, lanes, width, 1, kTaps * lanes, 1});
+      }
+      return room;
+    }
     if (IsDesigned(arrays, filters.begin))
       return arrays.weights + tap * weight_stride_ + filters.begin * channels;
     const Matrix matrix = shape_.is_transposed
@@ -326,13 +378,16 @@ class WinogradKernel final : public Kernel {
 
   const TileLoops& loops_ = ActiveTable<TileLoops>();
   const GuardLoops& guard_ = ActiveTable<GuardLoops>();
+  void (*multiply_taps_)(const TapProduct&) = ActiveTable<WinogradLoops>().multiply_taps;
+  PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));
   Packer packer_;
   ConvolutionShape shape_;
   EpilogueProgram epilogue_;
   const WinogradTransforms& transforms_;
   Tiling tiling_;
   int side_, threads_;
-  int64_t weight_stride_, tiles_, filter_blocks_, tile_blocks_;
+  bool reads_taps_;
+  int64_t flags_, weight_stride_, tiles_, filter_blocks_, tile_blocks_;
   std::vector<float> zeros_;
   // Each thread's scratch holds the input planes, the sums' planes, a pixel to discard and a panel.
   int64_t input_stride_, sum_stride_, sums_, discarded_, panel_, own_size_, vectors_, tail_tiles_;
@@ -341,12 +396,17 @@ class WinogradKernel final : public Kernel {
 }  // namespace
 
 LayerKernels WinogradConvolution(const ConvolutionShape& shape, const Attached& prologue,
-                                 const EpilogueProgram& epilogue, int tile, int threads) {
-  const auto packing = Make<WinogradPacking>(shape, tile, threads);
-  const int64_t stride = packing->plane_stride();
-  const auto kernel = Make<WinogradKernel>(shape, epilogue, tile, stride, threads);
-  return {WithPrologue(kernel, prologue, shape, threads), packing,
-          packing->floats() * static_cast<int64_t>(sizeof(float))};
+                                 const EpilogueProgram& epilogue, int tile, bool reads_taps,
+                                 int threads) {
+  const auto with = [&](const auto& packing) -> LayerKernels {
+    const int64_t flags = packing->flags();
+    const int64_t panels = DivideUp(shape.filters, ActiveTable<TileLoops>().panel_columns);
+    const auto kernel = Make<WinogradKernel>(shape, epilogue, tile, reads_taps, flags, threads);
+    return {WithPrologue(kernel, prologue, shape, threads), packing,
+            (flags + panels) * static_cast<int64_t>(sizeof(float))};
+  };
+  return reads_taps ? with(Make<TapPacking>(shape, threads))
+                    : with(Make<PlanePacking>(shape, tile, threads));
 }
 
 }  // namespace mxlite::native

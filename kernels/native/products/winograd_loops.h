@@ -31,8 +31,23 @@ struct WinogradTransforms {
                           int64_t plane_stride, int64_t width);
 };
 
+// The products of F(4x4, 3x3) for one vector of filters, straight from their taps. Those take a
+// quarter of the memory, which is what a layer with few tiles waits for.
+struct TapProduct {
+  // The taps of a chunk stay in the first-level cache.
+  static constexpr int64_t kChunk = 32, kTileFloats = kMaxPatchSide * kMaxPatchSide * kChunk;
+
+  const float* taps;  // A vector for each tap of each channel. The next filters' follow.
+  int64_t channels, tiles;
+  const float* inputs;  // By chunk of channels, then by tile, point and channel.
+  int64_t chunk_stride;
+  float* sums;  // Planes with a row of `sum_row` for each tile.
+  int64_t sum_stride, sum_row;
+};
+
 struct WinogradLoops {
   WinogradTransforms tile2, tile4;
+  void (*multiply_taps)(const TapProduct& product);
 };
 
 MXLITE_DECLARE_SIMD_TABLE(WinogradLoops);

@@ -120,6 +120,7 @@ MXLITE_INLINE auto IntoPlanes(float* planes, int64_t plane_stride) {
     MXLITE_UNROLL
     for (int column = 0; column < kSide; ++column, planes += plane_stride) {
       Store(planes, values[column]);
+      asm("" : "+r"(planes));  // Or GCC would keep every plane's offset on the stack.
     }
   };
 }
@@ -214,6 +215,99 @@ bool TransformFilterGradient(float* taps, int64_t tap_stride, const float* plane
   return SumLanes(poison) == 0;
 }
 
+// One of the values of Tile4::Filter, but for its factor in kFilterScales.
+template <int kPoint>
+MXLITE_INLINE Floats UnscaledFilter(Floats first, Floats second, Floats third) {
+  constexpr float x = kPoint <= 2 ? Tile4::a : Tile4::b;
+  if constexpr (kPoint == 0 || kPoint == 5) return kPoint == 0 ? first : third;
+  const Floats even = first + third * (x * x);
+  return kPoint % 2 ? even + second * x : even - second * x;
+}
+
+constexpr float kFilterScales[] = {
+    1 / (Tile4::aa * Tile4::bb), Tile4::kNearA, Tile4::kNearA, Tile4::kNearB, Tile4::kNearB, 1};
+// Their sums at a row of points take 24 of AVX-512's registers.
+constexpr int kGroupTiles = 4;
+
+// Fetches the next channels' taps, a little for each channel of each pass over these.
+struct Fetch {
+  const char* address;
+  int64_t step;
+};
+
+template <int kTiles, int kRow>
+[[gnu::noinline]] void MultiplyRow(const TapProduct& part, int64_t channels, bool accumulates,
+                                   Fetch& fetch) {
+  constexpr int kSide = Tile4::kSide;
+  Floats sums[kSide][kTiles] = {};
+  const float* inputs = part.inputs + kRow * kSide * TapProduct::kChunk;
+  const char* ahead = fetch.address;
+  const int64_t step = fetch.step;
+  for (const float *taps = part.taps, *end = taps + channels * 9 * kLanes; taps != end;
+       taps += 9 * kLanes) {
+    __builtin_prefetch(ahead, 0, 2), __builtin_prefetch(ahead + kVectorBytes, 0, 2);
+    ahead += step;
+    Floats half[3];
+    MXLITE_UNROLL
+    for (int column = 0; column < 3; ++column) {
+      const float* tap = taps + column * kLanes;
+      half[column] =
+          UnscaledFilter<kRow>(Load(tap), Load(tap + 3 * kLanes), Load(tap + 6 * kLanes));
+    }
+    const auto add = [&]<int kColumn>() __attribute__((always_inline)) {
+      const Floats weight = UnscaledFilter<kColumn>(half[0], half[1], half[2]);
+      MXLITE_UNROLL
+      for (int tile = 0; tile < kTiles; ++tile)
+        sums[kColumn][tile] +=
+            weight * inputs[tile * TapProduct::kTileFloats + kColumn * TapProduct::kChunk];
+    };
+    [&]<int... kColumn>(std::integer_sequence<int, kColumn...>) __attribute__((always_inline)) {
+      (add.template operator()<kColumn>(), ...);
+    }(std::integer_sequence<int, 0, 5, 1, 2, 3, 4>{});
+    ++inputs;
+  }
+  fetch.address = ahead;
+  const int64_t sum_stride = part.sum_stride, sum_row = part.sum_row;
+  float* plane = part.sums + kRow * kSide * sum_stride;
+  MXLITE_UNROLL
+  for (int column = 0; column < kSide; ++column, plane += sum_stride) {
+    asm("" : "+r"(plane));
+    MXLITE_UNROLL
+    for (int tile = 0; tile < kTiles; ++tile) {
+      float* to = plane + tile * sum_row;
+      const Floats sum = sums[column][tile] * (kFilterScales[kRow] * kFilterScales[column]);
+      Store(to, accumulates ? sum + Load(to) : sum);
+    }
+  }
+}
+
+template <int kTiles>
+void MultiplyGroup(const TapProduct& part, int64_t channels, bool accumulates, Fetch& fetch) {
+  [&]<int... kRow>(std::integer_sequence<int, kRow...>) {
+    (MultiplyRow<kTiles, kRow>(part, channels, accumulates, fetch), ...);
+  }(std::make_integer_sequence<int, Tile4::kSide>{});
+}
+
+void MultiplyTaps(const TapProduct& product) {
+  static constexpr decltype(&MultiplyGroup<1>) kBySize[] = {MultiplyGroup<1>, MultiplyGroup<2>,
+                                                            MultiplyGroup<3>, MultiplyGroup<4>};
+  constexpr int64_t kChunk = TapProduct::kChunk;
+  const int32_t tiles = static_cast<int32_t>(product.tiles),
+                groups = (tiles + kGroupTiles - 1) / kGroupTiles;
+  const int64_t step = 9 * kVectorBytes / (Tile4::kSide * groups);
+  for (int64_t first = 0; first < product.channels; first += kChunk) {
+    const int64_t rest = product.channels - first, channels = rest < kChunk ? rest : kChunk;
+    TapProduct part = product;
+    part.taps += first * 9 * kLanes, part.inputs += first / kChunk * product.chunk_stride;
+    Fetch fetch{reinterpret_cast<const char*>(part.taps) + kChunk * 9 * kVectorBytes, step};
+    for (int32_t group = 0; group < groups; ++group) {
+      const int32_t size = (tiles + group) / groups;
+      kBySize[size - 1](part, channels, first > 0, fetch);
+      part.inputs += size * TapProduct::kTileFloats, part.sums += size * product.sum_row;
+    }
+  }
+}
+
 template <class Rule>
 constexpr WinogradTransforms kTransforms{TransformFilter<Rule>, TransformInput<Rule>,
                                          TransformOutput<Rule>, TransformOutputGradient<Rule>,
@@ -223,7 +317,7 @@ constexpr WinogradTransforms kTransforms{TransformFilter<Rule>, TransformInput<R
 
 template <>
 const WinogradLoops& TableFor<WinogradLoops, kIsa>() {
-  static constexpr WinogradLoops kLoops{kTransforms<Tile2>, kTransforms<Tile4>};
+  static constexpr WinogradLoops kLoops{kTransforms<Tile2>, kTransforms<Tile4>, MultiplyTaps};
   return kLoops;
 }
 

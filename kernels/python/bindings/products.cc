@@ -90,11 +90,16 @@ void BindProducts(py::module_ module) {
                return FromLayer(DepthwiseConvolution(ToConvolution(shape), ToAttached(prologue),
                                                      ToEpilogue(epilogue), threads));
              });
-  module.def("winograd",
-             [](py::handle shape, int tile, int threads, py::handle prologue, py::handle epilogue) {
-               return FromLayer(WinogradConvolution(ToConvolution(shape), ToAttached(prologue),
-                                                    ToEpilogue(epilogue), tile, threads));
-             });
+  module.def("expanded_depthwise", [](py::handle first_shape, py::handle first_epilogue,
+                                      py::handle shape, py::handle epilogue, int threads) {
+    return ExpandedDepthwise({ToConvolution(first_shape), ToEpilogue(first_epilogue)},
+                             ToConvolution(shape), ToEpilogue(epilogue), threads);
+  });
+  module.def("winograd", [](py::handle shape, int tile, bool reads_taps, int threads,
+                            py::handle prologue, py::handle epilogue) {
+    return FromLayer(WinogradConvolution(ToConvolution(shape), ToAttached(prologue),
+                                         ToEpilogue(epilogue), tile, reads_taps, threads));
+  });
   module.def("deconvolution", [](py::handle shape, bool has_bias, int threads, py::handle prologue,
                                  py::handle epilogue) {
     return FromLayer(DirectDeconvolution(ToConvolution(shape), ToAttached(prologue),

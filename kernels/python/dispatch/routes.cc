@@ -70,6 +70,7 @@ void BindRoutes(py::module_ module) {
                   {"MOVE", Role::kMove},
                   {"LAYER", Role::kLayer},
                   {"CONVOLUTION", Role::kConvolution},
+                  {"DEPTHWISE", Role::kDepthwise},
                   {"PRODUCT", Role::kProduct}});
   py::class_<DescribedRoute, Ref<DescribedRoute>>(module, "Route")
       .def(py::init(&NewRoute))

@@ -30,6 +30,7 @@ enum class Role : uint8_t {
   // The leaders, which may have calls after them and moves before them.
   kLayer,
   kConvolution,  // Any calls may come before it.
+  kDepthwise,    // So may a convolution.
   kProduct,      // Moves may follow it, or calls on rows and then another product.
 };
 

@@ -63,6 +63,10 @@ bool Region::Admits(const Recipe& recipe) const {
       return is_open && (progress_.leaders == 0 || is_after_product);
     case Role::kConvolution:
       return follows_data && progress_.leaders == 0;
+    case Role::kDepthwise:
+      return follows_data &&
+             (progress_.leaders == 0 ||
+              (progress_.leaders == 1 && progress_.leader->role() == Role::kConvolution));
     case Role::kProduct:
       return follows_data && is_open && is_after_product && progress_.has_rows;
     default:

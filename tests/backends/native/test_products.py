@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import mxlite as mx
 from mxlite import _core, nd
+from mxlite._backends.native.products import layers
 from tests.backends.kernels.harness import assert_close, reference
 from tests.backends.machine import BEST_ISA, MACHINES, machine
 
@@ -77,6 +78,34 @@ def test_depthwise_convolution(any_machine, window, batch, channels):
     assert_close(result, expected)
 
 
+@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+def test_depthwise_runs_of_every_length_and_margin(any_machine, taps, stride):
+    for outputs in (4, 5, 7, 9, 13, 14, 17, 30):
+        pad = outputs % (taps // 2 + 1) if outputs > 7 else taps // 2
+        width = (outputs - 1) * stride + taps - 2 * pad + outputs % stride
+        data, weight = normal(1, 21, 3, width), normal(21, 1, 2, taps)
+        assert_close(*convolve(data, weight, num_group=21, stride=(1, stride), pad=(1, pad))[:2])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    ("batch", "channels", "filters", "height", "width"),
+    [(1, 64, 200, 4, 4), (1, 176, 70, 4, 7), (1, 128, 129, 12, 3), (2, 112, 96, 7, 7), (1, 96, 100, 4, 19)],
+)
+def test_winograd_from_taps(monkeypatch, threads, batch, channels, filters, height, width):
+    monkeypatch.setattr(layers, "reads_taps", lambda *_: True)
+    monkeypatch.setattr(layers, "winograd_tile", lambda *_, **__: 4)
+    data, weight = normal(batch, channels, height, width), normal(filters, channels, 3, 3)
+    weight[-1] = np.round(weight[-1])  # Its panel is summed directly, and so is the tile of this pixel.
+    data[0, :, 0, 0] *= 100
+    for isa in {BEST_ISA, "portable"}:
+        with machine(isa, threads):
+            result, expected, name = convolve(data, weight, pad=(1, 1))
+        assert name.startswith("winograd_4x4_from_taps")
+        assert_close(result[..., 2:, :], expected[..., 2:, :], 1e-5)
+        assert_close(result, expected, 1e-5)
+
+
 @seeded
 @given(st.integers(1, 3), *[st.integers(48, 150)] * 2, *[st.integers(12, 30)] * 2, st.tuples(*[st.integers(0, 3)] * 2))
 def test_winograd_convolution(any_machine, batch, channels, filters, height, width, pad):
@@ -85,7 +114,9 @@ def test_winograd_convolution(any_machine, batch, channels, filters, height, wid
     assert_close(result, expected, 1e-5)
 
 
-@pytest.mark.parametrize(("channels", "size", "kernel"), [(512, 7, "2x2"), (256, 14, "4x4"), (1024, 16, "4x4")])
+@pytest.mark.parametrize(
+    ("channels", "size", "kernel"), [(512, 7, ""), (512, 10, "2x2"), (256, 14, "4x4"), (1024, 16, "4x4")]
+)
 @pytest.mark.parametrize("offset", [0, 3])
 def test_winograd_error_is_far_below_the_limit(channels, size, kernel, offset):
     data = np.maximum(normal(1, channels, size, size), 0) + offset

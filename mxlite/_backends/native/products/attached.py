@@ -73,3 +73,9 @@ def tail(
     program = Program(members, [(member, region.stored.index(member)) for member in stored], Block(last, made))
     domain = matrix_domain(made, column_axis % made.ndim, has_whole_rows=False)
     return attach(program, domain, arrays, members[-1]), region.stored.index(homes[0])
+
+
+def tail_in_place(last: Member, members: Sequence[Member], image: Spec, arrays: Arrays) -> Attached:
+    """Return the passes that turn `last` into the last of `members`, in a channels-last image that is not stored."""
+    program = Program(members, [Block(members[-1], image)], Block(last, image))
+    return attach(program, matrix_domain(image, 1, has_whole_rows=False), arrays, members[-1])

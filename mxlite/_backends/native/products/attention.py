@@ -5,6 +5,7 @@ from mxlite._backends.native.pointwise.program import Arrays, Block, Program
 from mxlite._backends.native.pointwise.sweep import ANY_STORAGE
 from mxlite._backends.native.products.attached import attach, matrix_domain
 from mxlite._backends.native.products.matrices import dimensions, factor, left_factor, moved_output
+from mxlite._core import Role
 from mxlite._runtime import Call, Decline, Plan, kernel
 from mxlite._runtime.region import Member, MisfitError, Region
 
@@ -25,8 +26,8 @@ def _check(scores: Member, context: Member, between: list[Member]) -> None:
 
 @kernel(Region, backend="loops", storage=ANY_STORAGE)
 def attention(region: Region, call: Call) -> Plan | Decline:
-    if len(region.leaders) != 2:
-        return Decline(f"it has {len(region.leaders)} leaders")
+    if [leader.role for leader in region.leaders] != [Role.PRODUCT] * 2:
+        return Decline("it is not led by two products")
     scores, context = region.leaders
     after = [member for member in region.members if context in member.ancestors()]
     between = [each for each in region.members if not (each.only_moves or each.is_leader or each in after)]

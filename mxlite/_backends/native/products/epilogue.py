@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mxlite._backends.formula import Formula, Source, Term
 from mxlite._backends.native.pointwise.program import Arrays
-from mxlite._backends.native.products.attached import Attached, lies_as, tail
+from mxlite._backends.native.products.attached import Attached, lies_as, tail, tail_in_place
 from mxlite._core import Role
 from mxlite._core.pointwise import SourceKind
 from mxlite._core.products import Change, Target
@@ -65,14 +65,23 @@ class Epilogue:
 
     def finish(self, region: Region, leader: Member, uses_registers: bool = True) -> EpilogueProgram:
         """Return the program for all the members that come after `leader`."""
-        last, done = leader, leader.ancestors() | {leader}
-        while uses_registers and not last.is_stored and len(readers := region.readers(last)) == 1:
-            if not self._absorb(readers[0]):
-                break
-            done.add(last := readers[0])
+        last = self._absorb_readers(region, leader) if uses_registers else leader
+        done = last.ancestors() | {last}
         rest = [member for member in region.members if member not in done and not member.only_moves]
         passes, output = tail(region, last, rest, self._made, self._channel_axis, self._arrays)
         return self._program._replace(tail=passes, output=output)
+
+    def finish_in_place(self, region: Region, leader: Member, result: Member) -> EpilogueProgram:
+        """Return the program that turns the sums into `result`, in memory of the kernel's own."""
+        last = self._absorb_readers(region, leader)
+        rest = (result.ancestors() | {result}) - (last.ancestors() | {last})
+        members = [member for member in region.members if member in rest and not member.only_moves]
+        return self._program._replace(tail=tail_in_place(last, members, self._made, self._arrays) if members else [])
+
+    def _absorb_readers(self, region: Region, last: Member) -> Member:
+        while not last.is_stored and len(readers := region.readers(last)) == 1 and self._absorb(readers[0]):
+            last = readers[0]
+        return last
 
     def _absorb(self, member: Member) -> bool:
         """Take in a call if it fits the registers, and otherwise change nothing."""

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from mxlite import _core
 from mxlite._ops.layers.window import Window
 from mxlite._runtime import Call, Decline, Shape, Spec
 
@@ -13,6 +14,14 @@ _WEIGHT_COST = 16
 _TRANSFORM_COST = 20
 _WINOGRAD_LIMIT = 0.9
 _LEAST_WINOGRAD_CHANNELS = 16
+# With 4 tiles of 512 channels, working from the taps takes 0.8 of the time. With 16 of 256 it takes 1.2 (two threads,
+# Zen 5). Its sums need 32 registers.
+_MOST_TILES_FROM_TAPS = 8
+# On two threads of Zen 5, a 1x1 and a depthwise layer together take 0.75 of their time apart for 96x112x112 values,
+# 0.95 for 192x28x28, and 1.0 for 576x14x14.
+_LEAST_EXPANSION = 128 << 10
+_MOST_EXPANSION_WEIGHTS = 64 << 10
+_LINES_FOR_EACH_SHARED = 6
 
 
 class Geometry(NamedTuple):
@@ -76,12 +85,46 @@ def winograd_tile(geometry: Geometry, window: Window, call: Call, direct_speed: 
     return tile
 
 
+def reads_taps(geometry: Geometry, tile: int) -> bool:
+    """Tell whether transforming the filters in registers is quicker than fetching their larger form from memory."""
+    return (
+        tile == 4
+        and geometry.channels % 16 == 0
+        and _core.active_isa() == "avx512"
+        and _tiles(geometry, 4) <= _MOST_TILES_FROM_TAPS
+    )
+
+
+def bars_expansion(first: Geometry, depthwise: Geometry, threads: int) -> str | None:
+    """Say why a depthwise layer should not make its image from the convolution before it."""
+    is_plane = depthwise.input[0] == depthwise.kernel[0] == depthwise.output[0] == 1 and depthwise.input[1] > 1
+    if first.groups != 1 or not is_plane:
+        return "only an ungrouped 2-D convolution can make its image"
+    if (size := depthwise.batch * math.prod(depthwise.input) * depthwise.channels) < _LEAST_EXPANSION:
+        return f"its image of {size} values stays in the cache anyway"
+    if (weights := first.channels * math.prod(first.kernel) * first.filters) > _MOST_EXPANSION_WEIGHTS:
+        return f"{weights} weights would not stay in the cache"
+    # Neighbouring threads both make the lines at their border.
+    shared = (depthwise.kernel[1] - 1) * depthwise.dilation[1] + 1 - depthwise.stride[1]
+    if threads * max(shared, 1) * _LINES_FOR_EACH_SHARED > depthwise.batch * depthwise.input[1]:
+        return f"its image has too few lines for {threads} threads"
+    return None
+
+
+def _tiles(geometry: Geometry, tile: int) -> int:
+    return geometry.batch * math.prod(-(-extent // tile) for extent in geometry.output[1:])
+
+
 def _direct_cost(geometry: Geometry) -> float:
     pixels, weights = geometry.batch * math.prod(geometry.output), 9 * geometry.channels * geometry.filters
     return weights * max(pixels, _WEIGHT_COST)
 
 
 def _winograd_cost(geometry: Geometry, tile: int) -> float:
-    tiles = geometry.batch * math.prod(-(-extent // tile) for extent in geometry.output[1:])
-    products = geometry.channels * geometry.filters * max(tiles + _WEIGHT_COST / 4, _WEIGHT_COST)
+    tiles = _tiles(geometry, tile)
+    if reads_taps(geometry, tile):  # Each four tiles transform the filters anew, at the cost of two more.
+        for_each_weight = max(tiles + 2 * -(-tiles // 4), _WEIGHT_COST / 4)
+    else:
+        for_each_weight = max(tiles + _WEIGHT_COST / 4, _WEIGHT_COST)
+    products = geometry.channels * geometry.filters * for_each_weight
     return (tile + 2) ** 2 * (products + _TRANSFORM_COST * tiles * (geometry.channels + geometry.filters))

@@ -12,7 +12,12 @@ from mxlite._backends.native.pointwise.program import Arrays, leaf_of
 from mxlite._backends.native.pointwise.sweep import ANY_STORAGE
 from mxlite._backends.native.products.attached import Attached, prologue
 from mxlite._backends.native.products.epilogue import Epilogue, EpilogueProgram
-from mxlite._backends.native.products.geometry import Geometry, winograd_tile
+from mxlite._backends.native.products.geometry import (
+    Geometry,
+    bars_expansion,
+    reads_taps,
+    winograd_tile,
+)
 from mxlite._backends.native.products.strides import read_through, same_order
 from mxlite._core import Role
 from mxlite._ops.layers.convolution import Convolution, Deconvolution, FilterGradient
@@ -36,6 +41,7 @@ class Method(NamedTuple):
     reads_dense_weights: bool = False
     reads_dense_image: bool = False
     has_epilogue: bool = True  # Otherwise it takes the bias as an input, and all that follows is its tail.
+    geometry: Geometry | None = None  # Of those that can share a kernel: a direct one, and a depthwise one after it.
 
 
 def _geometry(op: _Layer, call: Call) -> Geometry:
@@ -59,12 +65,23 @@ def _in_place(operand: Member, image: Spec) -> Input | None:
     return source if not offset and same_order(pieces, in_image) else None
 
 
+def _parameters(layer: Member) -> list[Input]:
+    """Return its weight, and its bias if it has one."""
+    shown = layer.call.inputs
+    return [Input(leaf_of(layer, place).position, shown[place].dense()) for place in range(1, len(shown))]
+
+
+def _packed(layer: Member, pack: _core.Kernel, nbytes: int, call: Call) -> Packed:
+    key = layer.form.name, layer.op.name, getattr(layer.op, "num_group", 1)
+    return Packed(pack, _parameters(layer)[:1], nbytes, key, is_kept=call.keeps_filters or layer.role is Role.LAYER)
+
+
 def _plan(region: Region, layer: Member, call: Call) -> Plan:
     method: Method = layer.form
-    data, shown, is_image = layer.operands[0], layer.call.inputs, layer.role is Role.CONVOLUTION
+    data, shown, is_image = layer.operands[0], layer.call.inputs, layer.role is not Role.LAYER
     image, made = (spec.in_layout("nhwc" if is_image else "dense") for spec in (shown[0], layer.output))
     image = shown[0] if method.reads_dense_image else image
-    weight, *bias = (Input(leaf_of(layer, place).position, shown[place].dense()) for place in range(1, len(shown)))
+    weight, *bias = _parameters(layer)
     source = Input(data.position, image) if isinstance(data, Leaf) else _in_place(data, image)
     # A prologue leaves the kernel's first input unused, and its second is known only once the kernel has been made.
     stand_in = Input(weight.position, leaf_of(layer, 1).spec)
@@ -82,15 +99,49 @@ def _plan(region: Region, layer: Member, call: Call) -> Plan:
     if bias and method.has_epilogue:
         epilogue.add_bias(Leaf(*bias[0]))
     native, pack, nbytes = method.make(before, epilogue.finish(region, layer, method.has_epilogue))
-    key = method.name, layer.op.name, getattr(layer.op, "num_group", 1)
-    arrays.inputs[1] = Packed(pack, [weight], nbytes, key, is_kept=call.keeps_filters or not is_image)
+    arrays.inputs[1] = _packed(layer, pack, nbytes, call)
     outputs = [member.output for member in region.stored]
     return Plan(native, method.name, arrays.inputs, outputs, why_float32=method.why_float32)
 
 
-def _alone(method: Method, op: _Layer, call: Call) -> Plan:
+def _plan_pair(region: Region, first: Member, second: Member, call: Call) -> Plan:
+    """Plan a depthwise layer together with the convolution that makes its image."""
+    if first.form.geometry is None:
+        raise MisfitError(second, f"{first.form.name} cannot make its image")
+    if reason := bars_expansion(first.form.geometry, second.form.geometry, call.threads):
+        raise MisfitError(second, reason)
+    before, between = second.ancestors(), first.output.in_layout("nhwc")
+    inner = [member for member in before if not member.only_moves]
+    if any(member.is_stored or not {second, *before}.issuperset(region.readers(member)) for member in inner):
+        raise MisfitError(second, "another call needs what comes before it")
+    data, shown = first.operands[0], first.call.inputs[0]
+    image = shown if first.form.reads_dense_image else shown.in_layout("nhwc")
+    source = Input(data.position, image) if isinstance(data, Leaf) else _in_place(data, image)
+    if source is None or any(
+        spec.dense() != between.dense() for spec in (second.call.inputs[0], second.sources[0].output)
+    ):
+        raise MisfitError(second, "the convolution before it does not make its image from a whole array")
+
+    arrays = Arrays(source)
+    for layer in (first, second):
+        _, pack, nbytes = layer.form.make([], EpilogueProgram([]))
+        arrays.inputs.append(_packed(layer, pack, nbytes, call))
+    epilogues = [Epilogue(layer.output.in_layout("nhwc"), 1, arrays) for layer in (first, second)]
+    for layer, epilogue in zip((first, second), epilogues, strict=True):
+        for bias in _parameters(layer)[1:]:
+            epilogue.add_bias(Leaf(*bias))
+    try:
+        making = epilogues[0].finish_in_place(region, first, second.sources[0])
+    except MisfitError as error:
+        raise MisfitError(second, str(error)) from None
+    ending = epilogues[1].finish(region, second)
+    native = _core.products.expanded_depthwise(first.form.geometry, making, second.form.geometry, ending, call.threads)
+    return Plan(native, f"direct_and_{second.form.name}", arrays.inputs, [member.output for member in region.stored])
+
+
+def _alone(method: Method, op: _Layer, call: Call, role: Role = Role.CONVOLUTION) -> Plan:
     method = method._replace(name=f"{method.name}:{_core.active_isa()}")
-    role, layout = (Role.LAYER, "dense") if isinstance(op, FullyConnected) else (Role.CONVOLUTION, "nhwc")
+    role, layout = (Role.LAYER, "dense") if isinstance(op, FullyConnected) else (role, "nhwc")
     layer = Member.alone(op, call._replace(outputs=(call.outputs[0].in_layout(layout),)), role, method)
     plan = _plan(Region([layer], layer), layer, call)
     return plan._replace(fuses=Fusible(role, method, plan.native.releases_gil))
@@ -98,8 +149,10 @@ def _alone(method: Method, op: _Layer, call: Call) -> Plan:
 
 @kernel(Region, backend="loops", storage=ANY_STORAGE)
 def layer_region(region: Region, call: Call) -> Plan | Decline:
-    if len(region.leaders) != 1 or not isinstance(region.leaders[0].form, Method):
-        return Decline("it is not led by one layer")
+    if not region.leaders or not all(isinstance(leader.form, Method) for leader in region.leaders):
+        return Decline("it is not led by a layer")
+    if len(region.leaders) > 1:
+        return _plan_pair(region, region.leaders[0], region.leaders[1], call)
     return _plan(region, region.leaders[0], call)
 
 
@@ -126,9 +179,11 @@ def winograd(op: Convolution | Deconvolution, call: Call) -> Plan | Decline:
     tile = winograd_tile(geometry, window, call, direct_speed=2 if _uses_bfloat16(geometry, call) else 1)
     if isinstance(tile, Decline):
         return tile
-    make = functools.partial(_core.products.winograd, geometry, tile, call.threads)
+    from_taps = reads_taps(geometry, tile)
+    make = functools.partial(_core.products.winograd, geometry, tile, from_taps, call.threads)
     why = _bars_bfloat16(geometry) or "Winograd's method is faster still"
-    return _alone(Method(f"winograd_{tile}x{tile}", make, why, reads_dense_weights=True), op, call)
+    name = f"winograd_{tile}x{tile}{'_from_taps' * from_taps}"
+    return _alone(Method(name, make, why, reads_dense_weights=not from_taps), op, call)
 
 
 @kernel(Convolution, backend="loops", storage=ANY_LAYOUT)
@@ -138,7 +193,8 @@ def depthwise(op: Convolution, call: Call) -> Plan | Decline:
     geometry = _geometry(op, call)
     if not 1 < geometry.groups == geometry.channels == geometry.filters:
         return Decline(f"num_group is {op.num_group}, for {geometry.channels} channels and {geometry.filters} filters")
-    return _alone(Method("depthwise", functools.partial(_core.products.depthwise, geometry, call.threads)), op, call)
+    make = functools.partial(_core.products.depthwise, geometry, call.threads)
+    return _alone(Method("depthwise", make, geometry=geometry), op, call, Role.DEPTHWISE)
 
 
 @kernel(Convolution, FullyConnected, backend="loops", storage=ANY_LAYOUT)
@@ -154,7 +210,11 @@ def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
     geometry = geometry.reading(call.inputs[0])
     make = functools.partial(_core.products.direct, geometry, False, call.threads)
     return _alone(
-        Method("direct", make, _bars_bfloat16(geometry), reads_dense_image=geometry.is_channels_first), op, call
+        Method(
+            "direct", make, _bars_bfloat16(geometry), reads_dense_image=geometry.is_channels_first, geometry=geometry
+        ),
+        op,
+        call,
     )
 
 
