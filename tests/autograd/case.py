@@ -18,11 +18,13 @@ class Case(case.Case):
     An operator that passes on the gradient of another function gives that as its `surrogate`, from NumPy inputs to
     an array. One that needs a special input, such as a symmetric one, gives what makes the first so as `through`.
     `accepts` names backends on which the float32 backward pass must run nothing on NumPy.
+    `draws` says that its samples differ between dtypes, so that float32 cannot be compared with float64.
     `tolerance` replaces that of float32; give the reason beside it.
     """
 
     def __init__(self, name, inputs, /, *, constants=(), second=False, training=False, outputs=None, **others):
         self.objective, self.surrogate, self.through = (others.pop(key, None) for key in _FUNCTIONS)
+        self.draws = others.pop("draws", False)
         super().__init__(name, inputs, **others)
         self.second, self.training, self.outputs = second, training, outputs
         self.variables = [

@@ -110,7 +110,7 @@ def test_matches_differences_under_each_request(case):
         assert_close(problem.gradients({wanted: "write"})[0][wanted], expected[wanted])
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.draws], ids=str)
 def test_float32_on_each_backend_and_layout(case):
     problem = problem_of(case)
     expected, _ = problem.gradients()

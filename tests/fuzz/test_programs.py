@@ -5,19 +5,42 @@ import collections
 import mxlite as mx
 from mxlite import nd
 from tests.fuzz.programs import checking, runtime
+from tests.fuzz.programs.region_writer import LONG
 from tests.fuzz.programs.writer import FAMILY
 
 
 def test_programs_agree_with_the_model():
     tally = collections.Counter()
     with mx.profile() as profile:
-        for seed in (family * FAMILY + member for family in range(100) for member in range(4)):
+        for seed in (family * FAMILY + member for family in range(120) if family % 4 != 3 for member in range(4)):
             report = checking.check(seed, tally)
             assert not report, report
     fused = {event.kernel.partition(":")[0].partition("_")[0] for event in profile.events if event.fused}
     assert {"direct", "product", "attention"} <= fused
     assert {event.backend for event in profile.events} >= set(mx.available_backends()) - {"auto"}
     assert tally["sensitive to rounding"] <= tally["programs"] / 100
+
+
+def test_programs_of_waiting_calls_agree_too_and_reach_every_kind_of_region():
+    firsts = range(3 * FAMILY, 160 * FAMILY, 4 * FAMILY)
+    seeds = [first + member for first in firsts for member in range(4)] + [first + LONG[0] for first in firsts[:6]]
+    tally = collections.Counter()
+    with mx.profile() as profile:
+        for seed in seeds:
+            report = checking.check(seed, tally)
+            assert not report, report
+    expected = {f"sweep {trait}" for trait in ("through moves", "with several outputs", "along rows", "into an array")}
+    expected |= {"direct with a prologue", "winograd", "depthwise", "deconvolution", "product", "attention"}
+    expected |= {"ended by its size", "ended by the number of waiting calls"}
+    assert expected - {kind for event in profile.events for kind in checking.kinds(event)} == set()
+    assert tally["sensitive to rounding"] <= tally["programs"] / 50
+
+
+def test_nan_must_be_where_the_model_has_it(monkeypatch):
+    lines = ["x0 = draw(0, (9,), 'float32')", "x0[3] = numpy.nan", "x1 = nd.relu(x0)"]
+    assert checking.find_fault(lines, checking.run_on_model(lines)) is None
+    monkeypatch.setattr(nd, "relu", lambda data: nd.where(data > 0, data, nd.zeros_like(data)))
+    assert checking.find_fault(lines, checking.run_on_model(lines)).startswith("Wrong values: x1[3] is 0.0")
 
 
 def test_a_fault_is_found_and_shrunk(monkeypatch):

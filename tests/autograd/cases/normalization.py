@@ -55,7 +55,8 @@ CASES = [
         Case("LeakyReLU", [IMAGE], act_type=name, second=True, accepts=NATIVE)
         for name in ("leaky", "rrelu", "elu", "selu", "gelu")
     ),
-    Case("LeakyReLU", [IMAGE], act_type="rrelu", training=True),
+    Case("LeakyReLU", [IMAGE], act_type="rrelu", training=True, draws=True),
+    Case("LeakyReLU", [IMAGE], act_type="rrelu", lower_bound=0.25, upper_bound=0.25, training=True),
     *(
         Case("LeakyReLU", [IMAGE, gamma], act_type="prelu", second=True, accepts=NATIVE)
         for gamma in (f32(6), f32(1), f32(1, 6, 1, 4))

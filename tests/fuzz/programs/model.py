@@ -96,6 +96,7 @@ _NAMES = {
     "draw": lambda *sample: runtime.drawn(*sample).copy().view(Array),
     "patch": lambda *form: runtime.patch(*form).view(Array),
     "call": call,
+    "split": lambda array, count, axis: [part.copy() for part in numpy.split(array, count, axis)],
     "use": lambda **_: None,
     "backend": contextlib.nullcontext,
     "gradients": gradients,

@@ -90,6 +90,7 @@ _NAMES = {
     "draw": draw,
     "patch": lambda shape, dtype, *square: nd.array(patch(shape, dtype, *square), dtype=dtype),
     "call": call,
+    "split": lambda array, count, axis: nd.split(array, count, axis),
     "use": use,
     "backend": mx.backend,
     "gradients": gradients,

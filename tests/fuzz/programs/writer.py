@@ -3,7 +3,6 @@
 import math
 import random
 import re
-import warnings
 from typing import NamedTuple
 
 import numpy
@@ -58,6 +57,7 @@ class Writer:
         self._operands = {}  # By name, the newest last.
         self._calls = []  # The expression and the kind of each result so far.
         self._names = 0
+        self.allows_special_values = False
         self._shapes = _SMALL if self.chance(0.8) else _LARGE if self.chance(0.95) else _HUGE
         self._is_large = self._shapes is not _SMALL
         self._room = 2 * max(map(math.prod, self._shapes)) + 2000
@@ -158,7 +158,8 @@ class Writer:
             exec(line, self.scope)
             for name in (*results, *writes):
                 values = numpy.asarray(self.scope[name])
-                if values.size > self._room * 8 or not numpy.abs(values).max(initial=0) <= _LARGEST_VALUE:
+                judged = values[numpy.isfinite(values)] if self.allows_special_values else values
+                if values.size > self._room * 8 or not numpy.abs(judged).max(initial=0) <= _LARGEST_VALUE:
                     raise UnfitError
                 if name in results and (values.size > self._room or values.ndim > 5) and "draw" not in line:
                     raise UnfitError
@@ -408,11 +409,3 @@ class Writer:
         results = [self._name() for _ in expressions]
         lines = [f"{name} = {source}; {name}.wait_to_read()" for name, source in zip(results, expressions, strict=True)]
         self._emit(f"on_threads({lines[0]!r}, {lines[1]!r})", results)
-
-
-def write(seed):
-    """Return the lines of a program, and the model's names after them."""
-    with numpy.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("error", RuntimeWarning)  # As for the mean of nothing.
-        writer = Writer(seed).write()
-    return writer.lines, writer.scope

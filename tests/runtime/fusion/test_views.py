@@ -1,4 +1,4 @@
-"""Any input of a chain may be a view that only np can make, and the chain still sees what it was planned for."""
+"""Any input of a region may be a view that only np can make, and the region still sees what it was planned for."""
 
 import numpy
 import pytest
@@ -37,7 +37,7 @@ def attention(queries, keys, values, mask):
     return nd.batch_dot(nd.softmax(nd.broadcast_add(nd.batch_dot(queries, keys, transpose_b=True) / 8, mask)), values)
 
 
-CHAINS = {
+REGIONS = {
     "photo": (layer, layer_shapes(3, 16, 3)),
     "winograd": (layer, layer_shapes(48, 48, 3)),
     "pointwise": (layer, layer_shapes(24, 40, 1)),
@@ -53,14 +53,14 @@ CHAINS = {
 
 
 @pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
-@pytest.mark.parametrize(("chain", "shapes"), CHAINS.values(), ids=CHAINS)
-def test_a_view_gives_what_its_copy_gives(chain, shapes, view):
+@pytest.mark.parametrize(("region", "shapes"), REGIONS.values(), ids=REGIONS)
+def test_a_view_gives_what_its_copy_gives(region, shapes, view):
     rng = numpy.random.default_rng(0)
     arrays = [np.array(rng.uniform(0.5 if len(shape) == 1 else -1, 1, shape), "float32") for shape in shapes]
     for chosen in [*([place] for place in range(len(arrays))), range(len(arrays))]:
         inputs = [view(array) if place in chosen else array for place, array in enumerate(arrays)]
         with mx.backend("loops"), mx.profile() as profile:
-            result = chain(*inputs).asnumpy()
+            result = region(*inputs).asnumpy()
         with mx.backend("numpy"):
-            assert_close(result, chain(*(each.copy() for each in inputs)).asnumpy(), 2e-5)
-        assert any(event.fused for event in profile.events) or chain is CHAINS["np product"][0]
+            assert_close(result, region(*(each.copy() for each in inputs)).asnumpy(), 2e-5)
+        assert any(event.fused for event in profile.events)
