@@ -24,7 +24,7 @@ def both(text):
     ours = {name: np.array(values) for name, values in arrays().items()}
     with mx.profile() as profile:
         result = numpy.asarray(eval(text, {"np": np, "numpy": numpy} | ours))
-    delegated = [event.operator for event in profile.events if event.is_fallback and event.kernel == "delegate"]
+    delegated = [event.op for event in profile.events if event.is_fallback and event.kernel == "delegate"]
     return result, eval(text, {"np": numpy, "numpy": numpy} | arrays()), delegated
 
 

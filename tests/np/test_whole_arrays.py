@@ -38,7 +38,7 @@ def test_values_that_overlap_are_scattered_as_numpy_does():
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_histogram_puts_values_on_edges_where_numpy_does(dtype, bounds):
     rng = numpy.random.default_rng(0)
-    values = rng.normal(size=5000).astype(dtype)
+    values = rng.normal(size=50000).astype(dtype)
     edges = numpy.histogram_bin_edges(values, 49, bounds)
     beside = numpy.nextafter(edges[1:-1], [[-9], [9]], dtype=dtype).ravel()
     values = numpy.concatenate([values, edges, beside, [numpy.nan, numpy.inf] * bool(bounds)]).astype(dtype)

@@ -8,6 +8,7 @@ namespace {
 
 // Longer sums go on in double precision, so that their error does not grow with their length.
 constexpr int64_t kRunLength = 4096;
+constexpr int64_t kLongRow = 2048;
 
 // A double is two lanes of floats to a masked load.
 template <class T>
@@ -29,8 +30,9 @@ MXLITE_INLINE double Total(Vector<double> sums) {
   return total;
 }
 
-template <int kRows, int kVectors, class T>
-void DotRows(T* out, const T* matrix, int64_t stride, const T* vector, int64_t depth) {
+template <int kRows, int kVectors, class T, class Out>
+MXLITE_INLINE void DotRows(Out* out, const T* matrix, int64_t stride, const T* vector,
+                           int64_t vector_stride, int64_t depth) {
   using V = Vector<T>;
   constexpr int kWidth = sizeof(V) / sizeof(T);
   double totals[kRows] = {};
@@ -39,17 +41,17 @@ void DotRows(T* out, const T* matrix, int64_t stride, const T* vector, int64_t d
     V sums[kRows][kVectors] = {};
     for (; at + kVectors * kWidth <= end; at += kVectors * kWidth) {
       for (int part = 0; part < kVectors; ++part) {
-        const V values = LoadAs<V>(vector + at + part * kWidth);
         for (int row = 0; row < kRows; ++row) {
-          sums[row][part] += LoadAs<V>(matrix + row * stride + at + part * kWidth) * values;
+          sums[row][part] += LoadAs<V>(matrix + row * stride + at + part * kWidth) *
+                             LoadAs<V>(vector + row * vector_stride + at + part * kWidth);
         }
       }
     }
     for (int64_t count; at < end; at += count) {
       count = end - at < kWidth ? end - at : kWidth;
-      const V values = LoadSome(vector + at, count);
       for (int row = 0; row < kRows; ++row) {
-        sums[row][0] += LoadSome(matrix + row * stride + at, count) * values;
+        sums[row][0] += LoadSome(matrix + row * stride + at, count) *
+                        LoadSome(vector + row * vector_stride + at, count);
       }
     }
     for (int row = 0; row < kRows; ++row) {
@@ -57,7 +59,19 @@ void DotRows(T* out, const T* matrix, int64_t stride, const T* vector, int64_t d
       totals[row] += Total(sums[row][0]);
     }
   }
-  for (int row = 0; row < kRows; ++row) out[row] = static_cast<T>(totals[row]);
+  for (int row = 0; row < kRows; ++row) out[row] = static_cast<Out>(totals[row]);
+}
+
+// A long row is read as several lines too.
+template <class T>
+T DotOfOneRow(const T* row, const T* vector, int64_t depth) {
+  constexpr int kLines = 4;
+  const int64_t length = depth < kLongRow ? 0 : depth / (kLines * kLanes) * kLanes;
+  double totals[kLines + 1] = {};
+  if (length) DotRows<kLines, 2>(totals, row, length, vector, length, length);
+  const int64_t done = kLines * length;
+  DotRows<1, 8>(totals + kLines, row + done, 0, vector + done, 0, depth - done);
+  return static_cast<T>(totals[0] + totals[1] + totals[2] + totals[3] + totals[4]);
 }
 
 template <class T>
@@ -65,9 +79,9 @@ void AlongRows(T* out, int64_t count, const T* matrix, int64_t stride, const T* 
                int64_t depth) {
   int64_t row = 0;
   for (; row + 4 <= count; row += 4) {
-    DotRows<4, 2>(out + row, matrix + row * stride, stride, vector, depth);
+    DotRows<4, 2>(out + row, matrix + row * stride, stride, vector, 0, depth);
   }
-  for (; row < count; ++row) DotRows<1, 8>(out + row, matrix + row * stride, stride, vector, depth);
+  for (; row < count; ++row) out[row] = DotOfOneRow(matrix + row * stride, vector, depth);
 }
 
 template <int kLines, class T>

@@ -1,9 +1,13 @@
 // Counting values in evenly spaced bins, in one pass where NumPy makes a dozen.
+#include "mxlite/parallel.h"
 #include "python/arrays/np.h"
 #include "python/arrays/numpy_api.h"
 
 namespace mxlite::python {
 namespace {
+
+// Values for a thread: about 30 microseconds.
+constexpr int64_t kBinningGrain = 1 << 14;
 
 // Calls `add(bin, index)` for each value within the edges. The last bin includes its upper edge.
 template <class Value>
@@ -19,6 +23,26 @@ void FindBins(std::span<const Value> values, std::span<const double> edges, cons
     while (value < edges[bin]) --bin;
     while (bin < last && value >= edges[bin + 1]) ++bin;
     add(bin, index);
+  }
+}
+
+// Each thread after the first has totals of its own.
+template <class Value, class Total>
+void AddToBins(std::span<const Value> values, std::span<const double> edges,
+               std::span<Total> totals, const auto weight) {
+  const int64_t size = std::ssize(values), bins = std::ssize(totals);
+  const int threads = ThreadsFor(size, kBinningGrain + 8 * bins, ThreadCount());
+  const int64_t room = bins + 16;  // So that threads share no cache line.
+  std::vector<Total> others((threads - 1) * room);
+  WithoutGil([&] {
+    ParallelRanges(size, threads, [&](int64_t begin, int64_t end, int thread) {
+      Total* own = thread ? &others[(thread - 1) * room] : totals.data();
+      FindBins(values.subspan(begin, end - begin), edges,
+               [=](int64_t bin, size_t index) { own[bin] += weight(begin + index); });
+    });
+  });
+  for (int other = 0; other < threads - 1; ++other) {
+    for (int64_t bin = 0; bin < bins; ++bin) totals[bin] += others[other * room + bin];
   }
 }
 
@@ -45,16 +69,16 @@ py::object TotalsInBins(py::handle values, py::handle edges, py::handle weights)
   const npy_intp bins = PyArray_SIZE(AsArray(edges)) - 1;
   if (bins < 1) return py::none();
   py::object totals = Checked(PyArray_ZEROS(1, &bins, counts ? NPY_INT64 : NPY_FLOAT64, 0));
-  const auto find = [&](const auto add) {
+  const auto add = [&](auto to, const auto weight) {
     const auto bounds = SpanOf<const double>(edges);
-    const auto run = [&](auto all) { WithoutGil([&] { FindBins(all, bounds, add); }); };
-    is_narrow ? run(SpanOf<const float>(values)) : run(SpanOf<const double>(values));
+    is_narrow ? AddToBins(SpanOf<const float>(values), bounds, to, weight)
+              : AddToBins(SpanOf<const double>(values), bounds, to, weight);
   };
   if (counts) {
-    find([to = SpanOf<int64_t>(totals)](int64_t bin, size_t) { ++to[bin]; });
+    add(SpanOf<int64_t>(totals), [](size_t) { return 1; });
   } else {
-    find([to = SpanOf<double>(totals), from = SpanOf<const double>(weights)](
-             int64_t bin, size_t index) { to[bin] += from[index]; });
+    add(SpanOf<double>(totals),
+        [from = SpanOf<const double>(weights)](size_t at) { return from[at]; });
   }
   return totals;
 }

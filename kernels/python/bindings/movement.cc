@@ -1,4 +1,5 @@
 // Binds the kernels of kernels/native/movement.
+#include "native/movement/counting.h"
 #include "native/movement/gather.h"
 #include "native/movement/sequence.h"
 #include "python/bindings/families.h"
@@ -18,6 +19,7 @@ void BindMovement(py::module_ module) {
                              int threads) {
     return MakeGatherKernel(gather, is_backward, {Bounds::kRaise, index_dtype, threads, axes});
   });
+  module.def("counting", MakeCountingKernel);
   module.def("one_hot", MakeOneHotKernel);
   BindEnum<SequenceMove>(module, "SequenceMove",
                          {{"mask", SequenceMove::kMask},

@@ -119,11 +119,15 @@ class Arange(Operator):
     ctx: Context | None = None
     dtype: DType = FLOAT32
 
-    def _first_and_count(self) -> tuple[float, int]:
-        first, end = (0, self.start) if self.stop is None else (self.start, self.stop)
+    @property
+    def first(self) -> float:
+        return 0 if self.stop is None else self.start
+
+    def _count(self) -> int:
+        first, end = self.first, self.start if self.stop is None else self.stop
         if self.step == 0 or not abs(steps := (end - first) / self.step) < math.inf:
             raise InvalidValueError(f"step is {self.step}, which never leads from {first} to {end}")
-        return first, max(math.ceil(steps), 0)
+        return max(math.ceil(steps), 0)
 
     def infer(self) -> Spec:
         if self.infer_range and self.stop is None:
@@ -131,11 +135,10 @@ class Arange(Operator):
         check_at_least(1, repeat=self.repeat)
         if self.dtype == np.int64 and (bound := max(abs(self.start), abs(self.stop or 0))) >= 2**53:
             raise InvalidValueError(f"the range reaches {bound}, but counts exactly only below 2**53; add an offset")
-        return Spec((self._first_and_count()[1] * self.repeat,), self.dtype)
+        return Spec((self._count() * self.repeat,), self.dtype)
 
     def reference(self) -> Array:
-        first, count = self._first_and_count()
-        return counted(first, self.step, np.arange(count), self.dtype).repeat(self.repeat)
+        return counted(self.first, self.step, np.arange(self._count()), self.dtype).repeat(self.repeat)
 
 
 @operator("_linspace")

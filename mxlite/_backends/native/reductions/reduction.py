@@ -1,9 +1,11 @@
 """Builders for sums, products, extremes, norms and the positions of extremes."""
 
+import contextlib
+
 from mxlite import _core
 from mxlite._backends.formula import Formula, fusible
 from mxlite._backends.geometry import ANY_LAYOUT, around, memory_order, places_of, resized
-from mxlite._backends.native.pointwise.regions import has_rows_along
+from mxlite._backends.native.pointwise.regions import has_rows_along, plan_alone
 from mxlite._backends.native.reductions.stages import (
     fills_its_memory,
     merge_axes,
@@ -12,6 +14,7 @@ from mxlite._backends.native.reductions.stages import (
 )
 from mxlite._ops.reductions.reduction import ArgmaxChannel, ArgReduction, Norm, Reduction
 from mxlite._runtime import Call, Decline, Input, Plan, Shape, Spec, Storage, kernel
+from mxlite._runtime.region import MisfitError
 
 # The loops count the rows of 4-byte data in int32, and do not check that float32 holds the position that they find.
 LONGEST_SEARCH, LONGEST_FLOAT32_SEARCH = 2**31 - 1, 2**24 + 1
@@ -28,6 +31,13 @@ def reduce(op: Reduction | Norm, call: Call) -> Plan | Decline:
         return Decline(f"out_dtype is {out.dtype}; only the data's {data.dtype} is supported")
 
     axes, is_ordered = op.axes(data), fold in ("prod", "nanprod")
+    joins = function in ("sum", "mean", "max", "min") and data.dtype.kind == "f" and has_rows_along(data, axes)
+    fuses = fusible(Formula(function, data.dtype, [0], axes=axes), call) if joins else None
+    if fuses and data.strides and not fills_its_memory(data):
+        # The interpreter reads the rows of a view where they lie, if each is evenly spaced.
+        with contextlib.suppress(MisfitError):
+            plan = plan_alone(op, call._replace(outputs=(out.dense(),)), fuses.form, f"reduce:{function}")
+            return plan._replace(fuses=fuses)
     data, out = _specs(data, out, axes, is_ordered)
     merged = merge_axes(data, axes)
     if not is_ordered:
@@ -38,10 +48,6 @@ def reduce(op: Reduction | Norm, call: Call) -> Plan | Decline:
         return Decline(f"axes {axes} are not adjacent, and a product must run in order")
     divisor = data.size // out.size if function == "mean" else 1
     native = _core.reductions.fold(fold, data.dtype, stages, divisor)
-    joins = (
-        function in ("sum", "mean", "max", "min") and data.dtype.kind == "f" and has_rows_along(call.inputs[0], axes)
-    )
-    fuses = fusible(Formula(function, data.dtype, [0], axes=axes), call) if joins else None
     return Plan(native, f"reduce:{function}", [Input(0, data)], [out], fuses=fuses)
 
 

@@ -8,7 +8,7 @@ PARAMETER_COUNTS = {"uniform": 2, "normal": 2, "gamma": 2, "exponential": 1, "po
 PARAMETER_COUNTS |= {"negative_binomial": 2, "generalized_negative_binomial": 2}
 
 CASES = [
-    Case("_arange", [], start=1, stop=7, step=1.5, repeat=2),
+    Case("_arange", [], start=1, stop=7, step=1.5, repeat=2, accepts="loops"),
     Case("_linspace", [], start=-1, stop=2, num=7),
     Case("_eye", [], N=3, M=4, k=1),
     Case("pick", [IMAGE, f32(2, 4, 6, low=0, high=12, whole=True)], axis=1),

@@ -17,7 +17,7 @@ CASES = [
     Case("_grad_add", [MATRIX, MATRIX], accepts="loops"),
     *(Case(name, [MATRIX, POINTS], num_arrays=2) for name in ("multi_all_finite", "multi_sum_sq")),
     Case("_contrib_quadratic", [MATRIX], a=1, b=2, c=3),
-    Case("_contrib_arange_like", [IMAGE], axis=1, step=2),
+    Case("_contrib_arange_like", [IMAGE], axis=1, step=2, accepts="loops"),
     Case("GroupNorm", [IMAGE, f32(2), f32(2)], num_groups=2, output_mean_var=True),
     Case("moments", [IMAGE], axes=(0, 2)),
     Case("diag", [IMAGE], k=1),
