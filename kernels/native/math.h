@@ -123,7 +123,13 @@ MXLITE_INLINE Floats Expm1NearZero(Floats r) {
 // Exp for x <= 0, as in softmax, or NaN.
 MXLITE_INLINE Floats ExpOfNegative(Floats x) {
   const auto [exponent, remainder] = ReduceByLn2(AtLeast(x, Splat(kLowestExpArgument)));
+#if defined(__AVX512F__) && MXLITE_VECTOR_BYTES == 64
+  // One instruction scales, and skips the lanes that would underflow to zero.
+  return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, Splat(-105), _CMP_NLT_UQ),
+                                ExpNearZero(remainder), __builtin_convertvector(exponent, Floats));
+#else
   return TimesPowerOfTwo(ExpNearZero(remainder), exponent);
+#endif
 }
 
 MXLITE_INLINE Floats Exp(Floats x) { return ExpOfNegative(AtMost(x, Splat(89))); }

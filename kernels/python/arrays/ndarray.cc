@@ -1,6 +1,8 @@
 // The array types: their lifetime, attributes and method tables.
 #include "python/arrays/ndarray.h"
 
+#include <numeric>
+
 #include "python/arrays/metatype.h"
 #include "python/arrays/np.h"
 #include "python/arrays/numpy.h"
@@ -381,9 +383,23 @@ Array DenseCopy(const Array& array) {
 }
 
 Array CopyOfView(const Array& view) {
-  static KnownOperator copy("_copy");
-  Invocation invocation(copy.signature());
-  invocation.AddInput(view);
+  static KnownOperator copy("_copy"), transpose("transpose");
+  // A kernel can write through a transpose of all of its result, though not through a view of it.
+  Dims order(view.shape.size(), 0), axes = order;
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(), [&](int64_t axis) { return view.strides[axis]; });
+  Array whole = view;
+  for (size_t place = 0; place < order.size(); ++place) {
+    whole.shape[place] = view.shape[order[place]],
+    whole.strides[place] = view.strides[order[place]];
+    axes[order[place]] = place;
+  }
+  const bool is_transpose = view.backing->pending && IsContiguous(whole.shape, whole.strides);
+  whole.strides.clear();
+  const py::object permutation = is_transpose ? py::object(FromDims(axes)) : py::object();
+  Invocation invocation((is_transpose ? transpose : copy).signature());
+  invocation.AddInput(is_transpose ? whole : view);
+  if (is_transpose) invocation.Set("axes", permutation.ptr());
   return ArrayOf(Dispatch(invocation).ptr());
 }
 

@@ -21,8 +21,6 @@ constexpr size_t kMostInputs = 16;
 
 int64_t unchecked_bytes = 0;
 
-bool IsOurs(const Recipe* recipe) { return recipe->owner == std::this_thread::get_id(); }
-
 // Runs one region that `target` needs, or plans one, or waits for another thread's.
 std::exception_ptr Advance(Recipe& target, const Demand& demand, bool may_detour = true) {
   Recipe* seed = &target;
@@ -73,8 +71,8 @@ Recipe* Oldest(const auto& qualifies, bool spares_held_moves = false) {
 // This thread's earlier calls go first, so that waiting for the last result is waiting for all.
 // Their failures are for whoever reads them.
 void StepTowards(Recipe& target, const Demand& demand) {
-  const auto is_earlier = [&](const Recipe* other) {
-    return other->age < target.age && other->is_waiting() && IsOurs(other);
+  const auto is_earlier = [&, ours = std::this_thread::get_id()](const Recipe* other) {
+    return other->age < target.age && other->is_waiting() && other->owner == ours;
   };
   Recipe* earlier = Oldest(is_earlier, true);
   Step(earlier ? *earlier : target, demand);
@@ -111,8 +109,11 @@ Recipe* OldestLeftOver() {
 bool MakeWay(bool begins_anew) {
   const std::vector<Recipe*>& queue = Recipe::Queue();
   const auto can_run = [](const Recipe* recipe) { return recipe->is_waiting(); };
-  const auto can_we_run = [&](const Recipe* recipe) { return can_run(recipe) && IsOurs(recipe); };
-  const auto ours = [&] { return static_cast<size_t>(std::ranges::count_if(queue, IsOurs)); };
+  const auto is_ours = [ours = std::this_thread::get_id()](const Recipe* recipe) {
+    return recipe->owner == ours;
+  };
+  const auto can_we_run = [&](const Recipe* recipe) { return can_run(recipe) && is_ours(recipe); };
+  const auto ours = [&] { return static_cast<size_t>(std::ranges::count_if(queue, is_ours)); };
   bool has_run = false;
   const auto run = [&](Recipe* recipe, const char* cause) {
     if (!recipe) return false;

@@ -35,9 +35,11 @@ const Region::Member* Region::Find(const Array& array) const {
   return is_member ? &members_[recipe->membership.place] : nullptr;
 }
 
-bool Region::Follows(const Recipe& recipe) const {
-  return std::ranges::any_of(recipe.inputs, [&](const Array& input) {
-    return Find(input) && Find(input)->kind != Kind::kMoves;
+// Those of members that compute something.
+int Region::CountReads(const Recipe& recipe) const {
+  return std::ranges::count_if(recipe.inputs, [&](const Array& input) {
+    const Member* source = Find(input);
+    return source && source->kind != Kind::kMoves;
   });
 }
 
@@ -168,13 +170,12 @@ void Region::Grow() {
   auto next = std::ranges::upper_bound(queue, seed_.age, {}, &Recipe::age);
   for (; next != queue.end() && unseen_reads > 0; ++next) {
     const size_t count = members_.size();
-    for (const Array& input : (*next)->inputs)
-      unseen_reads -= Find(input) && Find(input)->kind != Kind::kMoves;
+    unseen_reads -= CountReads(**next);
     consider(**next);
+    // Of the calls that came in with it, other readers may lie behind.
     for (size_t place = count; place < members_.size(); ++place) {
-      const Member& member = members_[place];
-      if (member.kind == Kind::kMoves) continue;
-      unseen_reads += member.recipe->queued_readers - (place + 1 < members_.size());
+      if (members_[place].kind == Kind::kMoves) continue;
+      unseen_reads += members_[place].recipe->queued_readers - (place + 1 < members_.size());
     }
   }
   if (demand_.last) consider(*demand_.last);

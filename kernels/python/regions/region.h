@@ -60,7 +60,8 @@ class Region {
   };
 
   const Member* Find(const Array& array) const;
-  bool Follows(const Recipe& recipe) const;
+  int CountReads(const Recipe& recipe) const;
+  bool Follows(const Recipe& recipe) const { return CountReads(recipe) > 0; }
   bool Admits(const Recipe& recipe) const;
   bool Add(Recipe& recipe);
   bool Join(Recipe& recipe);
