@@ -5,6 +5,7 @@
 
 #include "mxlite/error.h"
 #include "native/layers/normalize_loops.h"
+#include "native/products/vector_loops.h"
 #include "native/reductions/reduce_loops.h"
 
 namespace mxlite::native {
@@ -37,6 +38,15 @@ TileLoop Sum(DType dtype, bool is_mean) {
   };
 }
 
+TileLoop DotsOfDoubles() {
+  return [loop = ActiveTable<VectorLoopsOf<double>>().along_rows](void* out, RowInputs inputs,
+                                                                  int64_t rows, int64_t columns) {
+    // Every row of the second operand is the same vector.
+    loop(static_cast<double*>(out), rows, static_cast<const double*>(inputs.data[0]), columns,
+         static_cast<const double*>(inputs.data[1]), columns);
+  };
+}
+
 TileLoop Extreme(Fold fold, DType dtype) {
   return [loop = ActiveTable<ReduceLoops>().fold(fold, dtype)](void* out, RowInputs inputs,
                                                                int64_t rows, int64_t columns) {
@@ -63,7 +73,7 @@ TileLoop AlongRows(const std::string& name, DType dtype, float parameter) {
     return (dtype == DType::kFloat32 ? Sum<float> : Sum<double>)(dtype, name == "mean");
   if (name == "max" || name == "min")
     return Extreme(name == "max" ? Fold::kMax : Fold::kMin, dtype);
-  if (dtype != DType::kFloat32) return {};
+  if (dtype != DType::kFloat32) return name == "dot" ? DotsOfDoubles() : TileLoop();
   const NormalizeLoops& loops = ActiveTable<NormalizeLoops>();
   if (name == "softmax") return Softmax(loops.softmax, parameter);
   if (name == "log_softmax") return Softmax(loops.log_softmax, parameter);

@@ -12,6 +12,7 @@ namespace mxlite::native {
 //   normalize               (x - mean) * scale + shift
 //   spread                  repeats a value for each row along that row
 //   sum, mean, max, min     give a value for each row
+//   dot                     likewise, of float64 rows and a vector
 //   softmax, log_softmax    of the row times `parameter`; softmax takes a length for each row too
 //   layer_norm              with gamma and beta, and `parameter` as epsilon
 // Throws if there is no loop for the dtypes.

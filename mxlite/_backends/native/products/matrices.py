@@ -9,8 +9,10 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._backends.dtypes import require_float32
+from mxlite._backends.formula import Formula, fusible
 from mxlite._backends.native.pointwise.nests import UnwalkableError
 from mxlite._backends.native.pointwise.program import Arrays
+from mxlite._backends.native.pointwise.regions import has_rows_along
 from mxlite._backends.native.pointwise.sweep import ANY_STORAGE
 from mxlite._backends.native.products import strides
 from mxlite._backends.native.products.epilogue import Epilogue, EpilogueProgram
@@ -196,8 +198,12 @@ def _alone(op: Product, call: Call, method: Callable[[Region, Member, int], Plan
 def matrix_vector(op: Product, call: Call) -> Plan | Decline:
     if call.inputs[0].dtype != np.float64 or call.outputs[0].size == 1:  # BLAS has the best dot of two vectors.
         return require_float32(call.inputs[0]) or _alone(op, call, _stream)
-    plan = _alone(op, call, _stream)
-    return plan if isinstance(plan, Decline) else plan._replace(fuses=None)  # Products lead regions in float32.
+    if isinstance(plan := _alone(op, call, _stream), Decline):
+        return plan
+    # Only float32 products lead regions. Rows times a vector can still join one, as sums along rows do.
+    (lhs, rhs), axes = call.inputs, (call.inputs[0].ndim - 1,)
+    joins = isinstance(op, MatMul) and lhs.ndim > rhs.ndim == 1 and has_rows_along(lhs, axes)
+    return plan._replace(fuses=fusible(Formula("dot", lhs.dtype, [0, 1], axes=axes), call) if joins else None)
 
 
 @kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED)
