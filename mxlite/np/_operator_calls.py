@@ -30,6 +30,8 @@ Function: TypeAlias = Callable[..., Any]
 _LARGE = 4096
 # Below about this many elements NumPy's one call is as quick as our operators.
 _SMALL = 512
+# Likewise for the operands of an outer product.
+_SHORT = 64
 # From about this many elements on a call may wait for others.
 _WAITING = 2048
 _LEAST_VARIANCE = 1e-30
@@ -99,6 +101,10 @@ def _are_operands(*values: Any) -> bool:
 def _as_array(value: Any) -> Any:
     """Return an array for a scalar too, with its place on the tape."""
     return _core.as_np(_core.np.as_scalar(numpy.bool_(value) if type(value) is bool else value))
+
+
+def _in_dtype(array: Any, dtype: Any) -> Any:
+    return array if array.dtype == dtype else calls.Cast(array, dtype.type)
 
 
 def _are_dense_floats(*arrays: Any) -> bool:
@@ -186,7 +192,7 @@ def _joined(join: Function, arrays: Any, **attributes: int) -> Function:
         return lambda arrays, *_, **__: join(*arrays, **attributes)
     if (dtype := numpy.result_type(*dtypes)) not in DTYPES:
         raise TypeError(f"nd lacks {dtype}")
-    return lambda arrays, *_, **__: join(*(each.astype(dtype, copy=False) for each in arrays), **attributes)
+    return lambda arrays, *_, **__: join(*(_in_dtype(each, dtype) for each in arrays), **attributes)
 
 
 @_row("concatenate")
@@ -232,10 +238,11 @@ def _where(condition: Any, x: Any, y: Any, /) -> Function | None:
     return _where_converted
 
 
-def _where_converted(condition: Any, *branches: Any) -> Any:
+def _where_converted(condition: Any, x: Any, y: Any) -> Any:
     mask = condition if condition.dtype.kind == "b" else calls.Cast(condition.detach(), "bool")
-    arrays = (None if _is_number(each) else _as_array(each) for each in branches)
-    return _select(mask, *arrays, *(each if _is_number(each) else 0 for each in branches))
+    x_array, x_number = (None, x) if _is_number(x) else (_as_array(x), 0)
+    y_array, y_number = (None, y) if _is_number(y) else (_as_array(y), 0)
+    return _select(mask, x_array, y_array, x_number, y_number)
 
 
 def _triangle(keeps: Function, m: Any, k: Any = 0) -> Function | None:
@@ -267,13 +274,13 @@ def _clipped_in(dtype: Any, /, a: Any, a_min: Any = None, a_max: Any = None, *_:
     bounds = named.get("min") if a_min is None else a_min, named.get("max") if a_max is None else a_max
     if _core.is_recording() or any(_is_number(each) and not _holds(dtype, each) for each in bounds):
         return NotImplemented  # An element that equals a bound keeps all of its gradient, by the delegate's rule.
-    a = a.astype(dtype, copy=False)
+    a = _in_dtype(a, dtype)
     forms = (calls._maximum_scalar, calls.broadcast_maximum), (calls._minimum_scalar, calls.broadcast_minimum)
     for bound, (with_number, with_array) in zip(bounds, forms, strict=True):
         if _is_number(bound):
             a = with_number(a, bound)
         elif bound is not None:
-            a = with_array(a, _as_array(bound).astype(dtype, copy=False))
+            a = with_array(a, _in_dtype(_as_array(bound), dtype))
     return a
 
 
@@ -293,7 +300,7 @@ def _clip(
         return None
     if dtype == a.dtype and all(map(_is_number, bounds)) and (dtype.kind == "f" or dtype.itemsize == 8):
         return _clipped
-    return functools.partial(_clipped_in, dtype) if bounds else None
+    return functools.partial(_clipped_in, dtype) if bounds and a.size > _SMALL else None
 
 
 @_row("astype")
@@ -303,7 +310,7 @@ def _astype(x: Any, dtype: Any, /) -> _OnFirst | None:
     return _OnFirst(calls.Cast, (wanted.name,))
 
 
-@_row("outer", _SMALL // 8)
+@_row("outer", _SHORT)
 def _outer(a: Any, b: Any, /) -> Function | None:
     if not _are_arrays(a, b):
         return None
@@ -322,7 +329,7 @@ def _of_all_pairs(ufunc: numpy.ufunc, a: Any, b: Any, /) -> Function | None:
 
 for _ufunc in ROWS:
     if _ufunc.nin == 2:
-        _row(f"{_ufunc.__name__}.outer", _SMALL // 8)(functools.partial(_of_all_pairs, _ufunc))
+        _row(f"{_ufunc.__name__}.outer", _SHORT)(functools.partial(_of_all_pairs, _ufunc))
 
 
 # A delegate would make the same views, but only once the array had its values. Small arrays seldom wait.
