@@ -36,6 +36,7 @@ class Route : public RefCounted {
     int64_t begin = 0;
     int64_t end = 0;
     Alias alias = Alias::kHarmless;  // For inputs.
+    bool is_only_packed = false;     // An input that no kernel reads, once it has been packed.
     bool is_encoded = spec.is_encoded();
   };
 

@@ -148,6 +148,12 @@ void CheckFits(int64_t bytes) {
   }
 }
 
+// The whole pages among some bytes.
+void Advise(std::byte* data, int64_t bytes, int advice) {
+  const int64_t page = sysconf(_SC_PAGESIZE), skipped = -reinterpret_cast<uintptr_t>(data) % page;
+  madvise(data + skipped, (bytes - skipped) / page * page, advice);
+}
+
 // Tells AddressSanitizer that a buffer ends at the size asked for, and not at its capacity.
 Buffer* Fenced(Buffer* buffer, [[maybe_unused]] int64_t bytes) {
 #if defined(__SANITIZE_ADDRESS__)
@@ -226,7 +232,26 @@ Ref<Buffer> Buffer::Borrow(void* data, void* owner, void (*release)(void*)) {
   return new Buffer(data, 0, owner, release);
 }
 
+void Buffer::Shelve(std::unique_ptr<Substitute> substitute, int64_t bytes) {
+  substitute_ = std::move(substitute);
+  state_ = State::kShelved, was_shelved_ = true;
+#if defined(MADV_NOHUGEPAGE)
+  Advise(data_, bytes, MADV_NOHUGEPAGE);  // Or Linux would fill the hole to make a huge page.
+#endif
+  Advise(data_, bytes, MADV_DONTNEED);
+}
+
+void Buffer::Reveal() const noexcept {
+  if (std::exchange(state_, State::kKnown) != State::kShelved) return;
+#if defined(MADV_HUGEPAGE)
+  if (capacity_ >= kHugePage) Advise(data_, capacity_, MADV_HUGEPAGE);
+#endif
+  std::exchange(substitute_, nullptr)->Restore(data_);
+}
+
 void Buffer::Recycle(Buffer* buffer) {
+  if (std::exchange(buffer->state_, State::kKnown) == State::kShelved) [[unlikely]]
+    buffer->substitute_.reset();
   const int64_t capacity = buffer->capacity_;
   if (capacity == 0 || capacity > kMaxPooledBytes) return delete buffer;
 #if defined(__SANITIZE_ADDRESS__)

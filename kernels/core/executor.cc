@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "mxlite/error.h"
+#include "mxlite/packing_kernel.h"
 #include "mxlite/stats.h"
 
 namespace mxlite {
@@ -48,6 +49,30 @@ struct Packing {
   PackedWeights::Key key;
   Backing* home = nullptr;  // Null if a source is shared.
 };
+
+class PackedSubstitute final : public Substitute {
+ public:
+  PackedSubstitute(Ref<PackingKernel> kernel, Ref<Buffer> packed)
+      : kernel_(std::move(kernel)), packed_(std::move(packed)) {}
+
+  void Restore(std::byte* data) const noexcept override { kernel_->Unpack(packed_->data(), data); }
+
+ private:
+  Ref<PackingKernel> kernel_;
+  Ref<Buffer> packed_;
+};
+
+// Frees the dense form of weights that nothing has read but their packing. That halves a network.
+void ShelveSource(const Route& packing, const Array& source, const Ref<Buffer>& packed) {
+  const Backing& backing = *source.backing;
+  auto* kernel = dynamic_cast<PackingKernel*>(packing.steps[0].kernel.get());
+  const bool is_all_packed =
+      packing.steps.size() == 1 && kernel && kernel->is_lossless() && source.offset == 0;
+  const bool is_ours = backing.buffer->references() == 2;  // The backing's, and this run's.
+  if (is_all_packed && is_ours && !backing.is_shared() && backing.buffer->may_be_shelved())
+    backing.buffer->Shelve(std::make_unique<PackedSubstitute>(kernel, packed),
+                           packing.slots[0].end);
+}
 
 void RunKernel(const Route& route, const Step& step, Memories& memories, const Scalar* arguments) {
   SmallVector<const void*, 12> inputs;
@@ -104,7 +129,8 @@ void RunKernel(const Route& route, const Step& step, Memories& memories, const S
   Memories own;
   bool is_current = true;  // Another thread may have replaced a source since this call began.
   for (int read : step.reads) {
-    own.push_back(memories[read]);
+    Memory& source = own.emplace_back(memories[read]);
+    if (!source.data) source.data = source.buffer->Peek() + inputs[read]->offset;
     is_current &= memories[read].buffer == inputs[read]->backing->buffer;
   }
   const Ref<Buffer> buffer = Buffer::AllocateLasting(route.slots[route.input_count].end);
@@ -113,6 +139,9 @@ void RunKernel(const Route& route, const Step& step, Memories& memories, const S
   for (const Step& inner : route.steps) RunKernel(route, inner, own, nullptr);
   ++stats.repacks;
   if (is_current) packing.Keep(packed.buffer, step.history);
+  own[0] = {};
+  if (packing.home && Packing(step, inputs).key == packing.key && is_current)
+    ShelveSource(route, *inputs[step.reads[0]], packed.buffer);
   return true;
 }
 
@@ -122,10 +151,11 @@ void SplitAliases(const Route& route, int output, Memories& memories) {
   const std::byte* destination = memories[output].data;
   for (int input = 0; input < route.input_count; ++input) {
     const Route::Slot& read = route.slots[input];
+    if (read.alias == Route::Alias::kHarmless) continue;
     const std::byte* source = memories[input].data;
     const bool overlaps = source + read.begin < destination + written.end &&
                           destination + written.begin < source + read.end;
-    if (!overlaps || read.alias == Route::Alias::kHarmless) continue;
+    if (!overlaps) continue;
     if (read.alias == Route::Alias::kHarmlessIfIdentical && source == destination) continue;
     Memory copy;
     Allocate(copy, read);
@@ -161,13 +191,17 @@ void Commit(Memory& result, const Spec& spec, Array& output) {
     backing.layout = spec.layout;
   }
   backing.MarkWritten();
+  backing.buffer->MarkFilled();
 }
 
 }  // namespace
 
 int Execute(const Route& route, InputArrays inputs, const Scalar* arguments, OutputArrays outputs) {
   Memories memories;
-  for (const Array* input : inputs) memories.emplace_back(input->backing->buffer, input->data());
+  for (const Array* input : inputs) {
+    const bool may_be_shelved = route.slots[memories.size()].is_only_packed;
+    memories.emplace_back(input->backing->buffer, may_be_shelved ? nullptr : input->data());
+  }
   memories.resize(route.slots.size());
   for (int index = 0; index < route.output_count; ++index) {
     const Array& output = *outputs[index];

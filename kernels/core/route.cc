@@ -37,6 +37,13 @@ Route::Route(const std::vector<Spec>& specs, int input_count, int output_count,
       slot.alias = same ? Alias::kHarmlessIfIdentical : Alias::kHarmful;
     }
   }
+  for (const Step& step : steps) {
+    for (int read : step.reads)
+      slots.at(read).is_only_packed = slots.at(read).alias == Alias::kHarmless;
+  }
+  for (const Step& step : steps) {
+    for (int read : step.reads) slots[read].is_only_packed &= !step.kernel;
+  }
 }
 
 }  // namespace mxlite

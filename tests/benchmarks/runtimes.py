@@ -4,6 +4,7 @@ Each imports its library only when it is used, so that a process holds, and pays
 """
 
 import math
+import mmap
 import os
 import sys
 from collections.abc import Callable
@@ -19,11 +20,17 @@ sys.modules["openvino_telemetry"] = None
 
 
 def saved_weights(path):
-    """Return a source that reads them in turn from the mapped file, as safetensors would."""
-    values, start = np.memmap(path, np.float32, "r").view(np.ndarray), 0
+    """Return a source that reads them in turn from the mapped file, as safetensors would.
+
+    Pages that have been read are unmapped. They belong to the system's cache, as do those that the engines read.
+    """
+    with path.open("rb") as file:
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    values, start = np.frombuffer(mapping, np.float32), 0
 
     def read(shape, *_):
         nonlocal start
+        mapping.madvise(mmap.MADV_DONTNEED)
         start += (size := math.prod(shape))
         return values[start - size : start].reshape(shape)
 

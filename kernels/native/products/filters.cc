@@ -46,6 +46,25 @@ void FilterPacking::Run(Inputs inputs, Outputs outputs, const Context& context) 
   });
 }
 
+void FilterPacking::Unpack(const std::byte* packed, std::byte* dense) const noexcept {
+  const int64_t depth = channels_ * taps_, lanes = loops_.lanes;
+  for (int64_t index = 0; index < groups_ * panels_; ++index) {
+    const int64_t group = index / panels_, first = index % panels_ * loops_.panel_columns;
+    const int64_t count = std::min(loops_.panel_columns, filters_ - first);
+    const Panel panel{nullptr, group, first, count, packer_.Padded(count)};
+    for (int64_t lane = 0; lane < count; lane += lanes) {
+      auto* to = reinterpret_cast<uint32_t*>(dense) + (group * filters_ + first + lane) * depth;
+      for (int64_t channel = 0; channel < channels_; ++channel) {
+        for (int64_t tap = 0; tap < taps_; ++tap, ++to) {
+          const auto* from =
+              reinterpret_cast<const uint32_t*>(packed) + PlaceOf(panel, lane, channel, tap);
+          for (int64_t at = 0; at < std::min(lanes, count - lane); ++at) to[at * depth] = from[at];
+        }
+      }
+    }
+  }
+}
+
 void FilterPacking::ReadTransposed(float* values, const float* weights, int64_t count) const {
   const PlaneLoop copy = ActiveTable<CopyLoops>().find_plane(sizeof(float));
   const int64_t width = packer_.Padded(count);
@@ -54,6 +73,12 @@ void FilterPacking::ReadTransposed(float* values, const float* weights, int64_t 
     float* last_tap = values + ((channel + 1) * taps_ - 1) * width;
     copy(last_tap, weights + channel * filters_ * taps_, {taps_, count, -width, 1, 1, taps_});
   }
+}
+
+int64_t DirectPacking::PlaceOf(const Panel& panel, int64_t lane, int64_t channel,
+                               int64_t tap) const {
+  return panel.group * group_words() + panel.first_filter * channels_ * taps_ +
+         (tap * channels_ + channel) * panel.width + lane;
 }
 
 void DirectPacking::Write(const Panel& panel, float* packed) const {

@@ -1,15 +1,18 @@
 // The kernels that pack a convolution's weights.
 #pragma once
 
+#include "mxlite/packing_kernel.h"
 #include "native/products/kernels.h"
 
 namespace mxlite::native {
 
 // Reads the dense weights a panel of filters at a time, in parallel, and leaves it to a subclass to
 // write that panel's share of the packed form.
-class FilterPacking : public Kernel {
+class FilterPacking : public PackingKernel {
  public:
   void Run(Inputs inputs, Outputs outputs, const Context& context) const final;
+  bool is_lossless() const final { return !is_transposed_ && keeps_bits(); }
+  void Unpack(const std::byte* packed, std::byte* dense) const noexcept final;
 
  protected:
   FilterPacking(const ConvolutionShape& shape, int threads);
@@ -22,6 +25,12 @@ class FilterPacking : public Kernel {
   };
 
   virtual void Write(const Panel& panel, float* packed) const = 0;
+  // If so, `PlaceOf` says where it writes the vector of filters from `first_filter + lane` on.
+  virtual bool keeps_bits() const { return false; }
+  virtual int64_t PlaceOf(const Panel&, int64_t /*lane*/, int64_t /*channel*/,
+                          int64_t /*tap*/) const {
+    return 0;
+  }
 
   const TileLoops& loops_ = ActiveTable<TileLoops>();
   const Packer packer_;
@@ -46,6 +55,8 @@ class DirectPacking final : public FilterPacking {
 
  private:
   void Write(const Panel& panel, float* packed) const override;
+  bool keeps_bits() const override { return per_word_ == 1; }
+  int64_t PlaceOf(const Panel& panel, int64_t lane, int64_t channel, int64_t tap) const override;
 
   int64_t per_word_;
 };

@@ -76,6 +76,11 @@ class TapPacking final : public FilterPacking {
     }
   }
 
+  bool keeps_bits() const override { return true; }
+  int64_t PlaceOf(const Panel& panel, int64_t lane, int64_t channel, int64_t tap) const override {
+    return (panel.first_filter + lane) * channels_ * kTaps + (channel * kTaps + tap) * loops_.lanes;
+  }
+
   const GuardLoops& guard_ = ActiveTable<GuardLoops>();
   PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));
 };

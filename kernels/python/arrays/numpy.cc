@@ -75,10 +75,11 @@ py::object CopyOf(py::handle object, DType dtype) {
   if (PyArray_ISCARRAY_RO(values) &&
       PyArray_TYPE(values) == kTypeNumbers[static_cast<int>(dtype)]) {
     CopyBytes(array.data(), PyArray_DATA(values), spec.bytes());
-    return Wrap(array);
+  } else {
+    const py::object view = NewArray(spec, array.data(), NPY_ARRAY_WRITEABLE);
+    if (PyArray_CopyInto(AsArray(view), values) < 0) throw py::error_already_set();
   }
-  const py::object view = NewArray(spec, array.data(), NPY_ARRAY_WRITEABLE);
-  if (PyArray_CopyInto(AsArray(view), values) < 0) throw py::error_already_set();
+  array.backing->buffer->MarkFilled();
   return Wrap(array);
 }
 

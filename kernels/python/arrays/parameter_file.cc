@@ -115,6 +115,7 @@ int64_t ReadArrays(int descriptor, int64_t offset, int64_t file_size, size_t cou
     const int64_t bytes = header->spec.bytes();
     const Array array = ArrayOn(Buffer::AllocateLasting(bytes), header->spec);
     if (!stream.Read(array.data(), bytes)) break;
+    array.backing->buffer->MarkFilled();
     arrays.append(Wrap(array));
     offset += header->bytes + bytes;
     if (PyErr_CheckSignals() < 0) throw py::error_already_set();

@@ -84,7 +84,7 @@ def _plan(region: Region, layer: Member, call: Call) -> Plan:
     weight, *bias = _parameters(layer)
     source = Input(data.position, image) if isinstance(data, Leaf) else _in_place(data, image)
     # A prologue leaves the kernel's first input unused, and its second is known only once the kernel has been made.
-    stand_in = Input(weight.position, leaf_of(layer, 1).spec)
+    stand_in = Input(0, call.inputs[0])
     arrays = Arrays(
         source or stand_in, stand_in, *[weight] * method.reads_dense_weights, *bias * (not method.has_epilogue)
     )
