@@ -71,6 +71,12 @@ class Formula(NamedTuple):
     result: DType | None = None  # If it is not `dtype`.
     axes: Shape = ()  # For a function of whole rows, the axes of the first input that make up a row.
     parameter: float = 0.0
+    is_total: bool = False  # It is the sum, mean, max or min of all its input, which only a sweep can end in.
+
+    @property
+    def runs_over_input(self) -> bool:
+        """Whether a loop nest must visit the indices of its first input, and not of its result."""
+        return self.is_total or bool(self.axes)
 
 
 def is_large(spec: Spec) -> bool:

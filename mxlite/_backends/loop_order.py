@@ -6,9 +6,11 @@ from typing import TypeAlias
 Loop: TypeAlias = tuple[int, Sequence[int]]
 
 
-def in_memory_order(loops: Iterable[Loop]) -> list[Loop]:
-    """Order loops as the first array lies in memory."""
-    return sorted(loops, key=lambda loop: -abs(loop[1][0]))
+def in_memory_order(loops: Sequence[Loop]) -> list[Loop]:
+    """Order loops as the first array that none of them stretches lies in memory."""
+    arrays = zip(*(strides for _, strides in loops), strict=True)
+    first = next((place for place, strides in enumerate(arrays) if all(strides)), 0)
+    return sorted(loops, key=lambda loop: -abs(loop[1][first]))
 
 
 def merged(loops: Iterable[Loop]) -> list[Loop]:

@@ -85,14 +85,17 @@ class Profile:
             groups[event.title, event.backend, event.kernel].append(event)
         total = _seconds(self.events)
 
-        def row(labels: tuple[str, str, str], events: list[Event]) -> list[object]:
+        def row(labels: Sequence[str], events: list[Event]) -> list[object]:
             counts = (sum(getattr(event, name) for event in events) for name in ("reorders", "repacks", "is_fallback"))
             share = _seconds(events) / total if total else 0
             return [*labels, len(events), format_seconds(_seconds(events)), f"{share:.1%}", *counts]
 
         header = ["operator", "backend", "kernel", "calls", "time", "share", "reorders", "repacks", "fallbacks"]
         ranked = sorted(groups.items(), key=lambda group: -_seconds(group[1]))
-        rows: list[Sequence[object]] = [header, *(row(*group) for group in ranked), row(("total", "", ""), self.events)]
+        rows: list[Sequence[object]] = [header]
+        for (title, *labels), events in [*ranked, (("total", "", ""), self.events)]:
+            first, *more = _in_lines(title)
+            rows += [row([first, *labels], events), *([line, *[""] * (len(header) - 1)] for line in more)]
         fallbacks = [
             f"{event.op} at {event.filename}:{event.lineno}: {event.reason}"
             for event in self.events
@@ -161,6 +164,15 @@ def save_trace(path: PathLike, entries: Sequence[dict[str, Any]]) -> None:
     entries = [entry | {"ts": entry["ts"] - origin, "pid": os.getpid()} for entry in entries]
     with atomic_write(path) as file:
         file.write(json.dumps({"traceEvents": entries, "displayTimeUnit": "ns"}).encode())
+
+
+def _in_lines(title: str, width: int = 64) -> list[str]:
+    """Break the title of a long region between its calls."""
+    first, *others = title.split(" + ")
+    lines = [first]
+    for name in others:
+        lines += [f"{lines.pop()} + {name}" if len(lines[-1]) + len(name) < width else f"  + {name}"]
+    return lines
 
 
 def _tally(heading: str, lines: list[str]) -> str:

@@ -183,6 +183,7 @@ Walk::Array Walk::Place(const PassOperand& operand, const Dims& start, int value
                         bool is_output) const {
   const Interpreter::Value& facts = interpreter_.values_[value];
   if (operand.source.is_scalar() && facts.may_be_uniform) return {0, 0, Access::kUniform, {}};
+  if (operand.source.is_total()) return {0, 0, Access::kStaged, {}};
   Dims block = block_;
   if (operand.is_per_row) block.back() = 1;
   bool is_uniform = facts.may_be_uniform, is_contiguous = true, is_whole = true;
@@ -243,6 +244,7 @@ class Walk::Runner {
         pass_(walk.pass_),
         facts_(walk.interpreter_.values_.data()),
         scratch_(scratch),
+        totals_(memory.totals),
         at_(walk.shape_, walk.block_, first_block),
         inputs_(pass_.inputs.size()),
         values_(walk.forms_.size()) {
@@ -273,8 +275,13 @@ class Walk::Runner {
     rows_ = at_.count() == columns_ ? 1 : at_.count() / columns_;
     for (int index : moving_) Load(index);
     for (size_t index = 0; index < pass_.instructions.size(); ++index) Apply(index);
+    Total* total = totals_;
     for (size_t index = 0; index < outputs_.size(); ++index) {
       if (walk_.outputs_[index].access != Access::kStaged) continue;
+      if (pass_.outputs[index].source.is_total()) {
+        total++->Add(values_[pass_.results[index]].data, at_.count());
+        continue;
+      }
       const Tile tile(*this, pass_.outputs[index].is_per_row);
       walk_.outputs_[index].copy(tile.extents, OutputAt(index), pass_.outputs[index].strides.data(),
                                  values_[pass_.results[index]].data, tile.strides);
@@ -397,6 +404,7 @@ class Walk::Runner {
   const Pass& pass_;
   const Interpreter::Value* facts_;
   std::byte* scratch_;
+  Total* totals_;
   Cursor at_;
   int64_t rows_ = 0, columns_ = 0;
   SmallVector<Input, 24> inputs_;

@@ -5,7 +5,7 @@
 
 #include "mxlite/error.h"
 #include "mxlite/kernel.h"
-#include "native/pointwise/pass.h"
+#include "native/pointwise/total.h"
 
 namespace mxlite::native {
 
@@ -20,6 +20,7 @@ struct Memory {
   const Scalar* arguments;
   // Where element 0 of a kBlock operand would be. Only the block itself need exist.
   uintptr_t block = 0;
+  Total* totals = nullptr;  // This thread's, for each output that is one.
 };
 
 class Locator {

@@ -15,6 +15,10 @@ struct Source {
   enum class Kind {
     kArray,
     kBlock,  // Memory of the product that runs the pass.
+    // Outputs of one element, for all of a sweep's values. A sum is divided by `constant`.
+    kSum,
+    kMaximum,
+    kMinimum,
     kConstant,
     kArgument,
     kBound,         // An argument that saturates in a narrow integer type, where others wrap.
@@ -22,6 +26,7 @@ struct Source {
     kHalfIfNormal,  // or only if float16 holds it with all its digits.
   };
 
+  bool is_total() const { return kind >= Kind::kSum && kind <= Kind::kMinimum; }
   bool is_scalar() const { return kind >= Kind::kConstant; }
 
   Kind kind = Kind::kArray;

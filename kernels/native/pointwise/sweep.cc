@@ -23,8 +23,9 @@ class FlatSweep final : public Kernel {
     const auto is_direct = [&](const PassOperand& input) {
       return is_dense(input) || (input.strides[0] == 0 && (!only || only->takes_uniform));
     };
-    return (!only || only->row_loop) && output.source.position == 0 && output.offset == 0 &&
-           is_dense(output) && std::ranges::all_of(pass.inputs, is_direct);
+    return (!only || only->row_loop) && output.source.kind == Source::Kind::kArray &&
+           output.source.position == 0 && output.offset == 0 && is_dense(output) &&
+           std::ranges::all_of(pass.inputs, is_direct);
   }
 
   FlatSweep(const Pass& pass, int threads)
@@ -97,6 +98,9 @@ class FlatSweep final : public Kernel {
 class BlockedSweep final : public Kernel {
  public:
   BlockedSweep(std::vector<Pass> passes, int threads) : threads_(threads) {
+    for (const PassOperand& output : passes[0].outputs) {
+      if (output.source.is_total()) totals_.emplace_back(output);
+    }
     interpreters_.reserve(passes.size()), walks_.reserve(passes.size());
     for (Pass& pass : passes) {
       const Interpreter& interpreter = interpreters_.emplace_back(std::move(pass));
@@ -106,12 +110,25 @@ class BlockedSweep final : public Kernel {
   }
 
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
-    const Memory memory{inputs, outputs, context.arguments};
+    std::vector<Total> totals;
+    for (int share = 0; share < threads_ && !totals_.empty(); ++share)
+      totals.insert(totals.end(), totals_.begin(), totals_.end());
+    const auto memory_of = [&](int share) {
+      return Memory{inputs, outputs, context.arguments, 0, totals.data() + share * totals_.size()};
+    };
     if (threads_ == 1) {
-      for (const Walk& walk : walks_) walk.Run(memory, context.scratch, 0, walk.blocks());
-      return;
+      for (const Walk& walk : walks_) walk.Run(memory_of(0), context.scratch, 0, walk.blocks());
+    } else {
+      ParallelShares(threads_,
+                     [&](int share) { RunShare(memory_of(share), context.scratch, share); });
     }
-    ParallelShares(threads_, [&](int share) { RunShare(memory, context.scratch, share); });
+    for (size_t index = totals.size(); index-- > 0;) {
+      if (index < totals_.size()) {
+        totals[index].Write(outputs.data());
+      } else {
+        totals[index % totals_.size()].Add(totals[index]);
+      }
+    }
   }
 
  private:
@@ -128,6 +145,7 @@ class BlockedSweep final : public Kernel {
 
   std::vector<Interpreter> interpreters_;
   std::vector<Walk> walks_;
+  std::vector<Total> totals_;  // As they start.
   int threads_;
   int64_t own_bytes_ = 0;
 };

@@ -6,7 +6,7 @@
 
 namespace mxlite::native {
 
-// The passes write disjoint parts of the outputs.
+// The passes write disjoint parts of the outputs, except that all add to the same totals.
 Ref<Kernel> MakeSweep(std::vector<Pass> passes, int threads);
 
 }  // namespace mxlite::native

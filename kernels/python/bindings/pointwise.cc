@@ -8,14 +8,26 @@
 namespace mxlite::python {
 namespace {
 
+// Every refit comes this way. An iterator, or pybind11's cast of an enumeration, would be slow.
+std::span<PyObject*> ItemsOf(py::handle sequence) {
+  if (!PyList_Check(sequence.ptr()) && !PyTuple_Check(sequence.ptr()))
+    throw Error(ErrorKind::kType, "expected a list or a tuple");
+  return {PySequence_Fast_ITEMS(sequence.ptr()),
+          static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
+}
+
+PyObject* array_kind;
+
 native::PassOperand ToPassOperand(py::handle operand) {
   const auto [source, dtype, offset, strides, is_per_row] = FieldsOf<5>(operand);
   const auto [kind, position, constant] = FieldsOf<3>(source);
-  return {{kind.cast<native::Source::Kind>(), position.cast<int>(), constant.cast<double>()},
-          ToDType(dtype),
-          offset.cast<int64_t>(),
-          ToDims(strides),
-          is_per_row.ptr() == Py_True};
+  return {
+      {kind.ptr() == array_kind ? native::Source::Kind::kArray : kind.cast<native::Source::Kind>(),
+       position.cast<int>(), constant.cast<double>()},
+      ToDType(dtype),
+      offset.cast<int64_t>(),
+      ToDims(strides),
+      is_per_row.ptr() == Py_True};
 }
 
 // Python counts instructions from 0 up, and inputs from -1 down.
@@ -42,9 +54,10 @@ native::Instruction ToInstruction(py::handle description, const native::Pass& pa
   return instruction;
 }
 
-Ref<Kernel> Sweep(py::iterable descriptions, int threads, bool runs_in_place, bool releases_gil) {
+Ref<Kernel> Sweep(py::handle descriptions, int threads, bool runs_in_place, bool releases_gil) {
   std::vector<native::Pass> passes;
-  for (py::handle description : descriptions) passes.push_back(ToPass(description));
+  passes.reserve(py::len(descriptions));
+  for (py::handle description : ItemsOf(descriptions)) passes.push_back(ToPass(description));
   Ref<Kernel> kernel = native::MakeSweep(std::move(passes), threads);
   kernel->runs_in_place = runs_in_place;
   kernel->releases_gil = releases_gil;
@@ -57,9 +70,10 @@ native::Pass ToPass(py::handle description) {
   const auto [shape, inputs, instructions, outputs, results] = FieldsOf<5>(description);
   native::Pass pass{ToDims(shape), {}, {}, {}, {}};
   pass.inputs.reserve(py::len(inputs)), pass.instructions.reserve(py::len(instructions));
-  for (py::handle input : inputs) pass.inputs.push_back(ToPassOperand(input));
-  for (py::handle each : instructions) pass.instructions.push_back(ToInstruction(each, pass));
-  for (py::handle output : outputs) pass.outputs.push_back(ToPassOperand(output));
+  for (py::handle input : ItemsOf(inputs)) pass.inputs.push_back(ToPassOperand(input));
+  for (py::handle each : ItemsOf(instructions))
+    pass.instructions.push_back(ToInstruction(each, pass));
+  for (py::handle output : ItemsOf(outputs)) pass.outputs.push_back(ToPassOperand(output));
   for (int64_t number : ToDims(results)) pass.results.push_back(ToValue(number, pass));
   return pass;
 }
@@ -69,11 +83,15 @@ void BindPointwise(py::module_ module) {
   BindEnum<Kind>(module, "SourceKind",
                  {{"ARRAY", Kind::kArray},
                   {"BLOCK", Kind::kBlock},
+                  {"SUM", Kind::kSum},
+                  {"MAX", Kind::kMaximum},
+                  {"MIN", Kind::kMinimum},
                   {"CONSTANT", Kind::kConstant},
                   {"ARGUMENT", Kind::kArgument},
                   {"BOUND", Kind::kBound},
                   {"HALF", Kind::kHalf},
                   {"HALF_IF_NORMAL", Kind::kHalfIfNormal}});
+  array_kind = py::object(module.attr("SourceKind").attr("ARRAY")).release().ptr();
   module.def("if_argument_fits", native::IfArgumentFits);
   module.def("has_function", [](const std::string& name, DType dtype) {
     return native::ActiveTable<native::FunctionLoops>().find(name.c_str(), dtype) != nullptr;

@@ -16,7 +16,7 @@ constexpr size_t kMostQueuedInAll = 512, kMostLeftOver = 256;
 // their largest result. It is measured whenever they may have gained `kBytesBetweenChecks`.
 constexpr int64_t kSpareBytes = 32 << 20, kSpareResults = 3, kBytesBetweenChecks = 8 << 20;
 // A small call waits only for the sake of a large one, at most this far before it.
-constexpr int kMostSmallCalls = 6;
+constexpr int kMostSmallCalls = 10;
 constexpr size_t kMostInputs = 16;
 
 int64_t unchecked_bytes = 0;

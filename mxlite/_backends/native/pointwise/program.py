@@ -69,6 +69,7 @@ class Domain(NamedTuple):
     order: Sequence[int] | None = None  # The axes, outermost first. By default the passes follow the first output.
     columns: Sequence[int] = ()  # The last of those, which make up a row.
     has_whole_rows: bool = False
+    is_attached: bool = False  # A product runs it, a block at a time.
 
 
 class Block(NamedTuple):
@@ -99,6 +100,10 @@ class Program(NamedTuple):
 def blame_moves(members: Sequence[Member], otherwise: Member) -> Member:
     """Return a move that the members read through, as it is the likeliest reason that they cannot be walked."""
     return next((source for member in members for source in member.sources if source.only_moves), otherwise)
+
+
+def _is_total(member: Member) -> bool:
+    return isinstance(member.form, Formula) and member.form.is_total
 
 
 def _flat(nest: Nest, shape: Shape) -> Address:
@@ -133,12 +138,12 @@ class _Writer:
         outputs: list[Operand] = []
         results: list[int] = []
         for output in program.outputs:
-            member, is_per_row = output[0], self._is_per_row(output[0])
+            member = output[0]
             outputs.append(self._in_block(output) if isinstance(output, Block) else self._stored(*output))
             value = self._values[member] if member in self._values else self._moved(member, member.output.shape)
-            is_plain_copy = len(program.outputs) == 1 and not (self._instructions or program.start)
+            is_plain_copy = len(program.outputs) == 1 and not (self._instructions or program.start or _is_total(member))
             if value in results or (value < 0 and not is_plain_copy):
-                value = self._emit(Instruction("copy", member.output.dtype, [value], 0.0, is_per_row))
+                value = self._emit(Instruction("copy", member.output.dtype, [value], 0.0, outputs[-1].is_per_row))
             results.append(value)
         whole = Pass(turns(self._nest), self._inputs, self._instructions, outputs, results)
         return (whole.collapsed(), 0) if self._domain.order is None else self._in_rows(whole, program)
@@ -174,6 +179,11 @@ class _Writer:
         return Operand(_BLOCK, FLOAT32, *locate(self._over(block.spec.shape), block.spec))
 
     def _stored(self, member: Member, position: int) -> Operand:
+        if _is_total(member):
+            function = member.form.function
+            divisor = member.call.inputs[0].size if function == "mean" else 1
+            kind = {"max": SourceKind.MAX, "min": SourceKind.MIN}.get(function, SourceKind.SUM)
+            return scalar(Source(kind, position, divisor), member.output.dtype, self._nest)
         spec, is_per_row = member.output, self._is_per_row(member)
         return array(position, spec.dtype, locate(self._over(spec.shape, is_per_row), spec))._replace(
             is_per_row=is_per_row
@@ -202,6 +212,14 @@ class _Writer:
         return self._load(array(position, leaf.spec.dtype, found)._replace(is_per_row=is_per_row))
 
     def _compute(self, member: Member) -> int:
+        """Return a member's value. That of a total is what it adds up."""
+        if any(map(_is_total, member.sources)):
+            raise MisfitError(member, "it needs a total, which is known only at the end")
+        if _is_total(member):
+            shape = member.call.inputs[0].shape
+            if self._domain.is_attached or math.prod(shape) != math.prod(self._domain.shape):
+                raise MisfitError(member, "a total needs a sweep over its whole input")
+            return self._read(member, 0, shape, self._over(shape), False)
         is_per_row = self._is_per_row(member)
         if member.is_move:
             if member.form is not None:

@@ -28,7 +28,7 @@ def has_rows_along(data: Spec, axes: Shape) -> bool:
 
 def _domain(region: Region, members: Sequence[Member]) -> Domain:
     seed = region.seed
-    shape = seed.call.inputs[0].shape if seed.role is _core.Role.ROWS else seed.output.shape
+    shape = seed.call.inputs[0].shape if not seed.is_move and seed.form.runs_over_input else seed.output.shape
     first = next((member for member in members if member.role is _core.Role.ROWS), None)
     if first is None:
         return Domain(shape)

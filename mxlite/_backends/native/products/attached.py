@@ -24,7 +24,7 @@ def lies_as(spec: Spec, made: Spec) -> bool:
 
 def matrix_domain(spec: Spec, column_axis: int, has_whole_rows: bool) -> Domain:
     rows = [axis for axis in range(spec.ndim) if axis != column_axis]
-    return Domain(spec.shape, [*rows, column_axis], [column_axis], has_whole_rows and spec.shape[column_axis] > 1)
+    return Domain(spec.shape, [*rows, column_axis], [column_axis], has_whole_rows and spec.shape[column_axis] > 1, True)
 
 
 def attach(program: Program, domain: Domain, arrays: Arrays, misfit: Member, may_cut_columns: bool = False) -> Attached:

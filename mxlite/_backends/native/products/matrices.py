@@ -9,7 +9,7 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._backends.dtypes import require_float32
-from mxlite._backends.formula import Formula, fusible
+from mxlite._backends.formula import Formula, fusible, is_large
 from mxlite._backends.native.pointwise.nests import UnwalkableError
 from mxlite._backends.native.pointwise.program import Arrays
 from mxlite._backends.native.pointwise.regions import has_rows_along
@@ -191,7 +191,8 @@ def _alone(op: Product, call: Call, method: Callable[[Region, Member, int], Plan
         plan = method(Region([member], member), member, call.threads)
     except MisfitError as error:
         return Decline(str(error))
-    return plan._replace(fuses=Fusible(Role.PRODUCT, method, plan.native.releases_gil))
+    may_attend = call.inputs[1].ndim > 2 and is_large(call.inputs[1])  # Even one query of each head is worth fusing.
+    return plan._replace(fuses=Fusible(Role.PRODUCT, method, may_attend or plan.native.releases_gil))
 
 
 @kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED)

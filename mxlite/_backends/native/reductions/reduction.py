@@ -3,7 +3,7 @@
 import contextlib
 
 from mxlite import _core
-from mxlite._backends.formula import Formula, fusible
+from mxlite._backends.formula import Formula, fusible, is_large
 from mxlite._backends.geometry import ANY_LAYOUT, around, memory_order, places_of, resized
 from mxlite._backends.native.pointwise.regions import has_rows_along, plan_alone
 from mxlite._backends.native.reductions.stages import (
@@ -14,6 +14,7 @@ from mxlite._backends.native.reductions.stages import (
 )
 from mxlite._ops.reductions.reduction import ArgmaxChannel, ArgReduction, Norm, Reduction
 from mxlite._runtime import Call, Decline, Input, Plan, Shape, Spec, Storage, kernel
+from mxlite._runtime.plan import Fusible
 from mxlite._runtime.region import MisfitError
 
 # The loops count the rows of 4-byte data in int32, and do not check that float32 holds the position that they find.
@@ -31,8 +32,7 @@ def reduce(op: Reduction | Norm, call: Call) -> Plan | Decline:
         return Decline(f"out_dtype is {out.dtype}; only the data's {data.dtype} is supported")
 
     axes, is_ordered = op.axes(data), fold in ("prod", "nanprod")
-    joins = function in ("sum", "mean", "max", "min") and data.dtype.kind == "f" and has_rows_along(data, axes)
-    fuses = fusible(Formula(function, data.dtype, [0], axes=axes), call) if joins else None
+    fuses = _fusible(function, axes, call)
     if fuses and data.strides and not fills_its_memory(data):
         # The interpreter reads the rows of a view where they lie, if each is evenly spaced.
         with contextlib.suppress(MisfitError):
@@ -65,6 +65,17 @@ def search(op: ArgReduction | ArgmaxChannel, call: Call) -> Plan | Decline:
         return Decline(f"the axis has {matrices.extent} positions; at most {longest} are supported")
     native = _core.reductions.search(fold, data.dtype, stage_for(matrices, call.threads))
     return Plan(native, f"reduce:{function}", [Input(0, data)], [out])
+
+
+def _fusible(function: str, axes: Shape, call: Call) -> Fusible | None:
+    (data,), (out,) = call.inputs, call.outputs
+    if function not in ("sum", "mean", "max", "min") or data.dtype.kind != "f":
+        return None
+    has_rows = has_rows_along(data, axes)
+    # Axes are kept in order to meet the data again, which only a region of whole rows can do.
+    if out.size == 1 and is_large(data) and not (has_rows and out.ndim == data.ndim > 1):
+        return fusible(Formula(function, data.dtype, [0], is_total=True), call)
+    return fusible(Formula(function, data.dtype, [0], axes=axes), call) if has_rows else None
 
 
 def _specs(data: Spec, out: Spec, axes: Shape, is_ordered: bool) -> tuple[Spec, Spec]:
