@@ -10,6 +10,10 @@
 namespace mxlite {
 namespace {
 
+// In bytes. A larger copy is too dear to make in vain: its fresh pages can take 20 times as long as
+// a product of few rows that reads the matrix where it lies. Once made, it halves that time.
+constexpr int64_t kMostPackedOnHope = 4 << 20;
+
 // A slot's memory during one run.
 struct Memory {
   Ref<Buffer> buffer;
@@ -121,11 +125,13 @@ void RunKernel(const Route& route, const Step& step, Memories& memories, const S
     packed = {entry->packed, entry->packed->data()};
     return false;
   }
-  if (step.history && !entry && !(packing.home && step.history->is_hopeful())) {
+  const Route& route = *step.packing;
+  const int64_t bytes = route.slots[route.input_count].end;
+  if (step.history && !entry &&
+      !(packing.home && step.history->is_hopeful() && bytes <= kMostPackedOnHope)) {
     packing.Keep(nullptr, nullptr);  // Values that come a second time are worth packing.
     return false;
   }
-  const Route& route = *step.packing;
   Memories own;
   bool is_current = true;  // Another thread may have replaced a source since this call began.
   for (int read : step.reads) {
@@ -133,7 +139,7 @@ void RunKernel(const Route& route, const Step& step, Memories& memories, const S
     if (!source.data) source.data = source.buffer->Peek() + inputs[read]->offset;
     is_current &= memories[read].buffer == inputs[read]->backing->buffer;
   }
-  const Ref<Buffer> buffer = Buffer::AllocateLasting(route.slots[route.input_count].end);
+  const Ref<Buffer> buffer = Buffer::AllocateLasting(bytes);
   packed = own.emplace_back(buffer, buffer->data());
   own.resize(route.slots.size());
   for (const Step& inner : route.steps) RunKernel(route, inner, own, nullptr);

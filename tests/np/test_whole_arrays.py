@@ -73,11 +73,22 @@ def test_a_batch_shares_its_right_operand(left):
         assert_allclose(found, eval(f"{left} @ {right}", dict(given)), rtol=0, atol=1e-12, strict=True)
 
 
-def test_few_rows_keep_no_copy_of_large_weights():
+def test_large_weights_are_packed_only_when_they_come_again():
     rng = numpy.random.default_rng(0)
     rows, weights = rng.normal(size=(8, 1100)).astype("f4"), rng.normal(size=(1100, 1000)).astype("f4")
     ours = np.array(weights)
-    with mx.profile() as profile:
+    with mx.backend("loops"), mx.profile() as profile:
         for _ in range(3):
             assert_allclose(np.array(rows) @ ours, rows @ weights, rtol=0, atol=1e-3)
-    assert not sum(event.repacks for event in profile.events)
+    assert [event.repacks for event in profile.events] == [0, 1, 0]
+
+
+def test_a_float64_product_joins_a_region_only_to_spare_its_matrix():
+    values = numpy.random.default_rng(0).normal(size=(2100, 2100))
+    matrix, vector = np.array(values), np.array(values[0])
+    with mx.backend("loops"), mx.profile() as profile:
+        vector += 2 * matrix @ vector
+        vector += matrix @ vector
+    assert [event.kernel.partition(":")[0] for event in profile.events] == ["sweep", "matrix_vector", "add"]
+    expected = values[0] + 2 * values @ values[0]
+    assert_allclose(vector, expected + values @ expected, rtol=0, atol=1e-8)

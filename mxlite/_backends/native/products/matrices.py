@@ -29,8 +29,6 @@ Product = Dot | BatchDot | MatMul
 _SHORTEST_LINE = 8
 _LEAST_KEPT = 64 * 64
 _FEW_LINES = 4
-# The tile kernel reads the right operand in place for so many rows. From this many weights on, memory bounds it.
-_FEW_ROWS, _LEAST_STREAMED = 24, 1 << 20
 
 
 class Factor(NamedTuple):
@@ -132,13 +130,11 @@ def may_be_weights(right: Stack) -> bool:
 
 
 def _is_streamed(left: Stack, right: Stack) -> bool:
-    """Tell whether the operands' own lines serve so well that a packed copy is not worth its memory.
+    """Tell whether dot products of the operands' own lines serve so well that a packed copy is not worth its memory.
 
     (m, k, n) of (2, 1000, 1000) and (1000, 1000, 2) take 48 and 45 us, where one column takes 38 (one thread, Zen 5).
     """
     rows = left.rows * math.prod(extent for extent, _ in left.batch)
-    if rows <= _FEW_ROWS and right.column_stride == 1 and right.rows * right.columns >= _LEAST_STREAMED:
-        return True
     return right.columns <= _FEW_LINES or (right.row_stride == 1 and right.rows >= 64 and rows <= _FEW_LINES)
 
 
@@ -212,8 +208,13 @@ def product(op: Product, call: Call) -> Plan | Decline:
     return require_float32(call.inputs[0]) or _alone(op, call, _multiply)
 
 
-@kernel(Region, backend="loops", storage=ANY_STORAGE)
+@kernel(Region, backend="loops", storage=ANY_STORAGE, priority=1)
 def product_region(region: Region, call: Call) -> Plan | Decline:
+    for member in region.members:
+        # A sweep takes long rows one by one, which is worth it only if it spares storing the matrix.
+        is_dot = member.role is Role.ROWS and member.form.function == "dot"
+        if is_dot and not (isinstance(matrix := member.operands[0], Member) and not matrix.only_moves):
+            raise MisfitError(member, "its own kernel reads a stored matrix faster")
     if [leader.role for leader in region.leaders] != [Role.PRODUCT]:
         return Decline("it is not led by one product")
     plan: Plan = region.leaders[0].form(region, region.leaders[0], call.threads)
