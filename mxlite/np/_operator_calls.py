@@ -296,11 +296,10 @@ def _clip(
     if out is not None or all(pairs) or not _are_arrays(a) or not _are_operands(a, *(bounds := pairs[0] or pairs[1])):
         return None
     dtype = numpy.result_type(a.dtype, *(getattr(each, "dtype", each) for each in bounds))
-    if dtype.name not in ("float32", "float64", "int32", "int64"):
-        return None
-    if dtype == a.dtype and all(map(_is_number, bounds)) and (dtype.kind == "f" or dtype.itemsize == 8):
+    if dtype == a.dtype and all(map(_is_number, bounds)) and (dtype.kind == "f" or dtype == numpy.int64):
         return _clipped
-    return functools.partial(_clipped_in, dtype) if bounds and a.size > _SMALL else None
+    is_served = bounds and a.size > _SMALL and dtype.name in ("float32", "float64", "int32", "int64")
+    return functools.partial(_clipped_in, dtype) if is_served else None
 
 
 @_row("astype")

@@ -44,7 +44,7 @@ def test_where_promotes_and_broadcasts(condition):
     [
         *("np.clip(x[1:, ::2], -1, 2.5)", "np.clip(n, 2, 10)", "np.clip(i, -3, None)", "np.clip(i, 0.5, 4)"),
         *("np.clip(f, numpy.float64(-1), 2)", "np.clip(f.T, f[0, 0], f[0, 1])", "np.clip(x, y, 3)", "x.clip(max=y[0])"),
-        *("np.clip(y, x, None)", "np.clip(n, None, 2**62 + 1)", "np.clip(i, numpy.int64(5), 1)"),
+        *("np.clip(y, x, None)", "h.clip(-0.1, 3.3)", "np.clip(n, None, 2**62 + 1)", "np.clip(i, numpy.int64(5), 1)"),
         *("m.astype('f4')", "y[::2].astype('i4')", "x.T.astype(bool)", "i[:, 1:].astype('i1')", "n.astype(float)"),
         *("x[1:, ::2].sum(1)", "f[:3, :4].mean()", "x[::-1].max(0)", "y[1:-1, 1:-1].min()", "n[::2].sum(axis=0)"),
         *("i[:, 3:].max(axis=1, keepdims=True)", "y[:, 2:].sum(numpy.array(1).item())", "y[1:, 1:].std(1)"),
@@ -135,3 +135,15 @@ def test_a_view_lets_its_array_wait(text):
     squares.backward()
     found, given = (eval(text, {"np": numpy, "z": each}) for each in (ours.grad.asnumpy(), values))
     numpy.testing.assert_array_equal(found, 2 * given)
+
+
+def test_the_gradient_of_nds_where_joins_a_region():
+    values, mask = arrays()["y"], arrays()["m"]
+    x = mx.nd.array(values)
+    x.attach_grad()
+    with autograd.record():
+        result = mx.nd.where(mx.nd.array(mask), x * 2, mx.nd.zeros(SHAPE)) * 3
+    with mx.profile() as profile:
+        result.backward()
+    assert [event.kernel for event in profile.events] == ["fill", "sweep"]
+    numpy.testing.assert_array_equal(x.grad.asnumpy(), 6 * mask)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mxlite._core import NDArray
-from mxlite._ops.adjoints import summed_to
+from mxlite._ops.adjoints import reshaped, summed_to
 from mxlite._ops.arithmetic import Array, as_real, widened
 from mxlite._ops.checks import broadcast_shapes, check_alike, check_floating, check_numeric, check_same_dtype, numbered
 from mxlite._ops.family import Composite, define
@@ -349,10 +349,19 @@ class Where(Operator):
         return result
 
     def gradient_x(self, grad: NDArray, condition: NDArray) -> NDArray:
-        return calls.where(condition, grad, calls.zeros_like(grad))
+        return self._or_zero(condition, grad, None)
 
     def gradient_y(self, grad: NDArray, condition: NDArray) -> NDArray:
-        return calls.where(condition, calls.zeros_like(grad), grad)
+        return self._or_zero(condition, None, grad)
+
+    @staticmethod
+    def _or_zero(condition: NDArray, x: Any, y: Any) -> NDArray:
+        """Choose with 0 for the branch that is None. An array of zeros would end the region."""
+        grad = y if x is None else x
+        if condition.stype != "default":
+            return calls.where(condition, *(calls.zeros_like(grad) if each is None else each for each in (x, y)))
+        mask = calls.Cast(condition.detach(), "bool") if condition.dtype != np.bool_ else condition
+        return function(Select)(reshaped(mask, mask.shape + (1,) * (grad.ndim - mask.ndim)), x, y)
 
 
 @operator("np.where", inputs=["condition", "x?", "y?"])
