@@ -7,7 +7,8 @@ namespace mxlite::native {
 namespace {
 
 // The tiles of a program and the rows that it reads must fit the smallest first-level cache.
-constexpr int64_t kTileBytes = 8192, kProgramTileBytes = 4096;
+// With half as much, a LayerNorm that is written out takes 1.2 times as long (one thread, Zen 5).
+constexpr int64_t kTileBytes = 8192, kLeastTileBytes = 2048, kAllTilesBytes = 24576;
 // From this length on, a call for each row costs less than copying the rows together.
 // A chain takes all the rows in one call.
 constexpr int64_t kLongRowBytes = 256, kLongChainRowBytes = 128;
@@ -77,10 +78,12 @@ Interpreter::Interpreter(Pass pass) : pass_(std::move(pass)) {
   long_row_bytes_ = std::ranges::all_of(pass_.instructions, &Instruction::chain_loop)
                         ? kLongChainRowBytes
                         : kLongRowBytes;
-  const size_t steps = pass_.instructions.size();
-  capacity_ = (steps == 0 ? kCopyBlockBytes : steps == 1 ? kTileBytes : kProgramTileBytes);
-  capacity_ = std::max(capacity_ / widest_item_, needs_whole_rows_ ? pass_.shape.back() : 1);
   AssignTiles();
+  // One more tile's worth goes to the inputs.
+  const int64_t tile_bytes =
+      std::clamp(kAllTilesBytes / (result_tiles_ + 1), kLeastTileBytes, kTileBytes);
+  capacity_ = (pass_.instructions.empty() ? kCopyBlockBytes : tile_bytes) / widest_item_;
+  capacity_ = std::max(capacity_, needs_whole_rows_ ? pass_.shape.back() : 1);
 }
 
 // A tile is free again after the last instruction that reads it.

@@ -41,6 +41,11 @@ std::exception_ptr Advance(Recipe& target, const Demand& demand, bool may_detour
       seed = oldest;
       continue;
     }
+    if (seed->IsSparePart()) {
+      const Ref<Backing> held = &seed->result();
+      seed->LeaveOver(0, -1);
+      return nullptr;
+    }
     Region region(*seed, demand);
     if (region.obstacle()) return Advance(*region.obstacle(), demand, may_detour);
     if (region.detour() && may_detour) return Advance(*region.detour(), demand, false);

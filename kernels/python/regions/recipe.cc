@@ -64,6 +64,15 @@ bool Recipe::OnlyMoves() const {
              inputs, [](const Array& input) { return !Of(input) || Of(input)->OnlyMoves(); });
 }
 
+bool Recipe::IsSparePart() const {
+  // The parts of one call have consecutive ages.
+  const auto is_used_sibling = [&](const Recipe* other) {
+    return other->age - other->part == age - part && other->result_->references() > 1;
+  };
+  return route->output_count > 1 && result_->references() == 1 &&
+         std::ranges::any_of(recipes, is_used_sibling);
+}
+
 bool Recipe::Gathers() const {
   return role() == Role::kMove ||
          (role() == Role::kReshape && inputs[0].backing->layout != spec().layout);

@@ -62,6 +62,8 @@ class Recipe final : public Pending {
   bool is_held() const { return result_->references() > result_->pending_readers + is_queued(); }
   // Whether it only moves computed arrays about, so that a reader can look at those in its place.
   bool OnlyMoves() const;
+  // Whether it is a part of a split that the program has dropped, having used another.
+  bool IsSparePart() const;
   // Whether `array` is all of its result, though perhaps in another shape.
   bool IsAllOf(const Array& array) const {
     return array.strides.empty() && Product(array.shape) == size;

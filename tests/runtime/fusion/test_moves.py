@@ -2,6 +2,7 @@
 
 import pytest
 
+import mxlite as mx
 from mxlite import nd, np
 from tests.runtime.fusion.support import convolution, in_both_dialects, kernels_run, normal, one_kernel, relu
 
@@ -132,3 +133,11 @@ def test_moves_that_cannot_be_walked_are_stored_and_the_profile_says_why():
     x = normal(91, 97)
     events = kernels_run(lambda: x.T.reshape((91, 97)).T.reshape((91, 97)).T * 2)
     assert "could not read through it" in events[0].ended
+
+
+def test_a_part_of_a_split_that_is_dropped_is_not_copied_unless_all_are():
+    x = normal(200, 300)
+    one_kernel(lambda: nd.tanh(nd.split(x, 2, axis=1)[1]) * 2)
+    with mx.profile() as profile:
+        nd.split(x, 2, axis=1)
+    assert [event.op for event in profile.events] == ["SliceChannel"] * 2
