@@ -17,6 +17,9 @@ _LEAST_WINOGRAD_CHANNELS = 16
 # With 4 tiles of 512 channels, working from the taps takes 0.8 of the time. With 16 of 256 it takes 1.2 (two threads,
 # Zen 5). Its sums need 32 registers.
 _MOST_TILES_FROM_TAPS = 8
+# So few are shared out by tiles, and each thread fetches them all.
+# Then 16 tiles of 128 channels take 0.67, and 49 take 1.1.
+_FEW_FILTERS = 32
 # On two threads of Zen 5, a 1x1 and a depthwise layer together take 0.75 of their time apart for 96x112x112 values,
 # 0.95 for 192x28x28, and 1.0 for 576x14x14.
 _LEAST_EXPANSION = 128 << 10
@@ -87,12 +90,8 @@ def winograd_tile(geometry: Geometry, window: Window, call: Call, direct_speed: 
 
 def reads_taps(geometry: Geometry, tile: int) -> bool:
     """Tell whether transforming the filters in registers is quicker than fetching their larger form from memory."""
-    return (
-        tile == 4
-        and geometry.channels % 16 == 0
-        and _core.active_isa() == "avx512"
-        and _tiles(geometry, 4) <= _MOST_TILES_FROM_TAPS
-    )
+    most = _MOST_TILES_FROM_TAPS * (2 if geometry.filters <= _FEW_FILTERS else 1)
+    return tile == 4 and geometry.channels % 16 == 0 and _core.active_isa() == "avx512" and _tiles(geometry, 4) <= most
 
 
 def bars_expansion(first: Geometry, depthwise: Geometry, threads: int) -> str | None:
