@@ -1,4 +1,5 @@
 // A depthwise layer of channels-last images, for kernels that compute it a line at a time.
+// Groups that fit in a vector run in the same way, as if each of their channels were another line.
 #pragma once
 
 #include "native/products/depthwise_loops.h"
@@ -9,12 +10,16 @@ namespace mxlite::native {
 class Depthwise {
  public:
   Depthwise(const ConvolutionShape& shape, bool prefetches)
-      : shape_(shape), tap_stride_(Packer().Padded(shape.channels)), prefetches_(prefetches) {}
+      : shape_(shape),
+        group_size_(shape.channels / shape.groups),
+        tap_stride_(Packer().Padded(shape.channels)),
+        prefetches_(prefetches) {}
 
-  int64_t work() const { return shape_.pixels() * shape_.channels * shape_.taps(); }
+  int64_t work() const { return shape_.pixels() * shape_.channels * shape_.taps() * group_size_; }
   // For each thread.
   int64_t scratch_floats() const {
-    return RoundUp(shape_.kernel[0] * shape_.kernel[1] * sizeof(WindowLine) / sizeof(float), 32);
+    return RoundUp(
+        group_size_ * shape_.kernel[0] * shape_.kernel[1] * sizeof(WindowLine) / sizeof(float), 32);
   }
 
   struct Arrays {
@@ -28,7 +33,7 @@ class Depthwise {
     auto* lines = reinterpret_cast<WindowLine*>(scratch);
     const int64_t origin = line * shape_.output[2] * shape_.channels;
     loops_.convolve({lines, FindLines(arrays.weights, line, locate, lines), shape_.channels,
-                     tap_stride_, shape_.input[2], shape_.output[2], shape_.kernel[2],
+                     group_size_, tap_stride_, shape_.input[2], shape_.output[2], shape_.kernel[2],
                      shape_.stride[2], shape_.dilation[2], shape_.padding[2], arrays.out + origin,
                      arrays.residual ? arrays.residual + origin : nullptr, arrays.epilogue,
                      prefetches_});
@@ -48,7 +53,9 @@ class Depthwise {
       for (int64_t j = 0; j < shape_.kernel[1]; ++j, weights += shape_.kernel[2] * tap_stride_) {
         const int64_t y = coordinate(1, line % shape_.output[1], j);
         if (z < 0 || z >= shape_.input[0] || y < 0 || y >= shape_.input[1]) continue;
-        lines[count++] = {locate((sample * shape_.input[0] + z) * shape_.input[1] + y), weights};
+        const float* pixels = locate((sample * shape_.input[0] + z) * shape_.input[1] + y);
+        for (int32_t member = 0; member < group_size_; ++member)
+          lines[count++] = {pixels, weights + member * shape_.taps() * tap_stride_, member};
       }
     }
     return count;
@@ -56,6 +63,7 @@ class Depthwise {
 
   const DepthwiseLoops& loops_ = ActiveTable<DepthwiseLoops>();
   ConvolutionShape shape_;
+  int32_t group_size_;
   int64_t tap_stride_;
   bool prefetches_;
 };

@@ -9,12 +9,14 @@ namespace mxlite::native {
 struct WindowLine {
   const float* pixels;
   const float* weights;
+  int32_t member;  // Which channel of its group each filter reads.
 };
 
 struct DepthwiseLine {
   const WindowLine* lines;
   int64_t line_count;
   int64_t channels;
+  int32_t group_size;  // Of channels, and of filters. It divides the lanes.
   int64_t tap_stride;  // Between the weights of two taps: the channels, rounded up to vectors.
   // Along the line.
   int64_t input, output, kernel, stride, dilation, padding;

@@ -13,13 +13,33 @@ MXLITE_INLINE void KeepInRegister([[maybe_unused]] Floats& values) {
 #endif
 }
 
+// Gives each filter's lane the one channel of its group that a line of the window stands for.
+template <bool kGrouped>
+struct Spread {
+  MXLITE_INLINE Spread(const DepthwiseLine& line, int64_t index)
+      : sources((LaneNumbers() & -line.group_size) + line.lines[index].member) {}
+
+  MXLITE_INLINE Floats operator()(Floats values) const {
+    if constexpr (!kGrouped) return values;
+#if defined(__clang__)
+    Floats spread;
+    for (int lane = 0; lane < kLanes; ++lane) spread[lane] = values[sources[lane]];
+    return spread;
+#else
+    return __builtin_shuffle(values, sources);
+#endif
+  }
+
+  Ints sources;
+};
+
 // The taps of a line that fall inside the image, for all of the pixels in hand.
 struct Taps {
   int64_t begin, end;
 };
 
 // With kRagged the one vector holds the last few channels.
-template <int kPixels, int kVectors, bool kRagged = false>
+template <bool kGrouped, int kPixels, int kVectors, bool kRagged = false>
 MXLITE_INLINE void ConvolveTile(const DepthwiseLine& line, int64_t x, int64_t channel, Taps taps) {
   const int64_t channels = line.channels, step = line.stride * channels;
   const auto load = [&](const float* from) {
@@ -30,13 +50,14 @@ MXLITE_INLINE void ConvolveTile(const DepthwiseLine& line, int64_t x, int64_t ch
   for (int64_t index = 0; index < line.line_count; ++index) {
     const float* pixels = line.lines[index].pixels + first + channel;
     const float* weights = line.lines[index].weights + taps.begin * line.tap_stride + channel;
+    const Spread<kGrouped> spread(line, index);
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
       MXLITE_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
         const Floats weight = Load(weights + vector * kLanes);
         MXLITE_UNROLL
         for (int pixel = 0; pixel < kPixels; ++pixel) {
-          sums[pixel][vector] += weight * load(pixels + pixel * step + vector * kLanes);
+          sums[pixel][vector] += weight * spread(load(pixels + pixel * step + vector * kLanes));
         }
       }
       pixels += line.dilation * channels;
@@ -59,17 +80,17 @@ MXLITE_INLINE void ConvolveTile(const DepthwiseLine& line, int64_t x, int64_t ch
   }
 }
 
-template <int kPixels, int kVectors>
+template <bool kGrouped, int kPixels, int kVectors>
 void ConvolvePixels(const DepthwiseLine& given, int64_t x, Taps taps) {
   const DepthwiseLine line = given;  // A copy, which the stores cannot alias.
   int64_t channel = 0;
   for (; channel + kVectors * kLanes <= line.channels; channel += kVectors * kLanes) {
-    ConvolveTile<kPixels, kVectors>(line, x, channel, taps);
+    ConvolveTile<kGrouped, kPixels, kVectors>(line, x, channel, taps);
   }
   for (; channel + kLanes <= line.channels; channel += kLanes) {
-    ConvolveTile<kPixels, 1>(line, x, channel, taps);
+    ConvolveTile<kGrouped, kPixels, 1>(line, x, channel, taps);
   }
-  if (channel < line.channels) ConvolveTile<kPixels, 1, true>(line, x, channel, taps);
+  if (channel < line.channels) ConvolveTile<kGrouped, kPixels, 1, true>(line, x, channel, taps);
 }
 
 // The run is contiguous, but the order in which it is read defeats the hardware's prefetcher.
@@ -86,7 +107,7 @@ MXLITE_INLINE void FetchNextRun(const DepthwiseLine& line, int64_t x, int64_t ch
 
 // Adjacent taps, the usual case: each load of a pixel serves all the outputs that it is part of.
 // Only half a window at either end of a run can be padding.
-template <int kTaps, int kStride, int kRun>
+template <bool kGrouped, int kTaps, int kStride, int kRun>
 void ConvolveRun(const DepthwiseLine& given, int64_t x) {
   constexpr int kPixels = (kRun - 1) * kStride + kTaps, kMargin = kTaps / 2;
   const DepthwiseLine line = given;
@@ -99,6 +120,7 @@ void ConvolveRun(const DepthwiseLine& given, int64_t x) {
     for (int64_t index = 0; index < line.line_count; ++index) {
       const float* pixel = line.lines[index].pixels + left * channels + channel;
       const float* taps = line.lines[index].weights + channel;
+      const Spread<kGrouped> spread(line, index);
       Floats weights[kTaps];
       MXLITE_UNROLL
       for (int tap = 0; tap < kTaps; ++tap) weights[tap] = Load(taps + tap * line.tap_stride);
@@ -106,7 +128,7 @@ void ConvolveRun(const DepthwiseLine& given, int64_t x) {
       for (int at = 0; at < kPixels; ++at, pixel += channels) {
         asm("" : "+r"(pixel));  // Or GCC would keep every pixel's offset on the stack.
         if ((at < kMargin && at < first) || (at >= kPixels - kMargin && at >= end)) continue;
-        Floats values = Load(pixel);
+        Floats values = spread(Load(pixel));
         KeepInRegister(values);
         MXLITE_UNROLL
         for (int tap = 0; tap < kTaps; ++tap) {
@@ -132,20 +154,22 @@ void ConvolveRun(const DepthwiseLine& given, int64_t x) {
 constexpr int kShortRun = 4, kUsualRun = 7, kLongRun = kVectorBytes == 64 ? 14 : 7;
 
 // The last run may overlap its neighbour.
-template <int kTaps, int kStride>
+template <bool kGrouped, int kTaps, int kStride>
 void ConvolveRuns(const DepthwiseLine& line) {
   int64_t x = 0;
-  for (; x + kLongRun <= line.output; x += kLongRun) ConvolveRun<kTaps, kStride, kLongRun>(line, x);
+  for (; x + kLongRun <= line.output; x += kLongRun)
+    ConvolveRun<kGrouped, kTaps, kStride, kLongRun>(line, x);
   while (x < line.output) {
     const bool is_short = line.output - x <= kShortRun || line.output < kUsualRun;
     const int64_t run = is_short ? kShortRun : kUsualRun;
     if (x + run > line.output) x = line.output - run;
-    (is_short ? ConvolveRun<kTaps, kStride, kShortRun>
-              : ConvolveRun<kTaps, kStride, kUsualRun>)(line, x);
+    (is_short ? ConvolveRun<kGrouped, kTaps, kStride, kShortRun>
+              : ConvolveRun<kGrouped, kTaps, kStride, kUsualRun>)(line, x);
     x += run;
   }
 }
 
+template <bool kGrouped>
 void ConvolveAnyLine(const DepthwiseLine& line) {
   const int64_t span = (line.kernel - 1) * line.dilation;
   const auto is_inside = [&](int64_t x, int64_t pixels) {
@@ -155,10 +179,10 @@ void ConvolveAnyLine(const DepthwiseLine& line) {
   };
   for (int64_t x = 0; x < line.output;) {
     if (is_inside(x, 6)) {
-      ConvolvePixels<6, 2>(line, x, {0, line.kernel});
+      ConvolvePixels<kGrouped, 6, 2>(line, x, {0, line.kernel});
       x += 6;
     } else if (is_inside(x, 2)) {
-      ConvolvePixels<2, 4>(line, x, {0, line.kernel});
+      ConvolvePixels<kGrouped, 2, 4>(line, x, {0, line.kernel});
       x += 2;
     } else {
       const int64_t left = x * line.stride - line.padding;
@@ -166,19 +190,23 @@ void ConvolveAnyLine(const DepthwiseLine& line) {
       while (taps.begin < taps.end && left + taps.begin * line.dilation < 0) ++taps.begin;
       while (taps.begin < taps.end && left + (taps.end - 1) * line.dilation >= line.input)
         --taps.end;
-      ConvolvePixels<1, 8>(line, x++, taps);
+      ConvolvePixels<kGrouped, 1, 8>(line, x++, taps);
     }
   }
 }
 
 void Convolve(const DepthwiseLine& line) {
-  if (line.dilation == 1 && line.padding <= line.kernel / 2 && line.stride <= 2 &&
-      line.output >= kShortRun && line.channels >= kLanes) {
-    if (line.kernel == 3) return (line.stride == 1 ? ConvolveRuns<3, 1> : ConvolveRuns<3, 2>)(line);
-    if (line.kernel == 5) return (line.stride == 1 ? ConvolveRuns<5, 1> : ConvolveRuns<5, 2>)(line);
-    if (line.kernel == 7 && line.stride == 1) return ConvolveRuns<7, 1>(line);
-  }
-  ConvolveAnyLine(line);
+  const bool has_runs = line.dilation == 1 && line.padding <= line.kernel / 2 && line.stride <= 2 &&
+                        line.output >= kShortRun && line.channels >= kLanes;
+  const auto runs = [&]<bool kGrouped, int kTaps>() {
+    (line.stride == 1 ? ConvolveRuns<kGrouped, kTaps, 1> : ConvolveRuns<kGrouped, kTaps, 2>)(line);
+  };
+  if (line.group_size > 1)
+    return has_runs && line.kernel == 3 ? runs.operator()<true, 3>() : ConvolveAnyLine<true>(line);
+  if (has_runs && line.kernel == 3) return runs.operator()<false, 3>();
+  if (has_runs && line.kernel == 5) return runs.operator()<false, 5>();
+  if (has_runs && line.kernel == 7 && line.stride == 1) return ConvolveRuns<false, 7, 1>(line);
+  ConvolveAnyLine<false>(line);
 }
 
 }  // namespace

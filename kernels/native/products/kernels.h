@@ -40,7 +40,8 @@ Ref<Kernel> WithPrologue(Ref<Kernel> layer, const Attached& prologue, const Conv
 // The inputs are the image and the packed weights. bfloat16 needs even channels in each group.
 LayerKernels DirectConvolution(const ConvolutionShape& shape, const Attached& prologue,
                                const EpilogueProgram& epilogue, bool bfloat16, int threads);
-// For one filter to each channel. The inputs are the image and the packed weights.
+// For as many filters as channels, in groups whose size divides the lanes of a vector. The inputs
+// are the image and the packed weights.
 LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const Attached& prologue,
                                   const EpilogueProgram& epilogue, int threads);
 // A 2-D depthwise layer whose image is made, a few lines at a time, by an ungrouped convolution.

@@ -64,7 +64,7 @@ def test_direct_convolution(any_machine, window, batch, groups, channels, filter
     data, weight = normal(batch, groups * channels, *extents), normal(groups * filters, channels, *kernel)
     with mx.winograd(False):
         result, expected, name = convolve(data, weight, num_group=groups, **attributes)
-    assert name.startswith("direct")
+    assert name.startswith("direct") or (groups > 1 and channels == filters)
     assert_close(result, expected)
 
 
@@ -75,6 +75,18 @@ def test_depthwise_convolution(any_machine, window, batch, channels):
     data, weight = normal(batch, channels, *extents), normal(channels, 1, *kernel)
     result, expected, name = convolve(data, weight, num_group=channels, **attributes)
     assert name.startswith("depthwise")
+    assert_close(result, expected)
+
+
+@pytest.mark.parametrize("size", [2, 4, 8])
+@pytest.mark.parametrize(
+    ("groups", "width", "taps", "stride"), [(9, 25, 3, 1), (11, 18, 3, 2), (3, 3, 3, 1), (19, 15, 2, 1)]
+)
+def test_narrow_groups_keep_to_their_own_channels(any_machine, size, groups, width, taps, stride):
+    data, weight = normal(2, groups * size, 5, width), normal(groups * size, size, 3, taps)
+    data[1, size + 1, 2, 1] = np.nan
+    result, expected, name = convolve(data, weight, num_group=groups, stride=(stride, stride), pad=(1, 1))
+    assert name.startswith("narrow_groups") or size > 2
     assert_close(result, expected)
 
 

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from mxlite._core.products import LayerKernels
 
 _Layer: TypeAlias = Convolution | Deconvolution | FullyConnected
+# Those that the depthwise kernel takes. With 3x3 filters, groups of 4, 8 and 16 take 0.17, 0.4 and 1.0 of the direct
+# kernel's time with AVX-512, and groups of 4 and 8 take 0.3 and 0.75 with AVX2 (two threads, Zen 5).
+_GROUP_SIZES = {"portable": (1, 2), "avx2": (1, 2, 4, 8), "avx512": (1, 2, 4, 8)}
 
 
 class Method(NamedTuple):
@@ -191,10 +194,13 @@ def depthwise(op: Convolution, call: Call) -> Plan | Decline:
     if declined := require_float32(call.inputs[0]):
         return declined
     geometry = _geometry(op, call)
-    if not 1 < geometry.groups == geometry.channels == geometry.filters:
+    size = geometry.channels // geometry.groups
+    if geometry.groups == 1 or geometry.channels != geometry.filters or size not in _GROUP_SIZES[_core.active_isa()]:
         return Decline(f"num_group is {op.num_group}, for {geometry.channels} channels and {geometry.filters} filters")
     make = functools.partial(_core.products.depthwise, geometry, call.threads)
-    return _alone(Method("depthwise", make, geometry=geometry), op, call, Role.DEPTHWISE)
+    return _alone(
+        Method("depthwise" if size == 1 else "narrow_groups", make, geometry=geometry), op, call, Role.DEPTHWISE
+    )
 
 
 @kernel(Convolution, FullyConnected, backend="loops", storage=ANY_LAYOUT)
