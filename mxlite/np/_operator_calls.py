@@ -352,7 +352,7 @@ def _ravel(a: Any, /) -> _OnFirst | None:
     return _OnFirst(ndarray.ravel) if isinstance(a, ndarray) and not a._spec.strides else None
 
 
-@_row("expand_dims", _WAITING)
+@_row("expand_dims")
 def _expand_dims(a: Any, /, axis: Any) -> _OnFirst | None:
     if not isinstance(a, ndarray):
         return None

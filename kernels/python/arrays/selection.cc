@@ -76,9 +76,13 @@ class MaskBits {
   void ForEachRun(const auto visit) const {
     int64_t first = 0, earlier = 0;
     for (uint64_t word : words_) {
-      if (word == ~uint64_t{0}) {
-        visit(first, earlier, kWordBits);
-        earlier += kWordBits;
+      if (HasFewLongRuns(word)) {
+        while (word) {
+          const int start = std::countr_zero(word), length = std::countr_one(word >> start);
+          visit(first + start, earlier, length);
+          earlier += length;
+          word &= word + (uint64_t{1} << start);
+        }
       } else {
         for (; word; word &= word - 1) visit(first + std::countr_zero(word), earlier++, 1);
       }
@@ -88,6 +92,13 @@ class MaskBits {
 
  private:
   static constexpr int64_t kWordBits = 64;
+
+  static bool HasFewLongRuns(uint64_t word) {
+    uint64_t starts = word & ~(word << 1);
+    if (starts == word) return false;
+    for (int run = 0; run < 3; ++run) starts &= starts - 1;
+    return starts == 0;
+  }
 
   static uint64_t PartWord(const uint8_t* bytes, int64_t size) {
     uint64_t word = 0;
