@@ -194,6 +194,7 @@ void Product::MultiplyPacked(Block& block, const Chunk& chunk, const float* next
   const int64_t done = chunk.start * loops_.panel_columns;
   block.panel_depth = depth_;
   block.first_panel_row = chunk.start;
+  block.streams = true;
   block.prefetch_distance = &chunk == &chunks_.back() ? WordsBetween(block.panels, next) - done
                                                       : chunk.depth * loops_.panel_columns;
   (shape_.is_bfloat16 ? loops_.multiply_bfloat16 : loops_.multiply)(block);

@@ -44,6 +44,7 @@ struct Block {
   int64_t columns;
   // How many words further on lie the panels that are needed next, or 0 if these are.
   int64_t prefetch_distance = 0;
+  bool streams = false;  // Whether the left rows and the output are likely to be far away.
 
   float* out;
   int64_t out_stride;

@@ -31,12 +31,18 @@ struct Bfloat16 {
   }
 };
 
+// What a strip fetches while it computes: two addresses, which advance by `step` bytes for every
+// four cache lines of a panel, and by `panel_step` from one panel to the next.
+struct Fetch {
+  intptr_t address, second;  // The second is relative to the first.
+  int64_t step, panel_step;
+  bool covers_output = false;
+};
+
 // Some rows of a block, and adjacent panels of one width.
 struct Strip {
   int64_t row, column, end_column;
-  // The strips of a block fetch the next block's panels between them, so that weights stream in
-  // while we compute. This is how far ahead, in bytes, and the step for every two rows of a panel.
-  int64_t prefetch_distance, prefetch_step;
+  Fetch fetch;
 };
 
 // Calls `use(row, address)` for each row of a tile.
@@ -51,10 +57,10 @@ MXLITE_INLINE void ForEachRow(T* address, int64_t stride, const Use& use) {
 
 template <class Type, int kRows, int kVectors>
 MXLITE_INLINE void SumProducts(Floats (&sums)[kRows][kVectors], const float* const (&rows)[kRows],
-                               const Block& block, const float* panel, const Strip& strip) {
+                               const Block& block, const float* panel, const Fetch& fetch) {
   constexpr int kColumns = kVectors * kLanes;
-  const char* prefetch = reinterpret_cast<const char*>(panel) + strip.prefetch_distance;
-  const int64_t prefetch_step = strip.prefetch_step;
+  const char* prefetch = reinterpret_cast<const char*>(fetch.address);
+  const int64_t prefetch_step = fetch.step, second = fetch.second;
   const int64_t panel_stride = block.right_stride ? block.right_stride : kColumns;
   const auto step = [&](int64_t at) __attribute__((always_inline)) {
     Floats right[kVectors];
@@ -76,9 +82,9 @@ MXLITE_INLINE void SumProducts(Floats (&sums)[kRows][kVectors], const float* con
     const int64_t end = at + segment->length;
     while (at < end - 3) {
       MXLITE_UNROLL
-      for (int column = 0; column < kColumns; column += kLineWords, prefetch += 2 * prefetch_step) {
+      for (int column = 0; column < kColumns; column += kLineWords, prefetch += prefetch_step) {
         __builtin_prefetch(prefetch, 0, 2);
-        __builtin_prefetch(prefetch + prefetch_step, 0, 2);
+        __builtin_prefetch(prefetch + second, 0, 2);
       }
       step(at), step(at + 1), step(at + 2), step(at + 3);
       at += 4;
@@ -107,15 +113,17 @@ void MultiplyStrip(const Block& block, const Strip& strip) {
     for (int column = 0; column < kColumns; column += kLineWords)
       __builtin_prefetch(address + column);
   };
+  Fetch fetch = strip.fetch;
   for (int64_t column = strip.column; column < strip.end_column; column += kColumns) {
     float* const out = out_row + column;
     // The tile below this one: a shallow product would finish before its own lines arrived.
-    ForEachRow<kRows>(out + kRows * out_stride, out_stride, prefetch);
-    if (residual_row)
+    if (!fetch.covers_output) ForEachRow<kRows>(out + kRows * out_stride, out_stride, prefetch);
+    if (residual_row && !fetch.covers_output)
       ForEachRow<kRows>(residual_row + column + kRows * residual_stride, residual_stride, prefetch);
 
     Floats sums[kRows][kVectors] = {};
-    SumProducts<Type>(sums, rows, block, panel, strip);
+    SumProducts<Type>(sums, rows, block, panel, fetch);
+    fetch.address += fetch.panel_step;
     panel += kColumns * column_step;
 
     const int64_t last_lanes = block.columns - column - (kColumns - kLanes);
@@ -155,6 +163,24 @@ constexpr auto StripFunctions(std::integer_sequence<int, kIndex...>) {
   return table;
 }
 
+// With no panels to wait for, a strip fetches the next one's left rows, or its output and residual
+// if those are wider. ResNet-50 then takes 0.91 of its time at batch 16 (two threads, Zen 5).
+Fetch FetchRows(const Block& block, int64_t row, int32_t rows, int32_t panels) {
+  constexpr int32_t kBytes = sizeof(float), kLines = (kPanelColumns + kLineWords - 1) / kLineWords;
+  const auto address = [](const float* at) { return reinterpret_cast<intptr_t>(at); };
+  const int32_t depth = static_cast<int32_t>(block.depth), steps = depth / 4 * kLines;
+  const bool is_left = depth > block.columns;
+  const int32_t bytes = rows * kBytes * static_cast<int32_t>(is_left ? depth : block.columns);
+  const int32_t step = steps ? (bytes - 1) / (panels * steps) + 1 : 128;
+  if (is_left && rows > 1 && block.rows[row + 1] - block.rows[row] == depth)
+    return {address(block.rows[row]) + bytes, step / 2, step, step * steps};
+  if (is_left || block.out_stride != block.columns || step > 64)
+    return {address(block.panels), 0, 0, 0};
+  const intptr_t out = address(block.out + row * block.out_stride);
+  return {out + bytes, block.residual ? address(block.residual) - address(block.out) : 0, step,
+          step * steps, true};
+}
+
 // A strip's left rows stay in the first-level cache while the panels stream past them.
 template <class Type>
 void Multiply(const Block& block) {
@@ -170,13 +196,22 @@ void Multiply(const Block& block) {
   const int64_t share = step ? block.depth / strips * kPanelColumns : 0;
   const int64_t vectors = DivideUp(block.columns, kLanes);
   const int64_t whole = vectors / kPanelVectors * kPanelColumns, rest = vectors % kPanelVectors;
+  const int64_t panel_bytes =
+      kPanelColumns * (block.right_stride ? 1 : block.panel_depth) * int64_t{sizeof(float)};
+  const auto first_panel = reinterpret_cast<intptr_t>(
+      block.panels + block.first_panel_row * (whole ? kPanelColumns : rest * kLanes));
   int64_t row = 0;
   for (int32_t index = 0; index < strips; ++index) {
     const int rows = short_rows + (index < tall_strips);
     const StripFunction* functions = kTable.functions + (rows - 1) * kPanelVectors;
     const int64_t ahead = (block.prefetch_distance + index * share) * int64_t{sizeof(float)};
-    if (whole) functions[kPanelVectors - 1](block, {row, 0, whole, ahead, step});
-    if (rest) functions[rest - 1](block, {row, whole, block.columns, ahead, step});
+    // The strips fetch the next block's panels between them, so weights stream in while we compute.
+    Fetch fetch{first_panel + ahead, step, 2 * step, panel_bytes};
+    if (block.streams && step == 0 && whole)
+      fetch = FetchRows(block, row, rows, static_cast<int32_t>(whole / kPanelColumns));
+    if (whole) functions[kPanelVectors - 1](block, {row, 0, whole, fetch});
+    fetch.address += whole / kPanelColumns * fetch.panel_step;
+    if (rest) functions[rest - 1](block, {row, whole, block.columns, fetch});
     row += rows;
   }
 }
