@@ -25,7 +25,7 @@ class Buffer : public RefCounted {
   // For an encoded array. It passes the pool by, so it needs no GIL.
   static Ref<Buffer> AllocateEncoded(int64_t bytes);
   // Someone else's memory. `release(owner)` is called when the last reference goes.
-  static Ref<Buffer> Borrow(void* data, void* owner, void (*release)(void*));
+  static Ref<Buffer> Borrow(void* data, int64_t bytes, void* owner, void (*release)(void*));
   static void Recycle(Buffer* buffer);
   ~Buffer() { release_(owner_); }
 
@@ -37,8 +37,8 @@ class Buffer : public RefCounted {
   }
   // Zero for borrowed and encoded memory.
   int64_t capacity() const { return capacity_; }
-  // Exactly what AllocateEncoded was asked for.
-  int64_t encoded_bytes() const { return encoded_bytes_; }
+  // Its capacity, or else exactly what was borrowed or AllocateEncoded was asked for.
+  int64_t bytes() const { return capacity_ + unpooled_bytes_; }
 
   // A shelved buffer has given its pages back, and `data()` restores them. So that no pointer to it
   // can be in use, it is shelved only if `data()` has not been called since `MarkFilled()`.
@@ -72,7 +72,7 @@ class Buffer : public RefCounted {
   mutable std::unique_ptr<Substitute> substitute_;
   std::byte* data_;
   int64_t capacity_;
-  int64_t encoded_bytes_ = 0;
+  int64_t unpooled_bytes_ = 0;
   void* owner_;
   void (*release_)(void*);
 };

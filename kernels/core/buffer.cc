@@ -182,7 +182,7 @@ Ref<Buffer> Buffer::AllocateEncoded(int64_t bytes) {
   }
 #endif
   Buffer* buffer = new Buffer(data, 0, owner, std::free);
-  buffer->encoded_bytes_ = bytes;
+  buffer->unpooled_bytes_ = bytes;
   return buffer;
 }
 
@@ -228,8 +228,10 @@ Ref<Buffer> Buffer::AllocateLasting(int64_t bytes) {
   return bytes <= kLargestSmall ? Allocate(bytes) : AllocateLarge(bytes, false);
 }
 
-Ref<Buffer> Buffer::Borrow(void* data, void* owner, void (*release)(void*)) {
-  return new Buffer(data, 0, owner, release);
+Ref<Buffer> Buffer::Borrow(void* data, int64_t bytes, void* owner, void (*release)(void*)) {
+  Buffer* buffer = new Buffer(data, 0, owner, release);
+  buffer->unpooled_bytes_ = bytes;
+  return buffer;
 }
 
 void Buffer::Shelve(std::unique_ptr<Substitute> substitute, int64_t bytes) {

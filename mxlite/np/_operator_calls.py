@@ -145,11 +145,13 @@ def _spread(is_root: bool, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims:
         centre = calls.mean(a, axes, True)
         if not (freedom := (count := a.size // centre.size) - ddof) > 0:
             return NotImplemented
-        variance = calls.mean(calls.square(a - centre), *mean.attributes)
+        # A root can be in range where its square is not.
+        is_widened, centred = is_root and a.dtype == "float32" and not mean.gives_scalar, a - centre
+        variance = calls.mean(calls.square(calls.Cast(centred, "float64") if is_widened else centred), *mean.attributes)
         variance = variance * (count / freedom) if ddof else variance
         result = calls.sqrt(variance) if is_root else variance
         if not mean.gives_scalar:
-            return result
+            return calls.Cast(result, "float32") if is_widened else result
         # One value is cheap to look at. If the squares were out of range, the delegate carries them in a wider dtype.
         return result._view(()) if _LEAST_VARIANCE < variance.item() < math.inf else NotImplemented
 

@@ -6,7 +6,6 @@ from operator import itemgetter
 from typing import Any, TypeAlias
 
 from mxlite._core import NDArray
-from mxlite._ops.layers.convolution import Convolution
 from mxlite._ops.movement.identity import Identity
 from mxlite._runtime import Operator, Shape, calls, function
 from mxlite._runtime.attributes import plain
@@ -37,7 +36,7 @@ class Program:
 
         slot_of = {Entry(node): slot for slot, node in enumerate(inputs)}
         last_use: dict[int, _Step] = {}
-        heads, read_late = set(graph.heads), _read_late(graph)
+        heads = set(graph.heads)
         for node in graph.nodes:
             reads = [slot_of[entry] for entry in node.inputs]
             is_copy = isinstance(node.operator, Identity) and node.operator.is_identity
@@ -48,8 +47,6 @@ class Program:
                 writes = self._add_step(node, *self._bind(node, reads))
                 slot_of.update(zip(node.outputs, writes, strict=True))
                 last_use.update(dict.fromkeys([*reads, *writes], self._steps[-1]))
-                for slot in [slot_of[entry] for entry in node.outputs if entry in read_late]:
-                    self._steps.append((NDArray.wait_to_read, itemgetter(_span([slot])), self._new_slot(), [], node))
         # A result never shares memory with an input.
         self._results = [
             self._add_step(head.node, calls.identity, [slot_of[head]])[0] if head.node.is_variable else slot_of[head]
@@ -123,22 +120,6 @@ def _resolve(inputs: Sequence[Node], nodes: Sequence[Node], graph: Graph, given:
         if not complete(shape := shapes[Entry(node)]):
             raise InvalidValueError(f"{node}: nothing decides the extents that are 0 in {show_shape(shape)}")
     return [show_shape(shapes[Entry(node)]) for node in nodes]
-
-
-def _read_late(graph: Graph) -> set[Entry]:
-    """Return the results that one call reads and another reads much later, as a residual is before its activation.
-
-    If the first reader absorbed such a result, the layer behind it would run again for the second.
-    """
-    calls = [node for node in graph.nodes if not node.is_variable]
-    first_reads: dict[Entry, int] = {}
-    found = set()
-    for place, node in enumerate(calls):
-        for entry in node.inputs:
-            first = first_reads.setdefault(entry, place)
-            if place - first > 1 and not entry.node.is_variable and not isinstance(calls[first].operator, Convolution):
-                found.add(entry)
-    return found
 
 
 def _span(slots: Sequence[int]) -> slice:

@@ -90,3 +90,12 @@ def test_the_edges_of_large_calls_stay_numpys():
         total = x.std(0).sum() + x.var(1).sum() + x.var()
     total.backward()
     assert not x.grad.asnumpy().any()
+
+
+@pytest.mark.parametrize("size", [1e19, 1e-25])
+def test_a_deviation_along_an_axis_has_the_range_of_its_data(size):
+    values = (numpy.random.default_rng(0).standard_normal((70, 80)) * size).astype("float32")
+    for axis in 0, 1:
+        found = np.array(values).std(axis)
+        assert found.dtype == "float32"
+        numpy.testing.assert_allclose(found, values.astype("float64").std(axis), rtol=1e-5)

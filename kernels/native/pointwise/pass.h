@@ -43,7 +43,7 @@ struct PassOperand {
 };
 
 struct Instruction {
-  // For `rows` adjacent rows. It may be given a long row in parts, unless the pass `has_row_steps`.
+  // For `rows` adjacent rows. It may be given a long row in parts, unless it `needs_whole_rows`.
   using TileLoop = std::function<void(void* out, RowInputs inputs, int64_t rows, int64_t columns)>;
 
   // With no loop, it spreads a value for each row along that row.

@@ -48,8 +48,7 @@ py::object NewArray(const Spec& spec, const void* data, int flags) {
 // A traceback can keep a lent view long after the call, so the view keeps the buffer.
 py::object Lend(const Spec& spec, const void* data, bool writable, Buffer* buffer) {
   if (spec.is_encoded())
-    return Lend({Dims(1, buffer->encoded_bytes()), DType::kUInt8, nullptr, {}}, data, writable,
-                buffer);
+    return Lend({Dims(1, buffer->bytes()), DType::kUInt8, nullptr, {}}, data, writable, buffer);
   return NewView(spec, data, writable, Holding(buffer));
 }
 
@@ -203,8 +202,9 @@ py::object NewView(const Spec& spec, const void* data, bool writable, py::object
 
 Array Borrow(py::handle values, const Spec& spec) {
   const auto release = [](void* owner) { Py_DECREF(static_cast<PyObject*>(owner)); };
-  Array array =
-      ArrayOn(Buffer::Borrow(PyArray_DATA(AsArray(values)), values.inc_ref().ptr(), release), spec);
+  Array array = ArrayOn(
+      Buffer::Borrow(PyArray_DATA(AsArray(values)), spec.bytes(), values.inc_ref().ptr(), release),
+      spec);
   array.backing->exports = 1;
   return array;
 }

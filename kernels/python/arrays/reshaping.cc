@@ -19,8 +19,8 @@ bool Complete(std::span<int64_t> shape, int64_t size) {
       return false;
     }
   }
-  if (unknown) known *= * unknown = size / known;
-  return known == size;
+  if (unknown) *unknown = size / known;
+  return unknown ? size % known == 0 : known == size;
 }
 
 // Reads nd's codes as the operator Reshape does. False for every error, which Python then words.

@@ -89,13 +89,10 @@ bool HoldsTooMuch() {
   for (const Recipe* recipe : Recipe::All()) {
     if (recipe->is_queued()) largest = std::max(largest, recipe->spec().bytes());
     if (recipe->is_held()) excess -= recipe->spec().bytes();
-    for (size_t index = 0; index < recipe->inputs.size(); ++index) {
-      const Backing& backing = *recipe->inputs[index].backing;
-      if (!backing.buffer || backing.references() > backing.pending_readers) continue;
-      const Route::Slot& slot = recipe->route->slots[index];
-      // Borrowed memory has no capacity.
-      excess +=
-          std::max(backing.buffer->capacity(), slot.end - slot.begin) / backing.pending_readers;
+    for (const Array& input : recipe->inputs) {
+      const Backing& backing = *input.backing;
+      if (backing.buffer && backing.references() == backing.pending_readers)
+        excess += backing.buffer->bytes() / backing.pending_readers;
     }
   }
   return excess > kSpareResults * largest;
@@ -108,6 +105,20 @@ Recipe* OldestLeftOver() {
       oldest = recipe;
   }
   return oldest;
+}
+
+// Runs the oldest calls until they no longer hold too much. True if it ran some.
+bool ShedMemory() {
+  unchecked_bytes = 0;
+  bool has_run = false;
+  for (; HoldsTooMuch(); has_run = true) {
+    Recipe *oldest = Oldest(std::mem_fn(&Recipe::is_waiting)), *left_over = OldestLeftOver();
+    if (left_over && (!oldest || left_over->age < oldest->age)) oldest = left_over;
+    if (!oldest) break;
+    oldest->Revive();
+    Step(*oldest, {"waiting calls held too much memory"});
+  }
+  return has_run;
 }
 
 // Keeps waiting work within its bounds. True if it ran some.
@@ -138,14 +149,7 @@ bool MakeWay(bool begins_anew) {
   while (queue.size() > kMostQueuedInAll && run(Oldest(can_run), kTooMany)) continue;
   while (Recipe::All().size() > queue.size() + kMostLeftOver && run(OldestLeftOver(), kTooMany))
     continue;
-  if (unchecked_bytes < kBytesBetweenChecks) return has_run;
-  unchecked_bytes = 0;
-  while (HoldsTooMuch()) {
-    Recipe *queued = Oldest(can_run), *left_over = OldestLeftOver();
-    const bool is_left_older = left_over && (!queued || left_over->age < queued->age);
-    if (!run(is_left_older ? left_over : queued, "waiting calls held too much memory")) break;
-  }
-  return has_run;
+  return (unchecked_bytes >= kBytesBetweenChecks && ShedMemory()) || has_run;
 }
 
 // How many small calls in a row would end in this one, if it waited. Negative if it cannot.
@@ -177,8 +181,7 @@ py::object Defer(const Invocation& invocation, DescribedRoute& route, const Argu
   }
   for (const Array* input : invocation.inputs) {
     const Backing& backing = *input->backing;
-    if (backing.buffer && !backing.pending_readers)
-      unchecked_bytes += std::max(backing.buffer->capacity(), Product(input->shape));
+    if (backing.buffer && !backing.pending_readers) unchecked_bytes += backing.buffer->bytes();
   }
   SmallVector<Ref<Recipe>, 4> recipes;
   for (int part = 0; part < route.output_count; ++part) {
@@ -313,14 +316,14 @@ py::object DescribeRegion(const Invocation& invocation, DescribedRoute& route,
 
 void BindDeferral(py::module_ module) {
   module.def("compute_pending", [](const std::string& cause, bool raises) {
-    if (Recipe::Queue().empty()) return;
-    const uint64_t newest = Recipe::Queue().back()->age;
+    const uint64_t newest = Recipe::Queue().empty() ? 0 : Recipe::Queue().back()->age;
     std::exception_ptr first_failure;
     const auto is_earlier = [&](const Recipe* recipe) { return recipe->age <= newest; };
     while (Recipe* recipe = Oldest(is_earlier)) {
       const std::exception_ptr failure = Step(*recipe, {cause.c_str()});
       if (!first_failure) first_failure = failure;
     }
+    ShedMemory();
     if (first_failure && raises) std::rethrow_exception(first_failure);
   });
   module.def("forget_other_threads", Recipe::ForgetOtherThreads);

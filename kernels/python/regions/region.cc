@@ -82,8 +82,10 @@ bool Region::Add(Recipe& recipe) {
     Recipe* source = Recipe::Of(input);
     if (!source || (Find(input) && source->IsAllOf(input))) continue;
     const bool is_foreign = source->membership.mark != mark_;
+    // What is stretched to meet its reader is computed first, unless it has a value for each row.
+    const bool is_in_step = source->size >= recipe.size || source->size == progress_.rows;
     const bool fits = source->OnlyMoves() || (!source->is_leader() && !source->is_move() &&
-                                              !recipe.is_leader() && source->size >= recipe.size);
+                                              !recipe.is_leader() && is_in_step);
     if (is_foreign && source->is_waiting() && source->IsAllOf(input) && fits && Add(*source))
       continue;
     if (is_foreign && demand_.is_trial) continue;
@@ -109,6 +111,8 @@ bool Region::Add(Recipe& recipe) {
     if (recipe.role() == Role::kProduct) kind = progress_.leaders ? Kind::kClosed : Kind::kProduct;
     if (progress_.leaders++ == 0) progress_.leader = &recipe;
   }
+  if (recipe.role() == Role::kRows && recipe.size < Product(recipe.inputs[0].shape))
+    progress_.rows = recipe.size;
   progress_.has_rows |= recipe.role() == Role::kRows;
   progress_.inputs = inputs;
   recipe.membership = {mark_, static_cast<int>(members_.size())};

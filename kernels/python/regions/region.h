@@ -56,6 +56,7 @@ class Region {
     Recipe* leader = nullptr;
     int leaders = 0;
     bool has_rows = false;
+    int64_t rows = 0;  // How many its last reduction had.
     size_t inputs = 0;
   };
 

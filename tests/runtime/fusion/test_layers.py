@@ -3,6 +3,7 @@
 import numpy
 import pytest
 
+import mxlite as mx
 from mxlite import nd
 from tests.backends.machine import BEST_ISA, ISAS, machine
 from tests.runtime.fusion.support import CHANNELS, batch_norm, convolution, image, kernels_run, normal, one_kernel, relu
@@ -156,3 +157,12 @@ def test_a_fused_division_has_the_range_of_a_true_one(size, divisor):
     a, b = normal(128, 128) * size, normal(128, 128, seed=1)
     (event,) = kernels_run(lambda: nd.dot(a, b) / divisor)
     assert event.fused == ("dot", "_div_scalar")
+
+
+def test_a_bound_symbol_fuses_as_eager_code_does():
+    y = mx.sym.FullyConnected(mx.sym.var("x"), mx.sym.var("weight"), num_hidden=96, no_bias=True)
+    arrays = {"x": normal(100, 120), "weight": normal(96, 120, scale=0.1)}
+    executor = (y * mx.sym.clip(y + 3, 0, 6) / 6).bind(mx.cpu(), arrays)
+    with mx.profile() as profile:
+        executor.forward()
+    assert profile.events[0].fused[:5] == ("FullyConnected", "_plus_scalar", "clip", "elemwise_mul", "_div_scalar")

@@ -3,7 +3,7 @@
 import numpy
 import pytest
 
-from mxlite import nd
+from mxlite import nd, np
 from tests.runtime.fusion.support import in_both_dialects, kernels_run, normal, one_kernel
 
 
@@ -104,3 +104,11 @@ def test_results_for_each_row_are_stored_beside_whole_ones(xp):
 def test_the_operators_on_rows_join_too(operator):
     x = normal(150, 70)
     one_kernel(lambda: operator(x * 2 + x) * x)
+
+
+@pytest.mark.parametrize(
+    "spread", [lambda x: np.sqrt(x.var(-1, keepdims=True) + 1e-5), lambda x: x.std(-1, keepdims=True)]
+)
+def test_a_layer_norm_whose_moments_are_found_apart(spread):
+    x = normal(60, 200, xp=np)
+    one_kernel(lambda: (x - x.mean(-1, keepdims=True)) / spread(x))

@@ -292,3 +292,22 @@ def test_a_region_is_refitted_to_new_shapes_without_python(program):
     fused = plannings[::2]  # The others are the references'.
     assert all(fused)
     assert sum(not all(planning.is_refit for planning in each) for each in fused) <= 4
+
+
+def test_slices_do_not_hoard_the_arrays_that_numpy_made():
+    with mx.profile() as profile:
+        parts = [np.ones((2048, 1024))[:5] * 2 for _ in range(12)]
+        assert sum("too much memory" in event.ended for event in profile.events) >= 8
+    assert all((part == 2).all() for part in parts)
+
+
+def test_waitall_frees_the_inputs_that_only_left_over_results_hold():
+    images = [nd.ones((1024, 4096)) for _ in range(6)]
+    sums = [each.sum(axis=1) for each in images]
+    for each in sums:
+        (each + 1).wait_to_read()
+    del images
+    nd.waitall()
+    with mx.profile() as profile:
+        assert all((each.asnumpy() == 4096).all() for each in sums)
+    assert len(profile.events) <= 2
