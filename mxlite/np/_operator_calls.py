@@ -183,9 +183,11 @@ def _repeat(a: Any, repeats: Any, axis: Any) -> Function | None:
 
 @_row("linalg.norm")
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> _OnFirst | None:
-    if ord is not None or axis is not None or keepdims or not _are_dense_floats(x) or x.dtype.char != "f":
+    if ord is not None or not _are_dense_floats(x) or x.dtype.char != "f":
         return None
-    return _OnFirst(calls.norm, gives_scalar=True)
+    if axis is None or x.ndim == 1:
+        return _OnFirst(calls.norm, gives_scalar=True) if axis is None and not keepdims else None
+    return _OnFirst(calls.norm, (2, _axis(axis, x.ndim), None, bool(keepdims)))
 
 
 def _joined(join: Function, arrays: Any, **attributes: int) -> Function:

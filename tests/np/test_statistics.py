@@ -99,3 +99,12 @@ def test_a_deviation_along_an_axis_has_the_range_of_its_data(size):
         found = np.array(values).std(axis)
         assert found.dtype == "float32"
         numpy.testing.assert_allclose(found, values.astype("float64").std(axis), rtol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"axis": -1}, {"axis": 0, "keepdims": True}, {"axis": (0, 2)}], ids=str)
+def test_norms_along_axes(options):
+    values = numpy.random.default_rng(0).standard_normal((7, 8, 9)).astype("float32")
+    with mx.profile() as profile:
+        found = np.linalg.norm(np.array(values), **options)
+    numpy.testing.assert_allclose(found.asnumpy(), numpy.linalg.norm(values, **options), rtol=1e-6, strict=True)
+    assert profile.events[0].is_fallback == isinstance(options["axis"], tuple)
