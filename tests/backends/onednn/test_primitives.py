@@ -117,12 +117,12 @@ def test_copyto_reorders_straight_between_opaque_layouts(draw, source, destinati
 
 @pytest.mark.parametrize("layout", OPAQUE_LAYOUTS)
 @pytest.mark.parametrize("dtype", ["float16", "float64", "int8", "int32", "int64"])
-def test_astype_from_opaque_data_truncates_in_one_reorder(draw, layout, dtype):
+def test_astype_from_opaque_data_truncates_and_keeps_the_layout(draw, layout, dtype):
     values = draw(*SHAPE) * 50
     x = in_layout(values, layout)
     with Watch() as watch:
         result = x.astype(dtype)
-    assert watch.reorders == 1
+    assert watch.reorders == 0 and result.layout == layout
     assert f"no exact conversion from float32 to {dtype}" in explanation(nd.Cast, x, dtype=dtype)
     np.testing.assert_array_equal(result.asnumpy(), values.astype(dtype), strict=True)
 

@@ -26,6 +26,10 @@ def little_memory():
         cap_memory(None)
 
 
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
 def test_errors_come_at_the_call_and_leave_the_region_whole():
     convolve, x = convolution(1), image()
 
@@ -70,7 +74,7 @@ def test_ctrl_c_while_a_region_is_planned_loses_nothing(monkeypatch):
     x = normal(90, 100)
     y, expected = nd.tanh(x * 2) + x, numpy.tanh(x.asnumpy() * 2) + x.asnumpy()
     with monkeypatch.context() as patch:
-        patch.setattr(fusion, "_offer", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(fusion, "_offer", interrupt)
         with pytest.raises(KeyboardInterrupt):
             x += y
     x[:] = 0
@@ -78,9 +82,6 @@ def test_ctrl_c_while_a_region_is_planned_loses_nothing(monkeypatch):
 
 
 def test_a_signal_is_handled_between_regions():
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
     shift = nd.array(numpy.roll(numpy.eye(400), 1, 1))
     y = x = normal(400, 400)
     nd.dot(x, shift).wait_to_read()  # So that no Python runs below.
