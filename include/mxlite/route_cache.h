@@ -10,12 +10,16 @@
 
 namespace mxlite {
 
+inline uint64_t HashWith(uint64_t hash, uint64_t word) {
+  return (std::rotl(hash, 23) ^ word) * 0x9E3779B97F4A7C15u;
+}
+
 // Everything that a decision depends on, as words. Each writer makes its part self-delimiting.
 class RouteKey {
  public:
   void Add(uint64_t word) {
     words_.push_back(word);
-    hash_ = (std::rotl(hash_, 23) ^ word) * 0x9E3779B97F4A7C15u;
+    hash_ = HashWith(hash_, word);
   }
 
   void Add(const Array& array) {

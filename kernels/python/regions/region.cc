@@ -189,9 +189,6 @@ void Region::Grow() {
 void Region::Wire() {
   SmallVector<const Array*, 16> leaves;
   structure_ = seed_.membership.place;
-  const auto note = [&](uint64_t word) {
-    structure_ = (std::rotl(structure_, 23) ^ word) * 0x9E3779B97F4A7C15u;
-  };
   for (const Member& member : members_) {
     const Recipe& recipe = *member.recipe;
     outline_.routes.push_back(recipe.route.get());
@@ -208,9 +205,9 @@ void Region::Wire() {
       if (leaf == leaves.size()) leaves.push_back(&input);
       outline_.wiring.push_back(static_cast<int8_t>(~leaf));
     }
-    note(recipe.route->lineage());
+    structure_ = HashWith(structure_, recipe.route->lineage());
   }
-  for (int8_t number : outline_.wiring) note(number);
+  for (int8_t number : outline_.wiring) structure_ = HashWith(structure_, number);
   outline_.seed = seed_.membership.place;
 }
 
