@@ -71,6 +71,11 @@ class Context:
 Context.default_ctx = Context("cpu")
 
 
+def _restored(device_type: str, device_id: int) -> Context:
+    """Pickles that are made under the alias name this function, so it may not move."""
+    return Context(device_type, device_id)
+
+
 def cpu(device_id: int = 0) -> Context:
     """Return a CPU context. Every id names the same memory and threads."""
     return Context("cpu", device_id)

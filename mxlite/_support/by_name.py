@@ -10,6 +10,8 @@ from mxlite.errors import FailedCheckError, InvalidValueError, suggestion
 Base = TypeVar("Base")
 Class = TypeVar("Class", bound=type)
 
+_families: dict[type, dict[str, Any]] = {}  # Registries of one base share their classes.
+
 
 class Registry(Generic[Base]):
     """The subclasses of `base` by name, in any case. `noun` is what messages and configurations call one."""
@@ -17,7 +19,7 @@ class Registry(Generic[Base]):
     def __init__(self, base: type[Base], noun: str) -> None:
         self.base = base
         self.noun = noun
-        self.classes: dict[str, type[Base]] = {}
+        self.classes: dict[str, type[Base]] = _families.setdefault(base, {})
 
     def register(self, klass: Class, name: str | None = None) -> Class:
         """Let `create` find a class by `name`, or by its own."""

@@ -12,8 +12,8 @@ from types import ModuleType
 from typing import Any
 
 import mxlite
+from mxlite.alias._absences import AbsentAttributeError
 from mxlite.alias._paths import RENAMED
-from mxlite.errors import suggestion
 
 _served: dict[str, ModuleType] = {}  # By path below the top, as mxlite spells it.
 
@@ -72,8 +72,7 @@ def _explain_absences(module: ModuleType, path: str) -> None:
         if found is None and find_own is not None:
             return find_own(name)
         if found is None:
-            full_name = ".".join(filter(None, ["mxnet", path, name]))
-            raise AttributeError(f"mxlite lacks {full_name}.{suggestion(name, vars(module))}", name=name)
+            raise AbsentAttributeError(f"mxnet.{path}", name, name=name)
         setattr(module, name, found)
         return found
 
@@ -92,7 +91,11 @@ class Finder:
         for part in parts:
             ours = _child(ours, part)
         if (module := _serve(ours)) is None:
-            raise ModuleNotFoundError(f"mxlite lacks {name}")  # With `name=`, `from ... import` would drop this text.
+            parent, _, last = name.rpartition(".")
+            if hasattr(sys.modules.get(parent), last):
+                raise ModuleNotFoundError(f"{name} is not a module; import {last} from {parent}", name=name)
+            # `pydoc.locate` needs the name, but `from mxnet import ...` would drop the text of an error that has it.
+            raise ModuleNotFoundError(f"mxlite lacks {name}", name=None if parent == "mxnet" else name)
         return ModuleSpec(name, cls, origin=module.__file__, loader_state=module, is_package=True)  # type: ignore[arg-type]
 
     @classmethod

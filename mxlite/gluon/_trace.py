@@ -80,8 +80,9 @@ class Trace:
         """Call `compute` on variables in the place of the arrays in `args`."""
         leaves, form = flatten(args, "input")
         names = ["data"] if len(leaves) == 1 else [f"data{index}" for index in range(len(leaves))]
-        inputs = regroup(map(symbol.var, names), form)
-        return cls(inputs, compute(*inputs))
+        variables = list(map(symbol.var, names))
+        outputs = compute(*regroup(iter(variables), form))  # It gets lists of its own, which it may change.
+        return cls(regroup(iter(variables), form), outputs)
 
     def __getstate__(self) -> dict[str, Any]:
         derived = "_program", "_watched_program", "_kept_weights"

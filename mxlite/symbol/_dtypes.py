@@ -50,7 +50,7 @@ def _forwards(node: Node, dtypes: dict[Entry, DType], default: DType | None) -> 
         if isinstance(operator, ControlFlow):
             found: Sequence[DType | None] = operator.dtypes(tuple(inputs), default)
         elif inputs and all(dtype is None for dtype in inputs):
-            found = () if default is None else _complete(operator, (default, *inputs[1:]))
+            found = _fixed(operator, len(inputs)) if default is None else _complete(operator, (default, *inputs[1:]))
         else:
             found = _complete(operator, tuple(inputs))
     except MXNetError as error:
@@ -58,6 +58,15 @@ def _forwards(node: Node, dtypes: dict[Entry, DType], default: DType | None) -> 
     for entry, dtype in zip([*node.inputs, *node.outputs], found, strict=False):
         if dtype is not None:
             dtypes[entry] = dtype
+
+
+def _fixed(operator: Operator, count: int) -> list[DType | None]:
+    """Return, in the form of `_complete`, the outputs' dtypes that hold whatever the inputs are, as a cast's does."""
+    try:
+        narrow, wide = (_complete(operator, (dtype, *[None] * (count - 1)))[count:] for dtype in DTYPE_CODES[:2])
+    except InvalidTypeError:
+        return []
+    return [*[None] * count, *(one if one == other else None for one, other in zip(narrow, wide, strict=True))]
 
 
 def _backwards(node: Node, dtypes: dict[Entry, DType]) -> None:

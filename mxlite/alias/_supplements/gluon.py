@@ -1,8 +1,41 @@
-"""What MXNet's code takes from `gluon.parameter`."""
+"""What MXNet's code takes from `gluon.parameter`, and the private attributes of blocks that GluonTS stores."""
 
+from typing import Any
+
+from mxlite.errors import InvalidValueError
+from mxlite.gluon import HybridBlock, SymbolBlock
+from mxlite.gluon._trace import Trace
 from mxlite.nd import NDArray
 from mxlite.symbol import Symbol
 
 __all__ = ["tensor_types"]
 
 tensor_types = (Symbol, NDArray)
+
+
+def _trace_of(block: HybridBlock) -> Trace | None:
+    return block._graph if isinstance(block, SymbolBlock) else block._trace
+
+
+def _count(form: Any) -> int:
+    return sum(map(_count, form)) if isinstance(form, list) else 0 if form < 0 else max(form, 1)
+
+
+def _nesting(field: str) -> property:
+    """How a traced block's inputs or outputs nest. A graph's file lacks that, so GluonTS sets it after loading one."""
+
+    def get(block: HybridBlock) -> Any:
+        return getattr(_trace_of(block), field, None)
+
+    def put(block: HybridBlock, form: Any) -> None:
+        if (present := get(block)) is None:
+            return  # Tracing will decide it.
+        if _count(form) != _count(present):
+            raise InvalidValueError(f"the format {form} holds {_count(form)} arrays, expected {_count(present)}")
+        setattr(_trace_of(block), field, form)
+
+    return property(get, put)
+
+
+HybridBlock._in_format = _nesting("_input_form")  # type: ignore[attr-defined]
+HybridBlock._out_format = _nesting("_output_form")  # type: ignore[attr-defined]

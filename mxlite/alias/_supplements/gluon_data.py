@@ -2,15 +2,25 @@
 
 import pickle
 from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
+from mxlite.context import Context
 from mxlite.gluon.data import default_batchify_fn
 from mxlite.gluon.data._datasets import _Transformed as _LazyTransformDataset
 from mxlite.gluon.data.vision._published import DownloadedDataset as _DownloadedDataset
+from mxlite.nd import NDArray
 
-__all__ = ["_DownloadedDataset", "_LazyTransformDataset", "_MultiWorkerIter", "default_mp_batchify_fn"]
+__all__ = ["ForkingPickler", "_DownloadedDataset", "_LazyTransformDataset", "_MultiWorkerIter", "_as_in_context"]
+__all__ += ["default_mp_batchify_fn"]
 
 default_mp_batchify_fn = default_batchify_fn
+
+
+def _as_in_context(data: Any, ctx: Context) -> Any:
+    if isinstance(data, list | tuple):
+        return [_as_in_context(part, ctx) for part in data]
+    return data.as_in_context(ctx) if isinstance(data, NDArray) else data
 
 
 class _MultiWorkerIter:
