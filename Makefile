@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= build/peers
+LIBRARIES ?= build/libraries
 # Further arguments, as in: make test PYTEST_FLAGS="-k fork"; make bench RACE_FLAGS="--networks minilm"
 PYTEST_FLAGS ?=
 RACE_FLAGS ?=
@@ -18,7 +19,7 @@ UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 # The suites time PyTorch, Numba and numexpr in the same process as mxlite.
 PEER_PACKAGES = $$(echo $(PEERS)/lib/python*/site-packages)
 
-.PHONY: demo test lint bench fuzz sanitize matrix matrix-slice dist extension clean
+.PHONY: demo test lint bench libraries fuzz sanitize matrix matrix-slice dist extension clean
 .NOTPARALLEL:
 
 demo: extension
@@ -47,6 +48,10 @@ ifneq ($(NPBENCH),)
 	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.npbench $(NPBENCH) $(NPBENCH_FLAGS)
 	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.element_loops --npbench $(NPBENCH) $(NPBENCH_FLAGS)
 endif
+
+libraries: extension $(VENV)/has-test $(LIBRARIES)/mxlite/has-libraries $(LIBRARIES)/mxnet/has-libraries
+	MXLITE_PYTHON=$(LIBRARIES)/mxlite/bin/python MXNET_PYTHON=$(LIBRARIES)/mxnet/bin/python \
+		$(BIN)/python -m pytest tests/libraries $(PYTEST_FLAGS)
 
 fuzz: extension $(VENV)/has-test
 	$(BIN)/python -m tests.fuzz.programs --count 100000
@@ -85,4 +90,10 @@ $(VENV)/has-test $(VENV)/has-lint $(VENV)/has-dist: $(VENV)/has-%: $(VENV)/has-m
 $(PEERS)/has-peers: tests/benchmarks/peers.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/python $(INSTALL) --requirement $<
+	touch $@
+
+$(LIBRARIES)/%/has-libraries: $(addprefix tests/libraries/requirements/,%.txt libraries.txt bare.txt)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) --requirement $< --requirement $(<D)/libraries.txt
+	$(@D)/bin/python $(INSTALL) --no-deps --no-build-isolation --requirement $(<D)/bare.txt
 	touch $@
