@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from mxlite._core import NDArray, is_recording
+from mxlite._ops.adjoints import reshaped
 from mxlite._ops.arithmetic import Array
 from mxlite._ops.checks import check_alike, check_at_least, check_axis, check_floating, check_rank, check_same_dtype
 from mxlite._ops.headroom import at_least_float32, precise, updated_in_float32, with_headroom
@@ -302,15 +303,32 @@ class LRN(_LocalResponse):
         return calls._backward_LRN(grad, data, **vars(self))
 
 
-@operator("_backward_LRN", inputs=["grad", "data"])
+@operator("_backward_LRN", inputs=["head", "data"])
 class LRNBackward(_LocalResponse):
     """Return the gradient of `LRN`'s data."""
 
-    def infer(self, grad: Spec, data: Spec) -> Spec:
-        return self._check(check_alike({"grad": grad, "data": data}))
+    def infer(self, head: Spec, data: Spec) -> Spec:
+        return self._check(check_alike({"head": head, "data": data}))
 
     @with_headroom
-    def reference(self, grad: Array, data: Array) -> Array:
+    def reference(self, head: Array, data: Array) -> Array:
         base = self._base(data)
-        direct = grad * base**-self.beta
+        direct = head * base**-self.beta
         return direct - 2 * self.alpha * self.beta / self.nsize * data * self._window_sums(direct * data / base)
+
+    def gradient(self, grad: NDArray, head: NDArray, data: NDArray) -> list[NDArray]:
+        def nearby(terms: NDArray) -> NDArray:
+            columns = reshaped(terms, (len(data), 1, data.shape[1], math.prod(data.shape[2:])))
+            sums = calls.Pooling(columns, kernel=(self.nsize, 1), pad=(self.nsize // 2, 0), pool_type="sum")
+            return reshaped(sums, data.shape)
+
+        if not data.size:
+            return [grad, grad]
+        rate = 2 * self.alpha / self.nsize
+        base = self.knorm + rate / 2 * nearby(calls.square(data))
+        change = rate * nearby(grad * data)  # That of `base`, as the data move along `grad`.
+        scale = base**-self.beta
+        slope = -self.beta * scale / base
+        to_base = head * slope * (grad - (self.beta + 1) * data * change / base)
+        to_data = head * slope * change + rate * (grad * nearby(head * data * slope) + data * nearby(to_base))
+        return [grad * scale + data * slope * change, to_data]

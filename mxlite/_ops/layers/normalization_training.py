@@ -1,11 +1,13 @@
 """The private operators behind the training of the normalisation layers."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mxlite._core import NDArray
+from mxlite._ops.adjoints import reshaped
 from mxlite._ops.arithmetic import Array
 from mxlite._ops.checks import check_alike, check_axis, check_floating, check_rank, check_same_dtype, check_shape
 from mxlite._ops.headroom import precise, with_headroom
@@ -43,6 +45,47 @@ def _through_statistics(grad: Array, standard: Array, axes: Shape) -> Array:
     return grad - grad.mean(axes, keepdims=True) - standard * (grad * standard).mean(axes, keepdims=True)
 
 
+def _second_gradients(
+    grads: Sequence[NDArray | None],
+    inputs: Sequence[NDArray],
+    shape: Shape,
+    axes: Shape,
+    eps: float,
+    fixed: Sequence[NDArray] = (),
+) -> list[NDArray]:
+    """Differentiate the backward pass of a normalisation, given the `grads` of its results for data, gamma and beta.
+
+    Return the gradients of its `inputs` (head, data and gamma), and of the mean and variance if those are `fixed`.
+    The data count as having the 3-D `shape`, with parameters along the middle axis and statistics over `axes`.
+    """
+
+    def mean(terms: NDArray) -> NDArray:
+        return calls.mean(terms, axes, keepdims=True)
+
+    def through_standard(terms: NDArray) -> NDArray:
+        """Multiply by the Jacobian of `standard`, which is symmetric."""
+        return inverse * (terms if fixed else terms - mean(terms) - standard * mean(terms * standard))
+
+    given = inputs[1], inputs[2], inputs[2]
+    of_data, of_gamma, of_beta = (calls.zeros_like(x) if g is None else g for g, x in zip(grads, given, strict=True))
+    head, data, of_data = (reshaped(array, shape) for array in (*inputs[:2], of_data))
+    vectors = inputs[2], of_gamma, of_beta, *fixed
+    gamma, of_gamma, of_beta, *statistics = (reshaped(vector, (1, shape[1], 1)) for vector in vectors)
+    offsets = data - (statistics[0] if fixed else mean(data))
+    inverse = calls.rsqrt((statistics[1] if fixed else mean(calls.square(offsets))) + eps)
+    standard, scaled = offsets * inverse, head * gamma
+    first, moved = through_standard(scaled), through_standard(of_data)
+    to_head, to_data = gamma * moved + of_gamma * standard + of_beta, through_standard(of_gamma * head)
+    to_vectors = [head * moved]
+    if fixed:
+        to_vectors += [-to_data, -0.5 * calls.square(inverse) * (of_data * first + to_data * offsets)]
+    else:
+        bend = standard * mean(of_data * first) + moved * mean(scaled * standard) + first * mean(of_data * standard)
+        to_data = to_data - inverse * bend
+    to_arrays = [reshaped(array, inputs[0].shape) for array in (to_head, to_data)]
+    return to_arrays + [calls.sum(terms, (0, 2)) for terms in to_vectors]
+
+
 class BatchStatistics(Operator):
     """The attributes that BatchNorm's two passes share."""
 
@@ -76,7 +119,7 @@ class BatchNormTraining(BatchStatistics):
         return batch_norm_gradients(grad, data, gamma, *hidden, **vars(self))
 
 
-@operator("_backward_BatchNorm", inputs=["grad", "data", "gamma", "mean", "variance"])
+@operator("_backward_BatchNorm", inputs=["head", "data", "gamma", "mean", "variance"])
 class BatchNormBackward(BatchStatistics):
     """Return the gradients of data, of beta, and unless `fix_gamma` of gamma.
 
@@ -88,24 +131,40 @@ class BatchNormBackward(BatchStatistics):
     def output_names(self) -> list[str]:
         return ["data", "beta"] if self.fix_gamma else ["data", "beta", "gamma"]
 
-    def infer(self, grad: Spec, data: Spec, gamma: Spec, mean: Spec, variance: Spec) -> list[Spec]:
-        check_alike({"grad": grad, "data": data})
+    def infer(self, head: Spec, data: Spec, gamma: Spec, mean: Spec, variance: Spec) -> list[Spec]:
+        check_alike({"head": head, "data": data})
         _check_vectors(data, self.axis, gamma=gamma, mean=mean, variance=variance)
         return [data, gamma] if self.fix_gamma else [data, gamma, gamma]
 
     @with_headroom
-    def reference(self, grad: Array, data: Array, gamma: Array, mean: Array, variance: Array) -> list[Array]:
+    def reference(self, head: Array, data: Array, gamma: Array, mean: Array, variance: Array) -> list[Array]:
         axes = _other_axes(data, self.axis)
-        grad = precise(grad)
+        head = precise(head)
         if self.use_global_stats:
             offsets, variance = precise(data) - np.expand_dims(mean, axes), precise(np.expand_dims(variance, axes))
         else:  # The given ones were rounded, perhaps to infinity.
             offsets, _, variance = centred(data, axes)
         inverse = 1 / np.sqrt(variance + self.eps)
         standard = offsets * inverse
-        free = grad if self.use_global_stats else _through_statistics(grad, standard, axes)
-        to_gamma = [] if self.fix_gamma else [(grad * standard).sum(axes)]
-        return [free * (self._gain(gamma, axes) * inverse), grad.sum(axes), *to_gamma]
+        free = head if self.use_global_stats else _through_statistics(head, standard, axes)
+        to_gamma = [] if self.fix_gamma else [(head * standard).sum(axes)]
+        return [free * (self._gain(gamma, axes) * inverse), head.sum(axes), *to_gamma]
+
+    def gradient(
+        self,
+        grads: Sequence[NDArray | None],
+        head: NDArray,
+        data: NDArray,
+        gamma: NDArray,
+        mean: NDArray,
+        variance: NDArray,
+    ) -> list[NDArray | None]:
+        axis = self.axis % data.ndim
+        shape = math.prod(data.shape[:axis]), data.shape[axis], math.prod(data.shape[axis + 1 :])
+        of_gamma, gain = (None, calls.ones_like(gamma)) if self.fix_gamma else (grads[2], gamma)
+        fixed = (mean, variance) if self.use_global_stats else ()
+        found = _second_gradients((grads[0], of_gamma, grads[1]), (head, data, gain), shape, (0, 2), self.eps, fixed)
+        return [*found[:2], None if self.fix_gamma else found[2], *found[3:]]
 
 
 def batch_norm_gradients(*arrays: NDArray, **attributes: object) -> list[Any]:
@@ -114,7 +173,7 @@ def batch_norm_gradients(*arrays: NDArray, **attributes: object) -> list[Any]:
     return [to_data, to_gamma[0] if to_gamma else None, to_beta]
 
 
-@operator("_backward_LayerNorm", inputs=["grad", "data", "gamma"])
+@operator("_backward_LayerNorm", inputs=["head", "data", "gamma"])
 class LayerNormBackward(Operator):
     """Return the gradients of `LayerNorm`'s data, gamma and beta, for the last axis."""
 
@@ -123,23 +182,27 @@ class LayerNormBackward(Operator):
     def output_names(self) -> list[str]:
         return ["data", "gamma", "beta"]
 
-    def infer(self, grad: Spec, data: Spec, gamma: Spec) -> list[Spec]:
-        check_alike({"grad": grad, "data": data})
+    def infer(self, head: Spec, data: Spec, gamma: Spec) -> list[Spec]:
+        check_alike({"head": head, "data": data})
         _check_vectors(data, -1, gamma=gamma)
         check_same_dtype({"data": data, "gamma": gamma})
         return [data, gamma, gamma]
 
     @with_headroom
-    def reference(self, grad: Array, data: Array, gamma: Array) -> list[Array]:
-        others, grad = _other_axes(data, -1), precise(grad)
+    def reference(self, head: Array, data: Array, gamma: Array) -> list[Array]:
+        others, head = _other_axes(data, -1), precise(head)
         offsets, _, variance = centred(data, (-1,))
         deviation = np.sqrt(variance + self.eps)
         standard = offsets / deviation
-        to_data = _through_statistics(grad * gamma, standard, (-1,)) / deviation
-        return [to_data, (grad * standard).sum(others), grad.sum(others)]
+        to_data = _through_statistics(head * gamma, standard, (-1,)) / deviation
+        return [to_data, (head * standard).sum(others), head.sum(others)]
+
+    def gradient(self, grads: Sequence[NDArray | None], head: NDArray, data: NDArray, gamma: NDArray) -> list[NDArray]:
+        rows = math.prod(data.shape[:-1]), data.shape[-1], 1
+        return _second_gradients(grads, (head, data, gamma), rows, (1,), self.eps)
 
 
-@operator("_backward_GroupNorm", inputs=["grad", "data", "gamma"])
+@operator("_backward_GroupNorm", inputs=["head", "data", "gamma"])
 class GroupNormBackward(Operator):
     """Return the gradients of `GroupNorm`'s data, gamma and beta. `InstanceNorm` has a group for each channel."""
 
@@ -148,8 +211,8 @@ class GroupNormBackward(Operator):
     def output_names(self) -> list[str]:
         return ["data", "gamma", "beta"]
 
-    def infer(self, grad: Spec, data: Spec, gamma: Spec) -> list[Spec]:
-        check_alike({"grad": grad, "data": data})
+    def infer(self, head: Spec, data: Spec, gamma: Spec) -> list[Spec]:
+        check_alike({"head": head, "data": data})
         check_floating(data)
         check_rank(data, 3)
         check_rank(gamma, 1, 1, "gamma")
@@ -159,11 +222,15 @@ class GroupNormBackward(Operator):
         return [data, gamma, gamma]
 
     @with_headroom
-    def reference(self, grad: Array, data: Array, gamma: Array) -> list[Array]:
+    def reference(self, head: Array, data: Array, gamma: Array) -> list[Array]:
         groups = len(data), len(gamma), math.prod(data.shape[1:]) // len(gamma)
-        grad = precise(grad).reshape(groups)
+        head = precise(head).reshape(groups)
         offsets, _, variance = centred(data.reshape(groups), (2,))
         deviation = np.sqrt(variance + self.eps)
         standard = offsets / deviation
-        to_data = _through_statistics(grad * gamma[:, None], standard, (2,)) / deviation
-        return [to_data.reshape(data.shape), (grad * standard).sum((0, 2)), grad.sum((0, 2))]
+        to_data = _through_statistics(head * gamma[:, None], standard, (2,)) / deviation
+        return [to_data.reshape(data.shape), (head * standard).sum((0, 2)), head.sum((0, 2))]
+
+    def gradient(self, grads: Sequence[NDArray | None], head: NDArray, data: NDArray, gamma: NDArray) -> list[NDArray]:
+        groups = len(data), len(gamma), math.prod(data.shape[1:]) // len(gamma)
+        return _second_gradients(grads, (head, data, gamma), groups, (2,), self.eps)

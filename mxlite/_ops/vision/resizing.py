@@ -157,3 +157,10 @@ class ResamplingBackward(Operator):
                 spread[window] += np.multiply.outer(weights, output)
             head = np.moveaxis(spread, 0, axis)
         return head
+
+    def gradient_head(self, grad: NDArray, specs: Sequence[Spec]) -> NDArray:
+        height, width = specs[0].shape[2:]
+        if self.method == "average":
+            return calls._contrib_AdaptiveAvgPooling2D(grad, output_size=(height, width))
+        aligns = self.method == "bilinear_corners"
+        return calls._contrib_BilinearResize2D(grad, height=height, width=width, align_corners=aligns)

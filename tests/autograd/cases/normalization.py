@@ -13,7 +13,9 @@ def affine(data, axis=1):
 def batch_norm(data, axis=1, name="BatchNorm", **others):
     moving = [f32(data.shape[axis]), f32(data.shape[axis], low=0.5)]
     constants = (3, 4) if others.get("training") else ()
-    return Case(name, [*affine(data, axis), *moving], constants=constants, axis=axis, accepts=NATIVE, **others)
+    return Case(
+        name, [*affine(data, axis), *moving], constants=constants, axis=axis, second=True, accepts=NATIVE, **others
+    )
 
 
 CASES = [
@@ -27,17 +29,21 @@ CASES = [
     batch_norm(IMAGE, fix_gamma=False, output_mean_var=True, outputs=1, training=True),
     Case("_BatchNormTraining", affine(IMAGE), outputs=1, accepts=NATIVE),
     *(
-        Case("LayerNorm", affine(data, axis), axis=axis, accepts=NATIVE)
+        Case("LayerNorm", affine(data, axis), axis=axis, second=True, accepts=NATIVE)
         for data, axis in [(ROWS, -1), (IMAGE, -1), (IMAGE, 1), (ROWS, 0)]
     ),
     Case("LayerNorm", affine(ROWS), output_mean_var=True, outputs=1),
-    *(Case("InstanceNorm", affine(data), accepts=NATIVE) for data in (IMAGE, WIDE)),
-    Case("GroupNorm", [IMAGE, f32(3), f32(3)], num_groups=3, accepts=NATIVE),
+    *(Case("InstanceNorm", affine(data), second=True, accepts=NATIVE) for data in (IMAGE, WIDE)),
+    Case("GroupNorm", [IMAGE, f32(3), f32(3)], num_groups=3, second=True, accepts=NATIVE),
     *(
         Case("L2Normalization", [IMAGE], mode=mode, second=True, accepts=NATIVE)
         for mode in ("instance", "channel", "spatial")
     ),
-    Case("LRN", [IMAGE], nsize=3, alpha=0.5, accepts=NATIVE),
+    Case("LRN", [IMAGE], nsize=3, alpha=0.5, second=True, accepts=NATIVE),
+    Case("_backward_LRN", [f32(2, 2, 3, 1)] * 2, nsize=7, alpha=0.5),
+    Case("_backward_BatchNorm", [ROWS, ROWS, f32(19), f32(19), f32(19, low=0.5)], use_global_stats=True),
+    Case("_backward_LayerNorm", [ROWS, ROWS, f32(19)], second=True),
+    Case("_backward_GroupNorm", [IMAGE, IMAGE, f32(3)]),
     *(
         Case(name, [data], second=True, accepts=NATIVE, **attributes)
         for name in ("softmax", "log_softmax", "softmin")

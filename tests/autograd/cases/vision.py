@@ -15,10 +15,14 @@ GROUPED = {"num_group": 2, "num_deformable_group": 2, "stride": (2, 1), "pad": (
 WINDOW = {"kernel": (2, 3), "stride": (2, 1), "dilate": (1, 2), "pad": (1, 0)}
 
 CASES = [
-    *(Case("_contrib_BilinearResize2D", [IMAGE], height=9, width=4, align_corners=align) for align in (False, True)),
+    *(
+        Case("_contrib_BilinearResize2D", [IMAGE], height=9, width=4, align_corners=align, second=True)
+        for align in (False, True)
+    ),
     Case("_contrib_BilinearResize2D", [IMAGE, f32(1, 1, 1, 6)], mode="like"),
     Case("_contrib_BilinearResize2D", [f32(2, 3, 1, 1)], height=3, width=2),
-    *(Case("_contrib_AdaptiveAvgPooling2D", [IMAGE], output_size=size) for size in ((), (2, 4), (7,))),
+    *(Case("_contrib_AdaptiveAvgPooling2D", [IMAGE], output_size=size, second=True) for size in ((), (2, 4), (7,))),
+    Case("_backward_resampling", [f32(2, 3, 1, 5)], height=3, width=2, method="bilinear"),
     Case("GridGenerator", [f32(2, 6)], transform_type="affine", target_shape=(3, 4)),
     Case("GridGenerator", [f32(2, 2, 3, 4)], transform_type="warp"),
     Case("BilinearSampler", [IMAGE, f32(2, 2, 3, 4)]),
