@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from mxlite._ops.arithmetic import Array
-from mxlite._ops.checks import check_alike, check_floating, check_shape
+from mxlite._ops.checks import check_alike, check_floating, check_rank, check_shape
 from mxlite._ops.family import define
 from mxlite._ops.headroom import with_headroom
 from mxlite._runtime import Argument, Operator, Spec, operator
@@ -323,6 +323,29 @@ class AdaGrad(LazyUpdate):
         grad = _clip(self.rescale_grad * grad, self.clip_gradient)
         history = history + grad * grad
         return [weight - self.lr * (grad / np.sqrt(history + self.epsilon) + self.wd * weight), history]
+
+
+@operator("_contrib_group_adagrad_update", inputs=["weight", "grad", "history"])
+class GroupAdaGrad(LazyUpdate):
+    """Add each row's mean squared gradient to `history`, and return `weight - lr * grad / sqrt(history + epsilon)`."""
+
+    mutates = ("history",)
+
+    lr: Argument
+    rescale_grad: Argument = 1
+    clip_gradient: Argument = -1
+    epsilon: Argument = 1e-5
+
+    def infer(self, *inputs: Spec) -> list[Spec]:
+        weight, grad, history = inputs
+        check_rank(weight, 2, 2, "weight")
+        check_shape("history", history, (weight.shape[0], 1), f"it has a value for each row of {weight.shape}")
+        return [super().infer(weight, grad, Spec(weight.shape, history.dtype))[0], history]
+
+    def step(self, weight: Array, grad: Array, history: Array) -> list[Array]:
+        grad = _clip(self.rescale_grad * grad, self.clip_gradient)
+        history = history + np.square(grad).sum(1, keepdims=True) / max(grad.shape[1], 1)
+        return [weight - self.lr * grad / np.sqrt(history + self.epsilon), history]
 
 
 @operator("ftrl_update", inputs=["weight", "grad", "z", "n"])

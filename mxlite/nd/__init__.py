@@ -34,6 +34,17 @@ from mxlite.nd._functions import (
     subtract,
     true_divide,
 )
+from mxlite.nd._multi_updates import (
+    multi_lars,
+    multi_mp_sgd_mom_update,
+    multi_mp_sgd_update,
+    multi_sgd_mom_update,
+    multi_sgd_update,
+    preloaded_multi_mp_sgd_mom_update,
+    preloaded_multi_mp_sgd_update,
+    preloaded_multi_sgd_mom_update,
+    preloaded_multi_sgd_update,
+)
 from mxlite.nd._serialization import load, load_frombuffer, save
 
 __all__ = [
@@ -68,11 +79,20 @@ __all__ = [
     "minimum",
     "modulo",
     "moveaxis",
+    "multi_lars",
+    "multi_mp_sgd_mom_update",
+    "multi_mp_sgd_update",
+    "multi_sgd_mom_update",
+    "multi_sgd_update",
     "multiply",
     "not_equal",
     "onehot_encode",
     "ones",
     "power",
+    "preloaded_multi_mp_sgd_mom_update",
+    "preloaded_multi_mp_sgd_update",
+    "preloaded_multi_sgd_mom_update",
+    "preloaded_multi_sgd_update",
     "random",
     "reset_arrays",
     "save",

@@ -7,7 +7,7 @@ from mxlite._runtime import calls
 from mxlite.nd._creation import full
 
 
-def _as_array(rescale_grad: NDArray | float) -> NDArray:
+def as_array(rescale_grad: NDArray | float) -> NDArray:
     return rescale_grad if isinstance(rescale_grad, NDArray) else full(1, rescale_grad)
 
 
@@ -22,7 +22,7 @@ def adamw_update(
     **options: Any,
 ) -> Any:
     """Return the weight after a step of Adam with decoupled weight decay, and update `mean` and `var`."""
-    return calls._adamw_update(weight, grad, mean, var, _as_array(rescale_grad), lr=lr, eta=eta, **options)
+    return calls._adamw_update(weight, grad, mean, var, as_array(rescale_grad), lr=lr, eta=eta, **options)
 
 
 def mp_adamw_update(
@@ -37,4 +37,4 @@ def mp_adamw_update(
     **options: Any,
 ) -> Any:
     """Apply `adamw_update` to `weight32`, a float32 copy of the weight."""
-    return calls._mp_adamw_update(weight, grad, mean, var, weight32, _as_array(rescale_grad), lr=lr, eta=eta, **options)
+    return calls._mp_adamw_update(weight, grad, mean, var, weight32, as_array(rescale_grad), lr=lr, eta=eta, **options)

@@ -32,19 +32,16 @@ class _WithMomentum(Optimizer):
         weight: NDArray,
         grad: NDArray,
         state: Any,
-        is_lazy: bool = True,
+        shared: dict[str, float],
         **more: float,
     ) -> None:
         """Call whichever of two operators fits the state. The second gets `more` attributes."""
         if state is None and self.momentum:
             raise InvalidValueError(f"momentum is {self.momentum}, but the state of weight {index!r} was made with 0")
-        shared = self._begin_update(index)
-        if not is_lazy:
-            shared["lazy_update"] = False
         if state is None:
             plain(weight, grad, out=weight, **shared)
         else:
-            with_momentum(weight, grad, state, out=(weight, state), momentum=self.momentum, **shared, **more)
+            with_momentum(weight, grad, state, out=(weight, state), **shared, **{"momentum": self.momentum, **more})
 
 
 @register
@@ -64,7 +61,14 @@ class SGD(_WithMomentum):
 
     @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        self._descend(calls.sgd_update, calls.sgd_mom_update, index, weight, grad, state, self.lazy_update)
+        self._step(index, weight, grad, state, self._begin_update(index))
+
+    def _step(
+        self, index: Index, weight: NDArray, grad: NDArray, state: Any, shared: dict[str, float], **more: float
+    ) -> None:
+        if not self.lazy_update:
+            shared["lazy_update"] = False
+        self._descend(calls.sgd_update, calls.sgd_mom_update, index, weight, grad, state, shared, **more)
 
 
 @register
@@ -78,7 +82,7 @@ class NAG(_WithMomentum):
 
     @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        self._descend(calls.sgd_update, calls.nag_mom_update, index, weight, grad, state)
+        self._descend(calls.sgd_update, calls.nag_mom_update, index, weight, grad, state, self._begin_update(index))
 
 
 @register
@@ -95,7 +99,8 @@ class Signum(_WithMomentum):
 
     @built_in
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        self._descend(calls.signsgd_update, calls.signum_update, index, weight, grad, state, wd_lh=self.wd_lh)
+        shared = self._begin_update(index)
+        self._descend(calls.signsgd_update, calls.signum_update, index, weight, grad, state, shared, wd_lh=self.wd_lh)
 
 
 @register

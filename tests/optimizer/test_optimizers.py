@@ -24,6 +24,10 @@ AFTER_FIVE_STEPS = {
     "adadelta": [0.5943385, -0.3092175, 0.2617531],
     "ftrl": [0.0715348, -0.0428149, 0.0246942],
     "ftml": [0.8590665, -0.4219081, 0.2856973],
+    "dcasgd": [0.9162616, -0.4725505, 0.3471792],
+    "lars": [0.6945084, -0.3734785, 0.5709941],
+    "lbsgd": [0.8507973, -0.4221773, 0.4041307],
+    "lbsgd_lars": [0.9095673, -0.5020192, 0.2639474],
     "test": [1.0880808, -0.0899383, -0.3485178],
 }
 
@@ -35,6 +39,34 @@ def test_follows_mxnet(label, dtype, backend):
     with mx.backend(backend):
         values = train(make_updater(label), make_weights(dtype), range(5))
     np.testing.assert_allclose(values, AFTER_FIVE_STEPS[label], atol=5e-6)
+
+
+def test_lars_corrects_the_momentum_of_every_weight():
+    optimizer = mx.optimizer.LARS(0.5, learning_rate=1, param_idx2name={0: "a_bias", 1: "b_bias"})
+    updater, weights = mx.optimizer.get_updater(optimizer), [nd.zeros(1), nd.zeros(1)]
+    for rate in (1, 0.5):
+        optimizer.set_learning_rate(rate)
+        updater([0, 1], [nd.ones(1)] * 2, weights)
+    assert [weight.asscalar() for weight in weights] == [-1.75, -1.75]
+
+
+def test_lbsgd_sums_gradients_that_arrive_in_one_array():
+    updater = mx.optimizer.get_updater(mx.optimizer.LBSGD(learning_rate=1, batch_scale=2, warmup_epochs=0))
+    weight, grad = nd.zeros(1), nd.zeros(1)
+    for value, expected in [(1, 0), (3, -4)]:
+        grad[:] = value
+        updater(0, grad, weight)
+        assert weight.asscalar() == expected
+
+
+@pytest.mark.parametrize("stypes", [("default", "default"), ("default", "row_sparse"), ("row_sparse", "row_sparse")])
+def test_group_adagrad_follows_mxnet(stypes):
+    updater = mx.optimizer.get_updater(mx.optimizer.create("groupadagrad", learning_rate=0.1, clip_gradient=2.5))
+    weight = nd.ones((3, 2)).tostype(stypes[0])
+    for step in range(2):
+        updater(0, nd.array([[1, 2], [0, 0], [3, step]]).tostype(stypes[1]), weight)
+        updater.set_states(updater.get_states())
+    np.testing.assert_allclose(weight.asnumpy().ravel(), [0.8920333, 0.7840666, 1, 1, 0.7623539, 0.96151], atol=1e-6)
 
 
 def test_langevin_noise_has_the_rate_as_its_variance():

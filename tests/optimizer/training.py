@@ -13,6 +13,12 @@ OPTIMIZERS = {
     "rmsprop": ("rmsprop", {"clip_weights": 0.9}),
     "centered": ("rmsprop", {"centered": True}),
     "lamb": ("lamb", {"upper_bound": 1.0}),
+    "dcasgd": ("dcasgd", {"lamda": 2}),
+    "dcasgd_momentum": ("dcasgd", {"momentum": 0.9}),
+    "lars": ("lars", {"momentum": 0.9, "eta": 0.5, "eps": 0.01, "momentum_correction": False}),
+    "lars_corrected": ("lars", {"momentum": 0.9, "eta": 0.5}),
+    "lbsgd": ("lbsgd", {"momentum": 0.9, "batch_scale": 2, "warmup_strategy": "sqrt", "updates_per_epoch": 1}),
+    "lbsgd_lars": ("lbsgd", {"warmup_strategy": "lars"}),
     **{name: (name, {}) for name in ["adam", "adamax", "nadam", "adagrad", "adadelta", "ftrl", "ftml", "sgld", "test"]},
 }
 

@@ -21,6 +21,7 @@ CASES = [
     Case("_adadelta_update", [ANY, ANY, POSITIVE, POSITIVE], accepts="loops", rho=0.7, epsilon=0.1, **SHARED),
     Case("rmsprop_update", [ANY, ANY, POSITIVE], accepts="loops", epsilon=0.1, clip_weights=1.5, **STEP),
     Case("rmspropalex_update", [ANY, ANY, POSITIVE, SMALL, ANY], accepts="loops", epsilon=0.1, clip_weights=2, **STEP),
+    Case("_contrib_group_adagrad_update", [f32(5, 7), f32(5, 7), f32(5, 1, low=0.5)], lr=0.1, clip_gradient=0.5),
     Case("_sparse_adagrad_update", [ANY, ANY, POSITIVE], accepts="loops", epsilon=0.1, **STEP),
     Case("ftrl_update", [ANY, f32(71, planted=SPECIAL_VALUES), ANY, POSITIVE], accepts="loops", lamda1=0.5, **STEP),
     Case("ftml_update", [ANY, ANY, POSITIVE, POSITIVE, ANY], lr=0.3, t=2, wd=0.2, clip_grad=0.9),
