@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from mxlite._core import Extent
+from mxlite._core import Extent, NDArray
 from mxlite._runtime.spec import DType
 from mxlite.context import Context
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, suggestion
@@ -151,6 +151,8 @@ def _boolean(value: object) -> bool:
 
 
 def _dtype(value: object) -> DType:
+    if isinstance(value, NDArray):  # As in MXNet, an array stands for its dtype.
+        value = np.dtype(value.dtype).name
     try:
         dtype = np.dtype(_require(value, isinstance(value, str) and bool(_DTYPE_NAME.fullmatch(value)))).newbyteorder(
             "="

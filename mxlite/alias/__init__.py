@@ -8,6 +8,7 @@ import numpy as np
 from mxlite import context
 from mxlite.alias import _startup
 from mxlite.alias._finder import Finder, is_served
+from mxlite.alias._numpy_1 import Lender
 from mxlite.alias._startup.sitecustomize import restore_numpy_names
 from mxlite.errors import MXNetError
 
@@ -25,7 +26,7 @@ def install(gpu_as_cpu: bool = False) -> None:
     context._gpu_is_cpu |= gpu_as_cpu
     restore_numpy_names(np)
     if Finder not in sys.meta_path:
-        sys.meta_path.insert(0, Finder)
+        sys.meta_path[:0] = Finder, Lender
 
 
 def _environment(gpu_as_cpu: bool) -> dict[str, str]:

@@ -47,6 +47,13 @@ def test_creation_in_each_dtype(dtype):
     assert {array.dtype for array in [*made, nd.empty(2, dtype=dtype)]} == {np.dtype(dtype).type}
 
 
+def test_an_array_stands_for_its_dtype():
+    for dtype in "int32", "float16":  # The second call must not replay the first.
+        like, x = nd.ones(1, dtype=dtype), nd.array([1.5, 2])
+        made = x.astype(like), x.astype(like, copy=False), nd.cast(x, dtype=like), nd.zeros(2, dtype=like)
+        assert {array.dtype for array in made} == {nd.array([1], dtype=like).dtype} == {like.dtype}
+
+
 def test_full_takes_its_dtype_from_out():
     out = nd.zeros(2, dtype="int8")
     assert nd.full(2, 3, out=out) is out

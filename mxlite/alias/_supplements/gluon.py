@@ -1,9 +1,9 @@
-"""What MXNet's code takes from `gluon.parameter`, and the private attributes of blocks that GluonTS stores."""
+"""What MXNet's code takes from `gluon.parameter`, and the private attributes of Gluon's classes that libraries use."""
 
 from typing import Any
 
 from mxlite.errors import InvalidValueError
-from mxlite.gluon import HybridBlock, SymbolBlock
+from mxlite.gluon import HybridBlock, Parameter, SymbolBlock, Trainer
 from mxlite.gluon._trace import Trace
 from mxlite.nd import NDArray
 from mxlite.symbol import Symbol
@@ -39,3 +39,10 @@ def _nesting(field: str) -> property:
 
 HybridBlock._in_format = _nesting("_input_form")  # type: ignore[attr-defined]
 HybridBlock._out_format = _nesting("_output_form")  # type: ignore[attr-defined]
+
+# GluonNLP copies these to the parameter that wraps another. Here a parameter needs neither.
+Parameter._ctx_map = Parameter._trainer = None  # type: ignore[attr-defined]
+
+# Sockeye asks these where the optimizer's states are. No store ever holds them, and one updater serves all contexts.
+Trainer._kv_initialized, Trainer._params_to_init, Trainer._update_on_kvstore = True, (), False  # type: ignore[attr-defined]
+Trainer._updaters = property(lambda trainer: [trainer._updater])  # type: ignore[attr-defined]
