@@ -215,6 +215,11 @@ def precision(name: str) -> contextlib.AbstractContextManager[None]:
     return Override(precision=name)
 
 
+def set_precision(name: str) -> None:
+    """Change the process's default precision."""
+    _core.set_default_modes(*_encode("precision", name))
+
+
 def variable(name: str) -> str:
     """Return an environment variable as our settings spell it, or '' if it is not set."""
     return os.environ.get(name, "").strip().lower()

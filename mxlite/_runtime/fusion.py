@@ -54,12 +54,15 @@ class _Outline:
 
 def _offer(region: Region, leaves: Iterable[Leaf]) -> Decision:
     own = region.seed.call
+    # Only layers heed the precision, each as it was planned. So a graph can set it for them alone, and still fuse.
+    precision = (region.leaders or [region.seed])[0].call.settings.precision
+    settings = own.settings._replace(precision=precision)
     for member in region.members:
-        if (member.call.settings, member.call.threads) != (own.settings, own.threads):
+        if (member.call.settings._replace(precision=precision), member.call.threads) != (settings, own.threads):
             raise MisfitError(member, "the settings changed")
     outputs = tuple(member.output for member in region.stored)
-    call = Call(tuple(leaf.spec for leaf in leaves), outputs, True, own.settings, own.threads)
-    for row in rows(Region, own.settings.backend):
+    call = Call(tuple(leaf.spec for leaf in leaves), outputs, True, settings, own.threads)
+    for row in rows(Region, settings.backend):
         if row.family is Region and isinstance(plan := row.build(region, shown_to(row, call)), Plan):
             return Decision(region, call, (), row, plan)
     raise MisfitError(region.members[-1], "no kernel takes such a region")

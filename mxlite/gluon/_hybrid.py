@@ -23,6 +23,7 @@ from mxlite.gluon._trace import OpHook, Trace, flatten, regroup
 from mxlite.nd import NDArray
 from mxlite.symbol import Symbol
 from mxlite.symbol._dtypes import infer_dtypes
+from mxlite.symbol._mixed_precision import read_as_float32
 
 
 def _tensors(args: Sequence[Any]) -> list[Any]:
@@ -100,14 +101,18 @@ class HybridBlock(Block):
 
     def export(self, path: PathLike, epoch: int = 0, remove_amp_cast: bool = True) -> None:
         """Write `path-symbol.json` and `path-0000.params`, which `SymbolBlock.imports`, Module and MXNet read."""
-        if (trace := self._trace or self._checked_np_trace()) is None:
-            raise MXNetError(f"call hybridize() and then run {self.name} once, before exporting it")
+        trace = self._exported_trace()
         output, params = trace.output, trace.bind(self.collect_params()._params)
         states = set(output.list_auxiliary_states())
         arrays = {f"{'aux' if param.name in states else 'arg'}:{param.name}": param._reduce() for param in params}
         with saved_together():
             nd.save(f"{os.fspath(path)}-{epoch:04d}.params", arrays)
             output.save(f"{os.fspath(path)}-symbol.json")
+
+    def _exported_trace(self) -> Trace:
+        if (trace := self._trace or self._checked_np_trace()) is None:
+            raise MXNetError(f"call hybridize() and then run {self.name} once, before exporting or converting it")
+        return trace
 
     def _checked_np_trace(self) -> Trace | None:
         """Trace code that was written for np arrays. Symbols have nd's semantics, so compare both on a sample."""
@@ -283,6 +288,9 @@ class SymbolBlock(HybridBlock):
         block = SymbolBlock(symbol.load(symbol_file), [symbol.var(name) for name in names])
         if param_file is not None:
             block.params.load(param_file, ctx, allow_missing, ignore_extra, cast_dtype=True, dtype_source="saved")
+            for name in read_as_float32(block._graph.output._graph) & block.params.keys():
+                if block.params[name].dtype == np.float16:  # Once is quicker than on every call.
+                    block.params[name].cast(np.float32)
         return block
 
     def __repr__(self) -> str:
@@ -292,10 +300,8 @@ class SymbolBlock(HybridBlock):
     def hybridize(self, active: bool = True, backend: str | None = None, clear: bool = True, **options: Any) -> None:
         """Do nothing: a graph is all that this block has."""
 
-    def export(self, path: PathLike, epoch: int = 0, remove_amp_cast: bool = True) -> None:
-        self._graph.bind(self.params._params)
-        self._trace = self._trace or self._graph
-        super().export(path, epoch, remove_amp_cast)
+    def _exported_trace(self) -> Trace:
+        return self._graph
 
     def _forward_np(self, args: Sequence[Any], ctx: Context) -> Any:
         return as_np(self._forward_nd(as_nd(args), ctx), _np_class_of(args))

@@ -13,7 +13,9 @@ from mxlite.errors import FileError, InvalidValueError, MXNetError, UnsupportedE
 from mxlite.symbol._attributes import HINTS, parse_operator, reserved, variable
 from mxlite.symbol._control_flow import DEFINITIONS
 from mxlite.symbol._custom import Custom
+from mxlite.symbol._fused import FUSED, inlined, is_quantized
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, call, check_nesting
+from mxlite.symbol._mixed_precision import widened
 
 Kind = TypeVar("Kind")
 
@@ -145,7 +147,11 @@ class _Reader:
         heads = [_entry(nodes[number], output) for number, output in _links(document, "heads", len(records))]
         if not heads:
             raise InvalidValueError("it has no outputs")
-        return Graph(heads)
+        return widened(Graph(heads))
+
+    def _subgraphs(self, record: Mapping[str, Any], depth: int) -> list[Graph]:
+        subgraphs = [_expect(item, dict, "a subgraph") for item in _field(record, "subgraphs", list, [])]
+        return [self.graph(subgraph, depth + 1) for subgraph in subgraphs]
 
     def _node(self, record: Mapping[str, Any], inputs: Sequence[Entry], depth: int) -> Node:
         op, name = _field(record, "op", str), _field(record, "name", str)
@@ -154,6 +160,10 @@ class _Reader:
             if inputs:
                 raise InvalidValueError("it is a variable, but has inputs")
             return variable(name, attrs)
+        if op in FUSED:
+            if is_quantized(attrs):
+                return _placeholder(op, f"the quantized form of {op}", name, attrs, inputs)
+            return inlined(name, self._subgraphs(record, depth), inputs)
         if op not in self._definitions:
             return _placeholder(op, f"the operator {op:.200}", name, attrs, inputs)
         definition = self._definitions[op]
@@ -175,8 +185,7 @@ class _Reader:
         except MXNetError as error:
             return _placeholder(op, f"{op} as it is used: {error}", name, attrs, inputs)
         if isinstance(operator, ControlFlow):
-            subgraphs = [_expect(item, dict, "a subgraph") for item in _field(record, "subgraphs", list, [])]
-            operator.attach([self.graph(subgraph, depth + 1) for subgraph in subgraphs], len(inputs))
+            operator.attach(self._subgraphs(record, depth), len(inputs))
         # The first generation did not list auxiliary states, which get their variables here.
         node = call(name, attrs, operator, inputs)
         _hand_hints_to_inputs(node)

@@ -6,12 +6,14 @@ from operator import itemgetter
 from typing import Any, TypeAlias
 
 from mxlite._core import NDArray
+from mxlite._ops.movement.convert import AmpCast, AmpMulticast
 from mxlite._ops.movement.identity import Identity
 from mxlite._runtime import Operator, Shape, calls, function
 from mxlite._runtime.attributes import plain
 from mxlite._runtime.config import settings
 from mxlite.errors import InvalidValueError, MXNetError
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, as_declared
+from mxlite.symbol._mixed_precision import LAYERS, PRECISION, in_precision, unless_idle
 from mxlite.symbol._refitting import ShapeRule
 from mxlite.symbol._shapes import blame, complete, infer_shapes, open_shape, show_shape
 
@@ -40,11 +42,17 @@ class Program:
         for node in graph.nodes:
             reads = [slot_of[entry] for entry in node.inputs]
             is_copy = isinstance(node.operator, Identity) and node.operator.is_identity
-            if is_copy and not keeps_copies and Entry(node) not in heads:
+            may_skip = not keeps_copies and heads.isdisjoint(node.outputs)
+            if is_copy and may_skip:
                 self._skips_copies = True
                 slot_of[Entry(node)] = reads[0]
             elif not node.is_variable:
-                writes = self._add_step(node, *self._bind(node, reads))
+                call, arguments = self._bind(node, reads)
+                if isinstance(node.operator, AmpCast | AmpMulticast) and may_skip:
+                    self._skips_copies, call = True, unless_idle(node, call)
+                elif PRECISION in node.attrs and node.operator.name in LAYERS:
+                    call = in_precision(node.attrs[PRECISION], call)
+                writes = self._add_step(node, call, arguments)
                 slot_of.update(zip(node.outputs, writes, strict=True))
                 last_use.update(dict.fromkeys([*reads, *writes], self._steps[-1]))
         # A result never shares memory with an input.
