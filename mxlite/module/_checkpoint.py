@@ -4,6 +4,8 @@ import logging
 from collections.abc import Mapping
 from typing import TypeAlias
 
+import numpy as np
+
 from mxlite import nd
 from mxlite._support.files import PathLike, saved_together
 from mxlite.errors import FileError, InvalidTypeError
@@ -11,6 +13,7 @@ from mxlite.nd import NDArray
 from mxlite.nd._named_files import KINDS, load_named
 from mxlite.symbol import Symbol
 from mxlite.symbol import load as load_symbol
+from mxlite.symbol._mixed_precision import read_as_float32
 
 Params: TypeAlias = dict[str, NDArray]
 GivenParams: TypeAlias = Mapping[str, NDArray] | None
@@ -20,7 +23,12 @@ _log = logging.getLogger("mxlite")
 
 def load_checkpoint(prefix: PathLike, epoch: int) -> tuple[Symbol, Params, Params]:
     """Return the symbol, the values of its arguments, and those of its auxiliary states."""
-    return load_symbol(f"{prefix}-symbol.json"), *load_params(prefix, epoch)
+    symbol = load_symbol(f"{prefix}-symbol.json")
+    arguments, states = load_params(prefix, epoch)
+    for name in read_as_float32(symbol._graph) & arguments.keys():
+        if arguments[name].dtype == np.float16:  # Once is quicker than on every call.
+            arguments[name] = arguments[name].astype(np.float32)
+    return symbol, arguments, states
 
 
 def load_params(prefix: PathLike, epoch: int) -> tuple[Params, Params]:

@@ -59,6 +59,13 @@ def test_blocks_and_modules_hold_its_parameters_in_float32(kind):
     assert {array.dtype for array in module._executor.arg_arrays} == {np.float32}
 
 
+def test_stored_float16_can_be_bound_as_it_is():
+    symbol, arguments, states, expected = sample("float16")
+    arguments |= mx.model.load_params(SAMPLES / "float16", 0)[0]
+    assert arguments["conv_weight"].dtype == np.float16
+    assert_agrees(symbol.bind(mx.cpu(), arguments, aux_states=states).forward()[0], expected, "float16")
+
+
 def test_a_fused_graph_keeps_its_names():
     symbol, *_ = sample("residual")
     layers = ["conv_weight", "conv_bias", "norm_gamma", "norm_beta", "dense_weight", "dense_bias"]
