@@ -1,11 +1,12 @@
 """The optimizer that MXNet kept under `contrib`."""
 
+import functools
 from typing import Any
 
 from mxlite._runtime import calls
 from mxlite._runtime.dialect import built_in
 from mxlite.errors import FailedCheckError
-from mxlite.nd import NDArray
+from mxlite.nd import NDArray, sparse
 from mxlite.optimizer._base import Index, Optimizer, register, zeros_like
 
 __all__ = ["GroupAdaGrad"]
@@ -29,5 +30,13 @@ class GroupAdaGrad(Optimizer):
             raise FailedCheckError(f"the weight decay is {wd}, but GroupAdaGrad takes none")
         shared = self._begin_update(index)
         del shared["wd"]
-        shared["epsilon"] = self.float_stable_eps
-        calls._contrib_group_adagrad_update(weight, grad, state, out=(weight, state), **shared)
+        update = functools.partial(calls._contrib_group_adagrad_update, epsilon=self.float_stable_eps, **shared)
+        if grad.stype != "row_sparse":
+            update(weight, grad, state, out=(weight, state))
+            return
+        # The operator would copy the whole weight. So it gives the steps of the stored rows, which SGD adds in place.
+        rows, values = grad.indices, grad.data
+        history = calls.take(state, rows)
+        steps = sparse.row_sparse_array((update(calls.zeros_like(values), values, history), rows), shape=weight.shape)
+        state[rows] = history
+        calls.sgd_update(weight, steps, lr=-1, out=weight)

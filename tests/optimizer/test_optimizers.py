@@ -65,6 +65,7 @@ def test_group_adagrad_follows_mxnet(stypes):
     weight = nd.ones((3, 2)).tostype(stypes[0])
     for step in range(2):
         updater(0, nd.array([[1, 2], [0, 0], [3, step]]).tostype(stypes[1]), weight)
+        updater(0, nd.zeros((3, 2), stype=stypes[1]), weight)
         updater.set_states(updater.get_states())
     np.testing.assert_allclose(weight.asnumpy().ravel(), [0.8920333, 0.7840666, 1, 1, 0.7623539, 0.96151], atol=1e-6)
 
@@ -129,3 +130,12 @@ def test_misuse_is_named():
         make_updater("sgd").optimizer.set_learning_rate(1)
     with pytest.raises(mx.MXNetError, match=r"grad has shape \(3,\), expected \(2,\)"):
         make_updater("adam")(0, nd.ones(3), nd.ones(2))
+
+
+def test_group_adagrad_equals_its_operator_on_sparse_arrays():
+    grad = nd.array([[1, 2], [0, 0], [3, 1]]).tostype("row_sparse")
+    weight, history = nd.ones((3, 2)), nd.ones((3, 1))
+    expected = nd.contrib.group_adagrad_update(weight, grad, history.tostype("row_sparse"), lr=0.5)
+    mx.optimizer.contrib.GroupAdaGrad(learning_rate=0.5).update(0, weight, grad, history)
+    np.testing.assert_allclose(weight.asnumpy(), expected.asnumpy(), rtol=1e-6)
+    assert history.asnumpy().ravel().tolist() == [3.5, 1, 6]
