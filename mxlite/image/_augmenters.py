@@ -55,18 +55,22 @@ def _mix_channels(src: NDArray, matrix: Array) -> NDArray:
     return nd.dot(_floating(src), nd.array(matrix.T))
 
 
-class Augmenter:
-    """The base of augmenters. A subclass defines `__call__`, and passes on the settings that `dumps` should show."""
+class Described:
+    """It keeps the settings that `dumps` shows: those that it is given, or the fields of a dataclass."""
 
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
 
     def __post_init__(self) -> None:
-        Augmenter.__init__(self, **vars(self))
+        Described.__init__(self, **vars(self))
 
     def dumps(self) -> Any:
         """Return the class's name in lower case and its settings, as JSON."""
         return json.dumps([type(self).__name__.lower(), self._kwargs], default=lambda array: np.asarray(array).tolist())
+
+
+class Augmenter(Described):
+    """The base of augmenters. A subclass defines `__call__`, and passes on the settings that `dumps` should show."""
 
     def __call__(self, src: NDArray) -> NDArray:
         raise UnsupportedError(f"{type(self).__name__} does not define __call__")
@@ -296,13 +300,30 @@ def CreateAugmenter(
     if rand_resize and not rand_crop:
         raise FailedCheckError("rand_resize is set, which needs rand_crop too")
     size = data_shape[2], data_shape[1]
-    mean, std = _statistic("mean", mean, _IMAGENET_MEAN), _statistic("std", std, _IMAGENET_STD)
     steps: list[tuple[object, Augmenter]] = [
         (resize > 0, ResizeAug(resize, inter_method)),
         (not rand_crop, CenterCropAug(size, inter_method)),
         (rand_crop and not rand_resize, RandomCropAug(size, inter_method)),
         (rand_resize, RandomSizedCropAug(size, 0.08, (3 / 4, 4 / 3), inter_method)),
         (rand_mirror, HorizontalFlipAug(0.5)),
+    ]
+    colors = color_steps(mean, std, brightness, contrast, saturation, hue, pca_noise, rand_gray)
+    return [step for is_wanted, step in steps if is_wanted] + colors
+
+
+def color_steps(
+    mean: Values | None,
+    std: Values | None,
+    brightness: float,
+    contrast: float,
+    saturation: float,
+    hue: float,
+    pca_noise: float,
+    rand_gray: float,
+) -> list[Augmenter]:
+    """Return the steps that cast an image to float32, vary its colours and normalise it."""
+    mean, std = _statistic("mean", mean, _IMAGENET_MEAN), _statistic("std", std, _IMAGENET_STD)
+    steps: list[tuple[object, Augmenter]] = [
         (True, CastAug()),
         (brightness or contrast or saturation, ColorJitterAug(brightness, contrast, saturation)),
         (hue, HueJitterAug(hue)),

@@ -175,15 +175,19 @@ class ImageIter(DataIter):
 
     def _next_example(self) -> _Example:
         label, content = self.next_sample()
-        image = self.postprocess_data(self.augmentation_transform(self.imdecode(content))).asnumpy()
-        if image.shape != self.data_shape:
-            raise InvalidValueError(
-                f"{self._source} has shape {image.shape} when augmented, expected {self.data_shape}"
-            )
+        image = self._finished(self.augmentation_transform(self.imdecode(content)))
         labels = np.ravel(np.asarray(label))
         if labels.size != self.label_width:
             raise InvalidValueError(f"{self._source} has {labels.size} labels, but label_width is {self.label_width}")
         return image, labels
+
+    def _finished(self, augmented: NDArray) -> Array:
+        image = self.postprocess_data(augmented).asnumpy()
+        if image.shape != self.data_shape:
+            raise InvalidValueError(
+                f"{self._source} has shape {image.shape} when augmented, expected {self.data_shape}"
+            )
+        return image
 
     def _fill(self, examples: list[_Example]) -> bool:
         """Add examples until they make a batch or the pass ends, and tell whether they do."""

@@ -5,7 +5,9 @@ so a seed gives the same batches on any number of threads.
 """
 
 import dataclasses
+import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -13,7 +15,9 @@ from numpy.random import Generator
 from mxlite import nd
 from mxlite._ops.checks import check_at_least
 from mxlite._ops.vision.image_color import EIGENVALUES, EIGENVECTORS, LUMA
-from mxlite.errors import InvalidValueError, UnsupportedError
+from mxlite._ops.vision.image_resampling import Interpolation, warped
+from mxlite._runtime.attributes import parse
+from mxlite.errors import InvalidValueError, UnsupportedError, check_choice
 from mxlite.io import _geometry as geometry
 from mxlite.io._data_set import Options, Values
 
@@ -45,7 +49,6 @@ class Augmentation(Options):
     random_s: int = 0
     random_l: int = 0
     pca_noise: float = 0
-    # These warp the image, which we do not. They may have their defaults.
     aug_seq: str = "aug_default"
     rotate: int = -1
     rotate_list: str = ""
@@ -59,20 +62,12 @@ class Augmentation(Options):
     def __post_init__(self) -> None:
         if len(self.data_shape) != 3 or self.data_shape[0] not in (1, 3, 4) or min(self.data_shape) < 1:
             raise InvalidValueError(f"data_shape is {self.data_shape}, expected 1, 3 or 4 channels, height and width")
-        warps = {
-            "aug_seq": self.aug_seq != "aug_default",
-            "rotate": self.rotate > 0,
-            "rotate_list": self.rotate_list,
-            "max_rotate_angle": self.max_rotate_angle > 0,
-            "max_shear_ratio": self.max_shear_ratio > 0,
-            "min_random_scale": self.min_random_scale != 1,
-            "max_random_scale": self.max_random_scale != 1,
-            "min_img_size": self.min_img_size != 0,
-            "max_img_size": self.max_img_size != 1e10,
-            "max_aspect_ratio without random_resized_crop": self._ratios != (1, 1) and not self.random_resized_crop,
-        }
-        if asked := [name for name, is_asked in warps.items() if is_asked]:
-            raise UnsupportedError(f"mxlite's ImageRecordIter lacks {', '.join(asked)}")
+        if self.aug_seq != "aug_default":
+            raise UnsupportedError(f"aug_seq is {self.aug_seq!r}, but mxlite's ImageRecordIter has only 'aug_default'")
+        if self._warps:
+            _check_range("the least and greatest scale", *self._scales)
+            _check_range("the least and greatest aspect ratio", *self._ratios)
+            check_at_least(0, max_rotate_angle=self.max_rotate_angle, max_shear_ratio=self.max_shear_ratio)
         if self._changes_colors and self.data_shape[0] != 3:
             raise InvalidValueError(f"data_shape is {self.data_shape}, but jittering colours needs 3 channels")
         check_at_least(0, pad=self.pad, pca_noise=self.pca_noise)
@@ -84,7 +79,9 @@ class Augmentation(Options):
 
     def overruled(self) -> dict[str, str]:
         if self.random_resized_crop:
-            names = dict.fromkeys(["min_crop_size", "max_crop_size"], "random_resized_crop is set")
+            names = dict.fromkeys(
+                ["min_crop_size", "max_crop_size", "min_random_scale", "max_random_scale"], "random_resized_crop is set"
+            )
         else:
             names = dict.fromkeys(["min_random_area", "max_random_area"], "random_resized_crop is not set")
         return names | ({"rand_mirror": "mirror is set"} if self.mirror else {})
@@ -94,6 +91,23 @@ class Augmentation(Options):
         if self.min_aspect_ratio is None:
             return 1 - self.max_aspect_ratio, 1 + self.max_aspect_ratio
         return self.min_aspect_ratio, self.max_aspect_ratio
+
+    @property
+    def _scales(self) -> tuple[float, float]:
+        return (1, 1) if self.random_resized_crop else (self.min_random_scale, self.max_random_scale)
+
+    @functools.cached_property
+    def _angles(self) -> Sequence[int]:
+        if self.rotate_list:
+            listed: tuple[int, ...] = parse("rotate_list", self.rotate_list, tuple[int, ...])
+            return listed
+        return [self.rotate] if self.rotate > 0 else range(-self.max_rotate_angle, self.max_rotate_angle + 1)
+
+    @property
+    def _warps(self) -> bool:
+        stretches = self._scales != (1, 1) or (self._ratios != (1, 1) and not self.random_resized_crop)
+        is_bounded = (self.min_img_size, self.max_img_size) != (0, 1e10)
+        return bool(any(self._angles) or self.max_rotate_angle or self.max_shear_ratio or stretches or is_bounded)
 
     @property
     def _changes_colors(self) -> bool:
@@ -106,10 +120,27 @@ class Augmentation(Options):
         source = nd.array(pixels, dtype=np.uint8)
         if self.resize > 0:
             source = geometry.resize_short(source, self.resize, method)
+        if self._warps:
+            source = nd.array(self._warp(source.asnumpy(), method, random), dtype=np.uint8)
         if self.pad:
             source = geometry.copyMakeBorder(source, self.pad, self.pad, self.pad, self.pad, value=self.fill_value)
         pixels = self._crop(source, method, random).asnumpy()
         return self._jitter(pixels, random) if self._changes_colors else pixels
+
+    def _warp(self, pixels: Values, method: int, random: Generator) -> Values:
+        """Rotate, stretch and shear about the centre, onto a canvas that follows the scale alone."""
+        angle, scale = math.radians(random.choice(self._angles)), random.uniform(*self._scales)
+        ratio = 1 if self.random_resized_crop else random.uniform(*self._ratios)
+        rotation = [[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]]
+        stretch = np.diag([1, ratio]) * 2 * scale / (1 + ratio)
+        linear = [[1, self.max_shear_ratio * random.uniform(-1, 1)], [0, 1]] @ stretch @ rotation
+        old = np.array(pixels.shape[1::-1], np.float32)  # MXNet's sizes come from float32 products.
+        new = (old * scale).clip(None, self.max_img_size).clip(max(self.min_img_size, 1))
+        size = int(new[0]), int(new[1])
+        method = geometry.chosen_interp(method, pixels.shape[1::-1], size)
+        check_choice("inter_method", method, list(map(int, Interpolation)))
+        matrix = np.column_stack([linear, (new - linear @ old) / 2])
+        return np.asarray(warped(pixels, matrix, size, Interpolation(method), self.fill_value))
 
     def _crop(self, source: nd.NDArray, method: int, random: Generator) -> nd.NDArray:
         size = self.data_shape[2], self.data_shape[1]

@@ -75,11 +75,11 @@ class ImageRecordIter(DataSetIter):
       `num_parts` and `part_index` pick a share, and `shuffle` orders it anew for each pass, by `seed`.
     - Geometry: `resize` sets the shorter edge and `pad` adds a border. Then comes a crop: the centre, `rand_crop`,
       `min_crop_size` to `max_crop_size`, or `random_resized_crop`. Last are `mirror` and `rand_mirror`.
+    - Before the border comes any warp: `rotate`, `rotate_list` or `max_rotate_angle` in degrees, `max_shear_ratio`,
+      `max_aspect_ratio`, and `min_random_scale` to `max_random_scale`, within `min_img_size` and `max_img_size`.
     - Colours: `brightness`, `contrast`, `saturation`, `random_h`, `random_s`, `random_l` and `pca_noise`.
     - Values are `(pixel - mean) * scale / std`, with `mean_r`, `std_r` and so on. `mean_img` names a file with a mean
       for each pixel, which is made if it is missing. For a `dtype` of int8 only the mean counts, and for uint8 nothing.
-
-    Rotating, shearing and random scaling are refused.
     """
 
     def __init__(self, **arguments: Any) -> None:

@@ -16,12 +16,17 @@ from mxlite.rnn._cells import (
     ZoneoutCell,
 )
 from mxlite.rnn._checkpoint import do_rnn_checkpoint, load_rnn_checkpoint, save_rnn_checkpoint
+from mxlite.rnn._convolutional import BaseConvRNNCell, ConvGRUCell, ConvLSTMCell, ConvRNNCell
 from mxlite.rnn._sentences import BucketSentenceIter, encode_sentences
 
 __all__ = [
+    "BaseConvRNNCell",
     "BaseRNNCell",
     "BidirectionalCell",
     "BucketSentenceIter",
+    "ConvGRUCell",
+    "ConvLSTMCell",
+    "ConvRNNCell",
     "DropoutCell",
     "FusedRNNCell",
     "GRUCell",

@@ -115,8 +115,11 @@ class _GatedCell(BaseRNNCell):
     def _begin_step(self, inputs: Symbol, states: Any) -> tuple[str, list[Symbol]]:
         """Return the start of the step's names, and its sums."""
         self._counter += 1
-        name, rows = f"{self._prefix}t{self._counter}_", len(self._gate_names) * self._num_hidden
-        return name, steps.linear(symbol, name, self._weights, rows, inputs, states[0])
+        name = f"{self._prefix}t{self._counter}_"
+        return name, self._sums(name, inputs, states[0])
+
+    def _sums(self, name: str, inputs: Symbol, hidden: Symbol) -> list[Symbol]:
+        return steps.linear(symbol, name, self._weights, len(self._gate_names) * self._num_hidden, inputs, hidden)
 
 
 class RNNCell(_GatedCell):

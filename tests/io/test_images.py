@@ -85,9 +85,32 @@ def test_hsl_shift():
     np.testing.assert_allclose(shift_hsl(colors, 0.2, 0.1, -0.1), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("method", range(5))
+@pytest.mark.parametrize("turn", [{"rotate": 180}, {"rotate_list": "180,-180"}])
+def test_a_half_turn_is_about_the_corner_of_a_pixel(batch, turn, method):
+    expected = np.full_like(IMAGES, 7)
+    expected[:, 1:, 1:] = IMAGES[:, :0:-1, :0:-1]
+    data, _ = batch(data_shape=(3, 8, 10), fill_value=7, inter_method=method, **turn)
+    np.testing.assert_array_equal(data, expected.transpose(0, 3, 1, 2))
+
+
+def test_scaling_interpolates(batch):
+    data = batch(data_shape=(3, 16, 20), min_random_scale=2, max_random_scale=2)[0].transpose(0, 2, 3, 1)
+    np.testing.assert_array_equal(data[:, ::2, ::2], IMAGES)
+    np.testing.assert_allclose(data[:, 1:-1:2, ::2], IMAGES[:, 1:] / 2 + IMAGES[:, :-1] / 2, atol=0.5)
+
+
+def test_shear_slides_rows_about_the_middle_one(batch):
+    data = batch(data_shape=(3, 8, 10), max_shear_ratio=0.9)[0].transpose(0, 2, 3, 1)
+    np.testing.assert_array_equal(data[:, 4], IMAGES[:, 4])
+    assert (data[:, 0] != IMAGES[:, 0]).any((1, 2)).all()
+
+
 def test_refusals(batch):
-    with pytest.raises(UnsupportedError, match="max_rotate_angle"):
-        batch(max_rotate_angle=10)
+    with pytest.raises(UnsupportedError, match="aug_seq"):
+        batch(aug_seq="det_aug_default")
+    with pytest.raises(ValueError, match="greatest scale are 2"):
+        batch(min_random_scale=2)
     with pytest.raises(FileError, match=r"a\.rec at offset 0: .*label_width is 2"):
         batch(label_width=2)
     with pytest.warns(UserWarning, match="Did you mean 'rand_crop'"):

@@ -53,3 +53,19 @@ def test_refuses_no_stages_and_a_repeated_name():
     module.bind([("data", (1, 4))], [("softmax_label", (1,))])
     with pytest.raises(AssertionError, match="two modules have a parameter named 'fc_"):
         module.init_params()
+
+
+def test_a_python_loss_trains_as_the_operator_does():
+    def gradient(scores, labels):
+        return nd.softmax(scores).asnumpy() - np.eye(4)[labels.asnumpy().astype(int)]
+
+    python = mx.mod.SequentialModule().add(mx.mod.Module(hidden(), label_names=None))
+    python.add(mx.mod.PythonLossModule(grad_func=gradient), take_labels=True, auto_wiring=True)
+    weights, scores = [], []
+    for module in (python, mx.mod.Module(mx.sym.SoftmaxOutput(hidden(), name="softmax"))):
+        mx.random.seed(0)
+        module.fit(mx.io.NDArrayIter(DATA, LABELS, 7), num_epoch=3, optimizer_params={"learning_rate": 0.5})
+        weights.append(module.get_params()[0]["hidden_weight"].asnumpy())
+        scores.append(module.score(mx.io.NDArrayIter(DATA, LABELS, 7), "acc"))
+    np.testing.assert_allclose(*weights, atol=1e-6)
+    assert scores[0] == scores[1]

@@ -76,3 +76,13 @@ def test_misuse_is_named():
         rnn.FusedRNNCell(2).unfuse()(sym.var("x"), [])
     with pytest.raises(ValueError, match="has 7 values"):
         rnn.FusedRNNCell(2).unpack_weights({"lstm_parameters": nd.ones(7)})
+
+
+@pytest.mark.parametrize("kind", ["RNN", "LSTM", "GRU"])
+def test_a_convolutional_cell_on_one_pixel_is_the_dense_one(kind):
+    dense = unrolled(getattr(rnn, f"{kind}Cell")(5, prefix="cell_"))
+    cell = getattr(rnn, f"Conv{kind}Cell")((2, 4, 1, 1), 5, h2h_dilate=(2, 2), activation="tanh", prefix="cell_")
+    graph = cell.unroll(3, sym.var("data").reshape((2, 3, 4, 1, 1)), merge_outputs=True)[0]
+    weights = random_weights(graph)
+    centres = {name: array[:, :, 1, 1] if array.ndim == 4 else array for name, array in weights.items()}
+    np.testing.assert_allclose(run(graph, weights)[..., 0, 0], run(dense, centres), atol=1e-6)

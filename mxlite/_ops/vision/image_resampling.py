@@ -1,4 +1,4 @@
-"""Resizing images to the values that OpenCV gives, on which MXNet's models were trained.
+"""Resizing and warping images to the values that OpenCV gives, on which MXNet's models were trained.
 
 Pixel centres lie at halves, edges repeat, and only `AREA` smooths as it shrinks. Pillow's filters differ on each count.
 """
@@ -12,6 +12,7 @@ import numpy as np
 from mxlite._ops.arithmetic import Array
 
 _FIXED_ONE = 2048  # OpenCV weighs bytes in steps of 1 / 2048.
+_WARP_ONE, _WARP_STEPS = 1024, 32  # It sums a warp's positions in 1 / 1024 pixels, and samples at the nearest 1 / 32.
 
 
 class Interpolation(enum.IntEnum):
@@ -146,3 +147,32 @@ def _blend_bytes(rows: Array, down: _Taps, across: _Taps) -> Array:
     upper += 2
     upper >>= 2
     return upper
+
+
+def _warp_taps(positions: Array, extent: int, method: Interpolation) -> _Taps:
+    """Return the taps along an axis that has a border of one pixel, which stands for all that lies outside."""
+    if method == Interpolation.NEAREST:
+        sources, weights = np.floor(positions + 0.5)[None], np.ones((1, len(positions)))
+    else:
+        radius, kernel = _KERNELS[Interpolation.LINEAR if method == Interpolation.AREA else method]
+        centres = np.floor(positions * _WARP_STEPS + 0.5) / _WARP_STEPS
+        sources = np.floor(centres) + np.arange(1 - radius, radius + 1)[:, None]
+        weights = kernel(np.abs(sources - centres))
+    return _Taps(sources.clip(-1, extent).astype(np.intp) + 1, weights.astype(np.float32))
+
+
+def warped(image: Array, matrix: Array, size: tuple[int, int], method: Interpolation, fill: int) -> Array:
+    """Return a uint8 `image` on a canvas of `size` and the grey `fill`, with each (x, y) at `matrix @ (x, y, 1)`."""
+    (height, width, channels), inverse = image.shape, np.linalg.inv([*matrix, (0, 0, 1)])
+    x, y = (
+        np.add.outer(np.rint(down * np.arange(size[1]) + start), np.rint(across * np.arange(size[0]))).ravel()
+        / _WARP_ONE
+        for across, down, start in inverse[:2] * _WARP_ONE
+    )
+    framed = np.pad(np.moveaxis(image, 2, 0).astype(np.float32), [(0, 0), (1, 1), (1, 1)], constant_values=fill)
+    planes, columns = framed.reshape(channels, -1), _warp_taps(x, width, method)
+    total = sum(
+        _weigh(planes, _Taps(columns.sources + rows * (width + 2), columns.weights), -1) * weights
+        for rows, weights in zip(*_warp_taps(y, height, method), strict=True)
+    )
+    return np.rint(total).clip(0, 255).astype(np.uint8).T.reshape(*size[::-1], channels)
