@@ -16,11 +16,13 @@ _INTERNAL_PATHS = {
     "kvstore": "base kvstore",
     "module": "base_module bucketing_module executor_group module sequential_module",
     "nd": "_internal gen_op ndarray op utils",
-    "numpy": "multiarray",
+    "numpy": "function_base io multiarray stride_tricks utils",
+    "numpy_extension": "utils",
     "optimizer": "optimizer",
     "rnn": "io rnn rnn_cell",
     "symbol": "_internal gen_op op symbol",
 }
+_FAMILIES = "contrib", "image", "linalg", "sparse"
 
 # Each key has its parents spelt as ours are.
 RENAMED = {
@@ -46,5 +48,6 @@ RENAMED = {
     "rnd": "random",
     "sym": "symbol",
     "viz": "visualization",
+    **{f"{top}.gen_{part}": f"{top}.{part}" for top in ("nd", "symbol") for part in _FAMILIES},
     **{f"{ours}.{part}": ours for ours, parts in _INTERNAL_PATHS.items() for part in parts.split()},
 }

@@ -49,7 +49,8 @@ def as_text(definition: type[Operator], given: Mapping[str, object]) -> dict[str
         elif key == "dtype" and key in declared:
             if value is not None:
                 attrs[key] = str(parse(key, value, declared[key].annotation))
-        elif value is not None or (key in declared and declared[key].default is not None):
+        # To MXNet a shape of "None" is unknown, not empty.
+        elif value is not None or (key in declared and declared[key].default not in (None, ())):
             simple = plain(value)
             if key in declared and float in map(type, simple if isinstance(simple, tuple) else [simple]):
                 simple = plain(parse(key, simple, declared[key].annotation))  # MXNet reads no "4.0" as an integer.

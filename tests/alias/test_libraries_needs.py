@@ -2,7 +2,10 @@
 
 import textwrap
 
-from tests.processes import output_of
+import pytest
+
+from mxlite import nd, sym
+from tests.processes import output_of, run_python
 
 
 def under_alias(code, **variables):
@@ -19,6 +22,7 @@ def test_private_names_and_registries():
         from mxnet.gluon.data.dataloader import ForkingPickler, _as_in_context
         from mxnet.gluon.utils import _get_repo_file_url, _get_repo_url, replace_file
         from mxnet.metric import ndarray
+        from mxnet.ndarray.gen_linalg import gemm2
         assert ndarray is mx.nd and not amp._amp_initialized
         moved = _as_in_context((mx.nd.ones(1), ["text"]), mx.cpu(1))
         assert (moved[0].context, moved[1]) == (mx.cpu(1), ["text"])
@@ -102,3 +106,17 @@ def test_a_graph_may_cast_an_input_of_unknown_dtype():
         print(block(mx.nd.array([0, 1])).asnumpy().tolist())
     """
     assert under_alias(code) == "[0, 1, 1, 0]"
+
+
+@pytest.mark.parametrize(
+    ("code", "last_words"),
+    [("np.array([[1], [1, 2]])", "dtype=object)."), ("mxnet.nd.array([[1], [1, 2]])", "inhomogeneous part.")],
+)
+def test_what_numpy_1_allowed_ends_with_a_remedy(code, last_words):
+    done = run_python("-c", f"import mxlite.alias; mxlite.alias.install(); import mxnet, numpy as np; {code}")
+    assert done.returncode == 1 and "Traceback" in done.stderr and done.stderr.strip().endswith(last_words)
+
+
+def test_a_sample_without_a_shape_is_saved_without_one():
+    draw = sym.random.poisson(sym.var("rate"))
+    assert "shape" not in draw.tojson() and draw.eval(rate=nd.zeros((2, 3)))[0].shape == (2, 3)

@@ -35,4 +35,4 @@ def on_mxlite():
 
 @pytest.fixture(scope="session")
 def on_mxnet():
-    return runner("mxnet", MXNET_MKLDNN_ENABLED="0")
+    return runner("mxnet")

@@ -345,9 +345,9 @@ class BroadcastLike(_Broadcasting):
 
     def reference(self, lhs: Array, rhs: Array) -> Array:
         if self.lhs_axes is None and self.rhs_axes is None:
-            if lhs.ndim != rhs.ndim:
-                raise InvalidValueError(f"rhs has shape {rhs.shape}, expected the rank of lhs {lhs.shape}")
-            return _broadcast(lhs, dict(enumerate(rhs.shape)))
+            if lhs.ndim > rhs.ndim:
+                raise InvalidValueError(f"rhs has shape {rhs.shape}, expected at least the rank of lhs {lhs.shape}")
+            return _broadcast(lhs[(None,) * (rhs.ndim - lhs.ndim)], dict(enumerate(rhs.shape)))
         if not self.lhs_axes or not self.rhs_axes or len(self.lhs_axes) != len(self.rhs_axes):
             raise InvalidValueError(f"lhs_axes {self.lhs_axes} and rhs_axes {self.rhs_axes} must pair up axes")
         extents = [rhs.shape[check_axis(axis, rhs.ndim, "rhs_axes")] for axis in self.rhs_axes]

@@ -7,6 +7,7 @@ from typing import Any
 
 import mxlite
 from mxlite.alias._absences import AbsentAttributeError
+from mxlite.alias._remedies import advise_at_exit
 from mxlite.context import Context, _restored
 
 __name__ = "mxnet"  # So that `from mxnet import x` looks for `mxnet.x`.
@@ -18,6 +19,8 @@ _SWITCHES += ["use_np", "use_np_array", "use_np_shape"]
 # GluonTS stores a context under its class's path, for MXNet to read too. Pickles must still open without the alias.
 Context.__module__ = "mxnet.context"
 copyreg.pickle(Context, lambda ctx: (_restored, (ctx.device_type, ctx.device_id)))
+
+advise_at_exit()
 
 
 def __getattr__(name: str) -> Any:

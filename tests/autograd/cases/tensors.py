@@ -37,6 +37,7 @@ CASES = [
     Linear("broadcast_to", [f32(3, 1)], shape=(2, 0, 4)),
     Linear("broadcast_axis", [f32(1, 3, 1)], axis=(0, 2), size=(2, 4)),
     Linear("broadcast_like", [f32(2, 1, 4, 1), IMAGE]),
+    Linear("broadcast_like", [f32(4, 1), IMAGE]),
     Linear("Concat", [IMAGE, f32(2, 8, 4, 6), IMAGE], dim=-3),
     Linear("stack", [f32(2, 3)] * 3, axis=-1),
     Linear("stack", [f32(3)]),

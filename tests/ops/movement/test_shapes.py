@@ -22,6 +22,7 @@ VALUES = [
     (nd.split, [X], {"num_outputs": 1}, [[3, 1, 2], [0, 5, 5]]),
     (nd.broadcast_to, [ROW], {"shape": (2, 0)}, [[1, 2], [1, 2]]),
     (nd.broadcast_axis, [ROW], {"axis": 0, "size": 2}, [[1, 2], [1, 2]]),
+    (nd.broadcast_like, [nd.array([1, 2]), nd.zeros((3, 2))], {}, [[1, 2]] * 3),
     (nd.broadcast_like, [ROW, X], {"lhs_axes": 0, "rhs_axes": 1}, [[1, 2]] * 3),
     (nd.concat, [ROW, ROW], {}, [[1, 2, 1, 2]]),
     (nd.stack, [ROW, ROW], {"axis": -1}, [[[1, 1], [2, 2]]]),
