@@ -14,7 +14,7 @@ _INTERNAL_PATHS = {
     "image": "image detection",
     "io": "io utils",
     "kvstore": "base kvstore",
-    "module": "base_module bucketing_module executor_group module sequential_module",
+    "module": "base_module bucketing_module executor_group module python_module sequential_module",
     "nd": "_internal gen_op ndarray op utils",
     "numpy": "function_base io multiarray stride_tricks utils",
     "numpy_extension": "utils",
