@@ -94,14 +94,16 @@ class Updater:
         With `dump_optimizer`, the optimizer's settings go along, and will replace those of the one that loads them.
         They are all of its attributes and its scheduler's that hold numbers, strings, arrays or collections of those.
         """
-        optimizer, schedulers = self.optimizer, _schedulers(self.optimizer)
-        progress = {name: getattr(optimizer, name) for name in optimizer._progress}
+        return self._encoded(with_progress=True, with_settings=dump_optimizer)
+
+    def _encoded(self, with_progress: bool, with_settings: bool) -> bytes:
+        optimizer, schedulers = self.optimizer, _schedulers(self.optimizer) if with_progress else []
         return _format.encode(
             {
                 "optimizer": type(optimizer).__name__,
                 "multi_precision": bool(optimizer.multi_precision),
-                "progress": progress,
-                "settings": _attributes(optimizer) if dump_optimizer else {},
+                "progress": {name: getattr(optimizer, name) for name in optimizer._progress if with_progress},
+                "settings": _attributes(optimizer) if with_settings else {},
                 "schedulers": _class_names(schedulers),
                 "schedules": list(map(_attributes, schedulers)),
                 "names": self.names,
@@ -184,13 +186,15 @@ def _is_complete(saved: Any) -> bool:
         case {
             "optimizer": str(),
             "multi_precision": bool(),
-            "progress": {"num_update": _, "_index_update_count": dict()},
+            "progress": dict(progress),
             "settings": dict(),
             "schedulers": list(names),
             "schedules": list(schedules),
             "weights": dict(forms),
             "states": dict(),
         }:
+            if progress and not ("num_update" in progress and isinstance(progress.get("_index_update_count"), dict)):
+                return False
             if not isinstance(weight_names := saved.get("names", []), list):  # The first files have none.
                 return False
             has_texts = all(isinstance(text, str) for text in [*names, *weight_names, *forms.values()])

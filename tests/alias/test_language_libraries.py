@@ -3,7 +3,7 @@
 from tests.alias.test_libraries_needs import under_alias
 
 
-def test_a_trainer_resumes_from_the_states_of_its_updater(tmp_path):
+def test_the_states_of_a_trainers_updater_leave_the_counting_to_the_caller(tmp_path):
     code = f"""
         def trained(steps, weight, states=None):
             param = mx.gluon.Parameter("w", shape=2)
@@ -11,6 +11,7 @@ def test_a_trainer_resumes_from_the_states_of_its_updater(tmp_path):
             trainer = mx.gluon.Trainer([param], "adam", dict(learning_rate=0.3))
             if states:
                 trainer.load_states(states)
+                trainer.optimizer.begin_num_update = trainer.optimizer.num_update = 2
             for _ in range(steps):
                 with mx.autograd.record():
                     loss = param.data() ** 2
@@ -22,9 +23,11 @@ def test_a_trainer_resumes_from_the_states_of_its_updater(tmp_path):
         assert trainer._kv_initialized and not trainer._params_to_init and not trainer._update_on_kvstore
         with open(path := {str(tmp_path / "states")!r}, "wb") as file:
             file.write(trainer._updaters[0].get_states(dump_optimizer=False))
-        print(trained(2, halfway, path)[1].asnumpy().tolist() == trained(4, 1)[1].asnumpy().tolist())
+        resumed, (later, whole) = trained(2, halfway, path)[1], trained(4, 1)
+        later.load_states(path)
+        print(resumed.asnumpy().tolist() == whole.asnumpy().tolist(), later.optimizer.num_update)
     """
-    assert under_alias(code) == "True"
+    assert under_alias(code) == "True 4"
 
 
 def test_a_parameter_can_take_over_from_another():
@@ -65,6 +68,7 @@ def test_numpy_1_is_lent_only_to_the_modules_that_need_it(tmp_path):
         assert inference.numbers(np.array([2.5])) == (2, 2.5) and inference.numbers("3") == (3, 3.0)
         pytest.raises(TypeError, inference.numbers, np.ones(2))
         pytest.raises(ValueError, other.save, "rows", [np.arange(2), np.arange(3)])
+        assert np.lib.arraysetops.union1d([2], [1]).tolist() == [1, 2]
         print(other.np is np, "float" in vars(other))
     """
     assert under_alias(code) == "True False"

@@ -48,6 +48,7 @@ def restore_numpy_names(numpy: Any) -> None:
     }
     for name, value in removed.items():
         vars(numpy).setdefault(name, value)
+    vars(numpy.lib).setdefault("arraysetops", numpy)  # Its functions are all at the top.
 
 
 class _Watcher:

@@ -43,6 +43,18 @@ HybridBlock._out_format = _nesting("_output_form")  # type: ignore[attr-defined]
 # GluonNLP copies these to the parameter that wraps another. Here a parameter needs neither.
 Parameter._ctx_map = Parameter._trainer = None  # type: ignore[attr-defined]
 
+
+class _Updater:
+    """A trainer's updater, as Sockeye sees it."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self._updater = trainer._updater
+
+    def get_states(self, dump_optimizer: bool = False) -> bytes:
+        """The counts of updates go only with the optimizer. Sockeye goes back to older states, and keeps counting."""
+        return self._updater._encoded(with_progress=dump_optimizer, with_settings=dump_optimizer)
+
+
 # Sockeye asks these where the optimizer's states are. No store ever holds them, and one updater serves all contexts.
 Trainer._kv_initialized, Trainer._params_to_init, Trainer._update_on_kvstore = True, (), False  # type: ignore[attr-defined]
-Trainer._updaters = property(lambda trainer: [trainer._updater])  # type: ignore[attr-defined]
+Trainer._updaters = property(lambda trainer: [_Updater(trainer)])  # type: ignore[attr-defined]
