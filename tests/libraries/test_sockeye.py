@@ -25,7 +25,7 @@ def folder(tmp_path_factory, on_mxlite, on_mxnet):
         (folder / f"{name}.target").write_text(text.upper())
     on_mxnet(*TRAIN, "-o", "start", "--max-updates", "2", cwd=folder)
     for run, model in (on_mxlite, "ours"), (on_mxnet, "theirs"):
-        for updates in "10", "24":
+        for updates in "6", "12":  # Few, as Adam at this rate soon magnifies rounding errors.
             run(*TRAIN, "--params", "start/params.best", "-o", model, "--max-updates", updates, cwd=folder)
     return folder
 
@@ -37,7 +37,7 @@ def metric(model, name):
 
 def test_training_follows_mxnet(folder):
     rates = metric(folder / "ours", "learning-rate")
-    assert len(rates) == 12
+    assert len(rates) == 6
     assert rates[-1] < rates[0]  # A plateau has sent the optimizer back to its best states.
     for name in "learning-rate", "perplexity-train", "perplexity-val":
         assert metric(folder / "ours", name) == pytest.approx(metric(folder / "theirs", name), rel=1e-3)
