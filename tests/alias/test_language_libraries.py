@@ -21,6 +21,8 @@ def test_the_states_of_a_trainers_updater_leave_the_counting_to_the_caller(tmp_p
 
         trainer, halfway = trained(2, 1)
         assert trainer._kv_initialized and not trainer._params_to_init and not trainer._update_on_kvstore
+        trainer._amp_loss_scaler._loss_scale = 65536
+        assert trainer._amp_loss_scaler._loss_scale == 1
         with open(path := {str(tmp_path / "states")!r}, "wb") as file:
             file.write(trainer._updaters[0].get_states(dump_optimizer=False))
         resumed, (later, whole) = trained(2, halfway, path)[1], trained(4, 1)

@@ -1,5 +1,6 @@
 """What MXNet's code takes from `gluon.parameter`, and the private attributes of Gluon's classes that libraries use."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from mxlite.errors import InvalidValueError
@@ -58,3 +59,7 @@ class _Updater:
 # Sockeye asks these where the optimizer's states are. No store ever holds them, and one updater serves all contexts.
 Trainer._kv_initialized, Trainer._params_to_init, Trainer._update_on_kvstore = True, (), False  # type: ignore[attr-defined]
 Trainer._updaters = property(lambda trainer: [_Updater(trainer)])  # type: ignore[attr-defined]
+
+# With `--amp` it saves and restores these. The loss's scale is always 1, so each read gets a new object.
+_NO_SCALING = {"_loss_scale": 1.0, "_next_loss_scale": 1.0, "_unskipped": 0}
+Trainer._amp_loss_scaler = property(lambda _: SimpleNamespace(**_NO_SCALING))  # type: ignore[attr-defined]
