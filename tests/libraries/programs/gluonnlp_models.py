@@ -1,9 +1,5 @@
 """Run GluonNLP's models, eager and hybridized, and save all results to the `.npz` file that the argument names."""
 
-import os
-
-os.environ["MXNET_MKLDNN_ENABLED"] = "1"  # Without it, MXNet's RNN operator fails in the backward pass.
-
 import sys
 import tempfile
 import zlib
