@@ -52,6 +52,7 @@ endif
 libraries: extension $(VENV)/has-test $(LIBRARIES)/mxlite/has-libraries $(LIBRARIES)/mxnet/has-libraries
 	MXLITE_PYTHON=$(LIBRARIES)/mxlite/bin/python MXNET_PYTHON=$(LIBRARIES)/mxnet/bin/python \
 		$(BIN)/python -m pytest tests/libraries $(PYTEST_FLAGS)
+	$(UNTUNED) $(BIN)/python -m tests.benchmarks.forecasting $(LIBRARIES)/mxlite/bin/python $(LIBRARIES)/mxnet/bin/python
 
 fuzz: extension $(VENV)/has-test
 	$(BIN)/python -m tests.fuzz.programs --count 100000

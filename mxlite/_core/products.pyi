@@ -47,3 +47,21 @@ def matrix_vector(matrices: Stack, vectors: Stack, dtype: DType, threads: int) -
 def attention(
     queries: Stack, keys: Stack, values: Stack, out: Stack, output: int, weigh: Attached, threads: int
 ) -> Kernel: ...
+
+LARGEST_TRIANGLE: int
+
+def cholesky(count: int, size: int, is_lower: bool, dtype: DType, threads: int) -> Kernel: ...
+def substitution(
+    count: int,
+    size: int,
+    vectors: int,
+    is_lower: bool,
+    flips: bool,
+    are_rows: bool,
+    alpha: float,
+    dtype: DType,
+    threads: int,
+) -> Kernel: ...
+def triangle_scaling(
+    count: int, size: int, below: float, diagonal: float, above: float, dtype: DType, threads: int
+) -> Kernel: ...

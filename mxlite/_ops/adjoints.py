@@ -22,6 +22,8 @@ def reshaped(array: NDArray, shape: Shape) -> NDArray:
 
 def summed_to(grad: NDArray, shape: Shape) -> NDArray:
     """Sum `grad` over the axes along which an array of `shape` was broadcast."""
+    if grad.shape == shape:
+        return grad
     padded = (1,) * (grad.ndim - len(shape)) + shape
     axes = [axis for axis, extent in enumerate(grad.shape) if padded[axis] != extent]
     return reshaped(calls.sum(grad, axis=axes, keepdims=True) if axes else grad, shape)

@@ -1,7 +1,6 @@
 """Walking the tape from results to variables."""
 
-import heapq
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from mxlite import _core
@@ -11,10 +10,11 @@ from mxlite._runtime import Spec, calls
 from mxlite._runtime.config import Override
 from mxlite._runtime.sparse import densified
 from mxlite.autograd import _calls, _tape
-from mxlite.autograd._tape import Node, Origin, Variable, as_arrays, carried_spec, handed_out, in_dialect_of, origin_of
+from mxlite.autograd._tape import Origin, Variable, as_arrays, carried_spec, handed_out, in_dialect_of, origin_of
 from mxlite.errors import FailedCheckError, InvalidValueError, MXNetError
 
 _core.set_tape_hooks(_calls.record_call, _tape.record_write, _tape.record_view, _tape.record_assignment)
+_core.set_tape_nodes(_calls.CallNode, Variable, _tape.ages)
 
 _FREED = "an earlier backward pass has freed this graph. Give that one retain_graph=True, or record the calls again"
 
@@ -30,8 +30,8 @@ def backward(
     A head's own gradient is all ones unless `head_grads` gives it. The graph is freed unless `retain_graph`.
     """
     with Override(recording=False, training=bool(train_mode)):
-        walk = _Walk(_seeds(heads, head_grads))
-        targets = {(node, 0) for node in walk.nodes if isinstance(node, Variable) and node.request != "null"}
+        walk = _walk(_seeds(heads, head_grads))
+        targets = {(node, 0) for node in walk.variables() if node.request != "null"}
         walk.run(targets, _deliver, retain_graph)
 
 
@@ -47,20 +47,20 @@ def grad(
 
     With `create_graph` they are recorded in their turn, and `retain_graph` is the default.
     """
-    found: dict[Origin, NDArray] = {}
+    found: dict[Origin, NDArray | None] = {}
     with Override(recording=bool(create_graph), training=bool(train_mode)):
-        walk = _Walk(_seeds(heads, head_grads))
+        walk = _walk(_seeds(heads, head_grads))
         targets = []
         for index, variable in enumerate(variables := as_arrays("variables", variables)):
             origin = origin_of(variable)
-            if origin is None or getattr(origin[0], "request", "") == "null":
+            if origin is None or origin[0].request == "null":
                 raise InvalidValueError(f"grad: variable {index} is not recorded; call its attach_grad() first")
-            if origin[0] not in walk.nodes:
+            if not walk.reaches(origin[0]):
                 raise InvalidValueError(f"grad: the heads do not depend on variable {index}")
             targets.append(origin)
         walk.run(set(targets), found.__setitem__, create_graph if retain_graph is None else retain_graph)
         pairs = zip(variables, targets, strict=True)
-        return [in_dialect_of(like, handed_out(found[origin], like._spec)) for like, origin in pairs]
+        return [in_dialect_of(like, handed_out(_or_zeros(origin, found[origin]), like._spec)) for like, origin in pairs]
 
 
 def _seeds(heads: object, head_grads: Any) -> list[tuple[Origin, NDArray]]:
@@ -89,8 +89,8 @@ def _seeds(heads: object, head_grads: Any) -> list[tuple[Origin, NDArray]]:
     return seeds
 
 
-def _deliver(origin: Origin, grad: NDArray) -> None:
-    variable = origin[0]
+def _deliver(origin: Origin, grad: NDArray | None) -> None:
+    variable, grad = origin[0], _or_zeros(origin, grad)
     assert isinstance(variable, Variable)
     if variable.request == "add":
         variable.grad += grad.astype(variable.grad.dtype, copy=False)
@@ -99,85 +99,21 @@ def _deliver(origin: Origin, grad: NDArray) -> None:
     variable.is_fresh = True
 
 
-class _Walk:
-    """One backward pass.
-
-    Each waiting gradient has an NDArray object of its own. So one that is the sole owner of its storage is known to
-    nobody else, and can be added to in place or handed over.
-    """
-
-    def __init__(self, seeds: Sequence[tuple[Origin, NDArray]]) -> None:
-        self.nodes: dict[Node, int] = {node: 0 for (node, _), _ in seeds}  # With the number of uses still to come.
-        self._grads: dict[Origin, NDArray] = {}
-        unvisited = list(self.nodes)
-        while unvisited:
-            node = unvisited.pop()
-            if node.is_freed:
-                raise MXNetError(f"backward: {_FREED}")
-            for source, _ in filter(None, node.inputs):
-                if source not in self.nodes:
-                    unvisited.append(source)
-                self.nodes[source] = self.nodes.get(source, 0) + 1
-        for origin, grad in seeds:
-            self._add(origin, grad)
-
-    def run(self, targets: Collection[Origin], receive: Callable[[Origin, NDArray], None], retains: bool) -> None:
-        """Call `receive` for each target as soon as its gradient is complete."""
-        useful = {node for node, _ in targets}
-        for node in sorted(self.nodes, key=lambda node: node.age):
-            if any(origin[0] in useful for origin in node.inputs if origin):
-                useful.add(node)
-        # Variables go first, as that frees memory; otherwise the newest node does.
-        ready = [(_turn(node), node) for node, uses in self.nodes.items() if uses == 0]
-        heapq.heapify(ready)
-        while ready:
-            _, node = heapq.heappop(ready)
-            grads = [self._grads.pop((node, index), None) for index in range(len(node.outputs))]
-            for index, spec in enumerate(node.outputs):
-                if (node, index) in targets:
-                    receive((node, index), zeros(spec) if (grad := grads[index]) is None else grad)
-            wanted = [origin is not None and origin[0] in useful for origin in node.inputs]
-            if any(wanted) and any(grad is not None for grad in grads):
-                self._pass_on(node, grads, wanted)
-            for source, _ in filter(None, node.inputs):
-                self.nodes[source] -= 1
-                if self.nodes[source] == 0:
-                    heapq.heappush(ready, (_turn(source), source))
-            if not retains and not isinstance(node, Variable):
-                node.free()
-
-    def _pass_on(self, node: Node, grads: list[NDArray | None], wanted: Sequence[bool]) -> None:
-        for index, grad in enumerate(grads):
-            if grad is not None and type(grad) is not NDArray and not node.takes_sparse_gradient:
-                grads[index] = densified(grad)
-        found = node.gradients(grads, wanted)
-        grads.clear()
-        for origin, grad, is_wanted in zip(node.inputs, found, wanted, strict=True):
-            if origin and is_wanted and grad is not None:
-                self._add(origin, grad)
-
-    def _add(self, origin: Origin, grad: NDArray) -> None:
-        grad = _own_object(grad, carried_spec(origin[0].outputs[origin[1]]))
-        total = self._grads.get(origin)
-        if total is None:
-            self._grads[origin] = grad
-        elif type(total) is NDArray and _core.is_sole_owner(total) and total._origin is None and grad._origin is None:
-            total += grad
-        else:
-            self._grads[origin] = total + grad
+def _walk(seeds: Sequence[tuple[Origin, NDArray]]) -> _core.Walk:
+    walk = _core.Walk([origin for origin, _ in seeds], _conformed, densified)
+    if walk.has_freed:
+        raise MXNetError(f"backward: {_FREED}")
+    for origin, grad in seeds:
+        walk.seed(origin, grad)
+    return walk
 
 
-def _turn(node: Node) -> tuple[bool, int]:
-    return not isinstance(node, Variable), -node.age
-
-
-def _own_object(grad: NDArray, spec: Spec) -> NDArray:
+def _conformed(grad: NDArray, spec: Spec) -> NDArray:
     if grad.shape != spec.shape:
         raise MXNetError(f"backward: a gradient has shape {grad.shape}, but its array has shape {spec.shape}")
-    if grad.dtype != spec.dtype:
-        converted: NDArray = grad.astype(spec.dtype)
-        return converted
-    alias = grad.detach()
-    if _core.is_recording():
-        alias._origin = grad._origin
-    return alias
+    converted: NDArray = grad.astype(carried_spec(spec).dtype, copy=False)
+    return converted
+
+
+def _or_zeros(origin: Origin, grad: NDArray | None) -> NDArray:
+    return zeros(origin[0].outputs[origin[1]]) if grad is None else grad

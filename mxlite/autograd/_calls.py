@@ -1,18 +1,22 @@
-"""The node of an operator's call, which saves what the operator's gradient rules name, and runs them."""
+"""The node of an operator's call, which saves what the operator's gradient rules name, and runs them.
+
+Calls that share a route differ only in their values and arguments. So all else is worked out once, as a `Form`.
+"""
 
 import functools
 import inspect
-from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+import weakref
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from mxlite import _core
 from mxlite._core import NDArray
 from mxlite._ops.adjoints import zeros
-from mxlite._runtime import Call, Operator
+from mxlite._runtime import Call, DType, Operator
 from mxlite._runtime.reference import argument_names, with_arguments
 from mxlite._runtime.route import Description
 from mxlite._runtime.sparse import densified
-from mxlite.autograd._tape import Gradients, Node, carried, carried_spec, origin_of, overwritten
+from mxlite.autograd._tape import Gradients, Node, carried_spec, dense_specs, overwritten
 from mxlite.errors import UnsupportedError
 
 
@@ -41,112 +45,158 @@ def has_gradient(definition: type[Operator]) -> bool:
     return definition.has_zero_gradient or bool(_rules(definition))
 
 
-class CallNode(Node):
-    __slots__ = ("_call", "_op", "_reads_dense", "_saved")
+# It gives a rule one of its arguments, from the node and its outputs' gradients.
+_Reader: TypeAlias = Callable[["CallNode", Gradients], Any]
+
+
+class _Backward(NamedTuple):
+    """What it takes to find the gradients of some of a call's inputs."""
+
+    rules: list[tuple[_Rule, list[_Reader]]]
+    places: list[int]  # Of the arrays that they read: inputs by position, and then outputs.
+
+
+class _Backwards(dict[tuple[bool, ...], _Backward]):
+    """A form's backward steps, by which inputs want their gradients."""
+
+    def __init__(self, form: "Form") -> None:
+        self._form = weakref.proxy(form)
+
+    def __missing__(self, wanted: tuple[bool, ...]) -> _Backward:
+        return self.setdefault(wanted, self._form.backward(wanted))
+
+
+class Form:
+    """All that the tape needs of a call but its arrays and arguments."""
 
     def __init__(
         self,
         op: Operator,
         inputs: Sequence[NDArray | None],
         outputs: Sequence[NDArray],
-        reads_dense: bool,
+        reads_dense: bool = False,
         call: Call | None = None,
     ) -> None:
-        super().__init__(inputs, outputs)
-        self._op, self._call, self._reads_dense = op, call, reads_dense
-        # Inputs by position, and then outputs.
-        arrays = [*inputs, *outputs]
-        wanted = [origin is not None and getattr(origin[0], "request", "") != "null" for origin in self.inputs]
-        places = {place for rule in self._due(wanted) for name in rule.parameters for place in self._places(name)}
-        self._saved = {place: _core.Saved(array) for place in places if (array := arrays[place]) is not None}
+        self.op, self.argument_names = op, argument_names(op)
+        self.specs, self.outputs = dense_specs(inputs), dense_specs(outputs)
+        self.absent, self._reads_dense = call.absent if call else (), reads_dense
+        # Rules take one dtype, so they read an input as the kernel did. A dialect may have promoted it.
+        self._as_read = [*(call.inputs if call and not call.absent else self.specs)[: len(inputs)], *self.outputs]
+        self.backwards = _Backwards(self)
 
-    @property
-    def has_zero_gradient(self) -> bool:
-        return self._op.has_zero_gradient
-
-    @property
-    def takes_sparse_gradient(self) -> bool:
-        return self._op.takes_sparse_gradient
-
-    def free(self) -> None:
-        super().free()
-        self._saved = {}
-
-    def gradients(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        op = self._op
-        results: list[NDArray | None] = [None] * len(wanted)
-        if op.has_zero_gradient:
-            return results
-        if not _rules(type(op)):
-            raise UnsupportedError(
-                f"{op.name} has no gradient. Call `detach()` on its inputs, or write one with autograd.Function"
-            )
-        for rule in self._due(wanted):
-            if "grads" not in rule.parameters and any(grad is not None for grad in grads[1:]):
-                raise UnsupportedError(f"only the first output of {op.name} has a gradient; `detach()` the others")
-            found = rule.compute(op, *(self._argument(name, grads, wanted) for name in rule.parameters))
-            found = found if isinstance(found, list | tuple) else [found]
-            first = rule.position or 0
-            results[first : first + len(found)] = found
-        return results
-
-    def _due(self, wanted: Sequence[bool]) -> Iterator[_Rule]:
-        if not self._op.has_zero_gradient:
-            for rule in _rules(type(self._op)):
-                if any(wanted) if rule.position is None else wanted[rule.position]:
-                    yield rule
+    def backward(self, wanted: tuple[bool, ...]) -> _Backward:
+        rules = [] if self.op.has_zero_gradient else _rules(type(self.op))
+        due = [rule for rule in rules if (any(wanted) if rule.position is None else wanted[rule.position])]
+        places = {place for rule in due for name in rule.parameters for place in self._places(name)}
+        return _Backward(
+            [(rule, [self._reader(name, wanted) for name in rule.parameters]) for rule in due],
+            [place for place in places if self._as_read[place]],
+        )
 
     def _places(self, name: str) -> Sequence[int]:
         """Return the arrays that a rule's parameter stands for."""
-        count, names = len(self.specs), self._op.input_names()
+        count, names = len(self.specs), self.op.input_names()
         if name in ("out", "outs"):
             return range(count, count + (1 if name == "out" else len(self.outputs)))
         if name == "hidden":
             return range(count + 1, count + len(self.outputs))
         if name not in names or name == "grad":
             return ()
-        return range(count) if self._op.is_variadic() else [names.index(name)]
+        return range(count) if self.op.is_variadic() else [names.index(name)]
 
-    def _argument(self, name: str, grads: Gradients, wanted: Sequence[bool]) -> object:
+    def _reader(self, name: str, wanted: Sequence[bool]) -> _Reader:
         match name:
             case "grad":
-                return zeros(carried_spec(self.outputs[0])) if grads[0] is None else grads[0]
+                return lambda node, grads: zeros(carried_spec(node.outputs[0])) if grads[0] is None else grads[0]
             case "grads":
-                return grads
+                return lambda node, grads: grads
             case "wanted":
-                return wanted
-            case "specs":
-                return [spec and carried_spec(spec) for spec in self.specs]
-            case "out_specs":
-                return list(map(carried_spec, self.outputs))
-        arrays = [self._load(place, name) for place in self._places(name)]
-        return arrays if name in ("outs", "hidden") or (name != "out" and self._op.is_variadic()) else arrays[0]
+                return lambda node, grads: wanted
+            case "specs" | "out_specs":
+                specs = [spec and carried_spec(spec) for spec in (self.specs if name == "specs" else self.outputs)]
+                return lambda node, grads: specs
+        loaders = [self._loader(place, name) for place in self._places(name)]
+        if name in ("outs", "hidden") or (name != "out" and self.op.is_variadic()):
+            return lambda node, grads: [load(node, grads) for load in loaders]
+        return loaders[0]
 
-    def _load(self, place: int, name: str) -> NDArray | None:
-        count = len(self.specs)
-        if place < count and self.specs[place] is None:
-            return None
-        array = self._saved[place].load()
-        if array is None:
-            raise overwritten(self._op.name, name if place < count else "result")
-        array._origin = self.inputs[place] if place < count else (self, place - count)
-        # Rules take one dtype, so they read an input as the kernel did. A dialect may have promoted it.
-        if (
-            place < count
-            and (call := self._call)
-            and not call.absent
-            and self.specs[place] != (read := call.inputs[place])
-        ):
-            array = array.astype(read.dtype, copy=False)
-        return carried(densified(array) if self._reads_dense else array)
+    def _loader(self, place: int, name: str) -> _Reader:
+        if (read := self._as_read[place]) is None:
+            return lambda node, grads: None
+        output, reads_dense = place - len(self.specs), self._reads_dense
+        stored = self.specs[place] if output < 0 else read
+        casts: list[DType] = [read.dtype] if read.dtype != stored.dtype else []
+        casts += [carried.dtype] if (carried := carried_spec(read)) is not read else []
+
+        def load(node: CallNode, grads: Gradients) -> NDArray:
+            array: NDArray | None = node.saved[place].load()
+            if array is None:
+                raise overwritten(node.form.op.name, name if output < 0 else "result")
+            array._origin = node.inputs[place] if output < 0 else (node, output)
+            array = densified(array) if reads_dense else array
+            for dtype in casts:
+                array = array.astype(dtype)
+            return array
+
+        return load
 
 
-def record_call(description: Description, arguments: Sequence[float], inputs: list[Any], results: Any) -> None:
-    """Put a call that has run on the tape, if one of its inputs is."""
-    if any(map(origin_of, inputs)):
-        decision = description.decision
-        for position in decision.call.absent:
-            inputs.insert(position, None)
-        op = with_arguments(decision.op, argument_names(decision.op), arguments)
-        reads_dense = bool(decision.sparse) and (op.saves_dense or not decision.row.is_sparse)
-        CallNode(op, inputs, results if isinstance(results, list) else [results], reads_dense, decision.call)
+class CallNode(Node):
+    """Only the core makes these, in kernels/python/dispatch/recording.cc."""
+
+    __slots__ = ("arguments", "form", "saved")
+
+    arguments: Sequence[float]
+    form: Form
+    saved: Sequence[Any]  # By place, with None for what no rule reads.
+
+    @property
+    def _op(self) -> Operator:
+        """The operator, with this call's arguments."""
+        return with_arguments(self.form.op, self.form.argument_names, self.arguments)
+
+    @property
+    def has_zero_gradient(self) -> bool:
+        return self.form.op.has_zero_gradient
+
+    @property
+    def takes_sparse_gradient(self) -> bool:
+        return self.form.op.takes_sparse_gradient
+
+    def free(self) -> None:
+        self.inputs, self.is_freed, self.saved = (), True, ()
+
+    def gradients(self, grads: Gradients, wanted: tuple[bool, ...]) -> Gradients:
+        form = self.form
+        op = self._op if self.arguments else form.op
+        rules = form.backwards[wanted].rules
+        if not rules and not has_gradient(type(op)):
+            raise UnsupportedError(
+                f"{op.name} has no gradient. Call `detach()` on its inputs, or write one with autograd.Function"
+            )
+        results: list[NDArray | None] = [None] * len(wanted)
+        for (compute, position, parameters), readers in rules:
+            if len(grads) > 1 and "grads" not in parameters and any(grad is not None for grad in grads[1:]):
+                raise UnsupportedError(f"only the first output of {op.name} has a gradient; `detach()` the others")
+            found = compute(op, *[read(self, grads) for read in readers])
+            first = position or 0
+            if isinstance(found, (list, tuple)):
+                results[first : first + len(found)] = found
+            else:
+                results[first] = found
+        return results
+
+
+def record_call(description: Description, arguments: Sequence[float], arrays: list[Any], inputs: int) -> Form:
+    """Record the first call of a route, and return the form from which the core records later ones.
+
+    The first `inputs` of the arrays are its inputs, and the rest its outputs.
+    """
+    decision = description.decision
+    for position in decision.call.absent:
+        arrays.insert(position, None)
+        inputs += 1
+    reads_dense = bool(decision.sparse) and (decision.op.saves_dense or not decision.row.is_sparse)
+    form = Form(decision.op, arrays[:inputs], arrays[inputs:], reads_dense, decision.call)
+    _core.record_node(form, arguments, arrays)
+    return form

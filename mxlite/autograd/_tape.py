@@ -24,7 +24,7 @@ from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError,
 Origin: TypeAlias = "tuple[Node, int]"
 Gradients: TypeAlias = Sequence[NDArray | None]  # None stands for zeros.
 
-_ages = itertools.count()
+ages = itertools.count()  # Inputs are older than what is made of them.
 _HALF, _SINGLE = np.dtype(np.float16), np.dtype(np.float32)
 
 
@@ -33,11 +33,13 @@ class Node:
 
     __slots__ = ("age", "inputs", "is_freed", "outputs", "specs")
 
+    request = "write"  # Only a variable can refuse its gradient.
+
     def __init__(self, inputs: Sequence[NDArray | None], outputs: Sequence[NDArray]) -> None:
-        self.age = next(_ages)  # Inputs are older than what is made of them.
-        self.inputs: list[Origin | None] = [None if array is None else origin_of(array) for array in inputs]
-        self.specs = [None if array is None else array._dense_spec for array in inputs]
-        self.outputs: list[Spec] = [array._dense_spec for array in outputs]
+        self.age = next(ages)
+        self.inputs: Sequence[Origin | None] = [None if array is None else origin_of(array) for array in inputs]
+        self.specs: list[Spec | None] = dense_specs(inputs)
+        self.outputs: list[Spec] = dense_specs(outputs)
         self.is_freed = False
         for index, array in enumerate(outputs):
             array._origin = (self, index)
@@ -51,12 +53,12 @@ class Node:
     def takes_sparse_gradient(self) -> bool:
         return False
 
-    def gradients(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
+    def gradients(self, grads: Gradients, wanted: tuple[bool, ...]) -> Gradients:
         """Return the inputs' gradients from the outputs', of which at least one is there."""
         raise NotImplementedError
 
     def free(self) -> None:
-        self.inputs, self.is_freed = [], True
+        self.inputs, self.is_freed = (), True
 
 
 class Variable(Node):
@@ -86,6 +88,10 @@ class Linear(Node):
 def origin_of(array: NDArray) -> "Origin | None":
     origin: Origin | None = array._origin
     return None if origin is None or origin[0].is_freed else origin
+
+
+def dense_specs(arrays: Sequence[NDArray | None]) -> list[Any]:
+    return [None if array is None else array._dense_spec for array in arrays]
 
 
 def overwritten(name: str, subject: str) -> MXNetError:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from mxlite import _core
 from mxlite._ops.adjoints import summed_to, with_axes_kept
 from mxlite._ops.reductions.reduction import Norm
 from mxlite._runtime import calls, find_operator
-from mxlite.autograd._calls import CallNode
+from mxlite.autograd._calls import Form
 from mxlite.np import _contractions, linalg
 from mxlite.np._contractions import Contraction
 from mxlite.np._creation import asarray
@@ -25,7 +26,7 @@ def _axes(a: Any, axis: Any) -> tuple[int, ...]:
 
 def _as_operator(call: Served, name: str, a: Any, **attributes: Any) -> None:
     """Record the call as one of nd's operator `name`, which gives the same values."""
-    CallNode(find_operator(name)(**attributes), [a], [call.out], reads_dense=False)
+    _core.record_node(Form(find_operator(name)(**attributes), [a], [call.out]), (), [a, call.out])
 
 
 def _reduced(name: str, call: Served, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> None:

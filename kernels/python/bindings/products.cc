@@ -1,5 +1,6 @@
 // Binds the kernels of kernels/native/products. Each description arrives as a tuple of its fields.
 #include "native/products/kernels.h"
+#include "native/products/triangular.h"
 #include "python/bindings/families.h"
 #include "python/bindings/passes.h"
 
@@ -125,6 +126,10 @@ void BindProducts(py::module_ module) {
     return Attention({ToStack(queries), ToStack(keys), ToStack(values), ToStack(out), output},
                      ToAttached(weigh), threads);
   });
+  module.attr("LARGEST_TRIANGLE") = kLargestTriangle;
+  module.def("cholesky", Cholesky);
+  module.def("substitution", Substitution);
+  module.def("triangle_scaling", TriangleScaling);
 }
 
 }  // namespace mxlite::python

@@ -6,6 +6,7 @@
 #include "python/arrays/ndarray.h"
 #include "python/dispatch/attribute_key.h"
 #include "python/dispatch/modes.h"
+#include "python/dispatch/nodes.h"
 #include "python/dispatch/tape.h"
 #include "python/refitting/planning.h"
 #include "python/regions/deferral.h"
@@ -98,12 +99,6 @@ py::list Objects(const Invocation& invocation, InputArrays arrays) {
   tape_hooks.record_write(invocation.signature.name, Dispatch(plain),
                           Objects(invocation, invocation.destinations),
                           invocation.request == Request::kAdd);
-}
-
-[[gnu::noinline]] void RecordCall(const Invocation& invocation, const DescribedRoute& route,
-                                  const Arguments& arguments, py::handle results) {
-  tape_hooks.record_call(Described(route).Description(), FromScalars(arguments),
-                         Objects(invocation, invocation.inputs), results);
 }
 
 [[gnu::noinline]] void SetDevice(py::handle results, int32_t device) {

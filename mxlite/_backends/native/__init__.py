@@ -13,5 +13,5 @@ from mxlite._backends.native.layers import (
 )
 from mxlite._backends.native.movement import copies, counting, enlarging, gather, pixel_blocks, sequences
 from mxlite._backends.native.pointwise import elementwise, regions
-from mxlite._backends.native.products import attention, layers, matrices
+from mxlite._backends.native.products import attention, layers, matrices, triangular
 from mxlite._backends.native.reductions import ordered, reduction

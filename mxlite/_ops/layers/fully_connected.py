@@ -61,12 +61,17 @@ class FullyConnected(Layer):
         return _shaped(calls.dot(grad, weight), specs[0].shape)
 
     def gradient_weight(self, grad: NDArray, data: NDArray, specs: Sequence[Spec]) -> NDArray:
-        _, m, k, n = self.dimensions(specs[0])
-        return calls.dot(_shaped(grad, (m, n)), _shaped(data, (m, k)), transpose_a=True)
+        return calls.dot(self._as_matrix(grad, specs[0]), self._as_matrix(data, specs[0]), transpose_a=True)
 
     def gradient_bias(self, grad: NDArray, specs: Sequence[Spec]) -> NDArray:
-        rows = _shaped(grad, (self.dimensions(specs[0]).m, self.num_hidden))
-        return _shaped(calls.sum(rows, axis=0), specs[2].shape)
+        return _shaped(calls.sum(self._as_matrix(grad, specs[0]), axis=0), specs[2].shape)
+
+    def _as_matrix(self, array: NDArray, data: Spec) -> NDArray:
+        """Return the data, or the result's gradient, with one row for each sample."""
+        if array.ndim == len(data.shape) == 2:
+            return array
+        rows = self._rows(data)
+        return _shaped(array, (math.prod(rows), math.prod(array.shape[len(rows) :])))
 
 
 def _shaped(array: NDArray, shape: Shape) -> NDArray:

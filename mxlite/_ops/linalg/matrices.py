@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mxlite._core import NDArray
+from mxlite._ops.adjoints import reshaped
 from mxlite._ops.arithmetic import Array, widened
 from mxlite._ops.checks import check_floating, check_rank, check_same_dtype, check_shape
 from mxlite._ops.linalg.products import Gemm2
 from mxlite._ops.reference_gradient import with_reference_gradient
-from mxlite._runtime import Operator, Spec, operator
+from mxlite._runtime import Operator, Spec, calls, function, operator
 from mxlite.errors import InvalidValueError
 
 
@@ -44,7 +46,6 @@ class Gemm(Operator):
         return [*(np.moveaxis(factor, -2, self.axis) for factor in factors), self.beta * grad]
 
 
-@with_reference_gradient
 @operator("_linalg_syrk", inputs=["A"], aliases=["linalg_syrk"])
 class Syrk(Operator):
     """Return `alpha * A @ A.T`, or `alpha * A.T @ A` if `transpose`."""
@@ -60,9 +61,9 @@ class Syrk(Operator):
         a = widened(a.mT if self.transpose else a)
         return self.alpha * (a @ a.mT)
 
-    def reference_gradient(self, grad: Array, a: Array) -> Array:
-        both = self.alpha * (grad + grad.mT)
-        return a @ both if self.transpose else both @ a
+    def gradient_A(self, grad: NDArray, A: NDArray) -> NDArray:
+        both = _plus_transpose(grad)
+        return calls._linalg_gemm2(*(A, both) if self.transpose else (both, A), alpha=self.alpha)
 
 
 class _Triangular(Operator):
@@ -88,16 +89,16 @@ class _Triangular(Operator):
         result = self._apply(a.mT if flips else a, b.mT if self.rightside else b, self.lower != flips)
         return self.alpha * (result.mT if self.rightside else result)
 
-    def _of_b(self, grad: Array, a: Array) -> Array:
-        return type(self)(**vars(self) | {"transpose": not self.transpose}).reference(a, grad)
+    def _of_b(self, grad: NDArray, a: NDArray, alpha: float) -> NDArray:
+        return function(type(self))(a, grad, not self.transpose, self.rightside, self.lower, alpha)
 
-    def _of_a(self, grad: Array, factor: Array) -> Array:
-        """Return the gradient of A in the product of its triangle and `factor`."""
-        whole = factor.mT @ grad if self.rightside else grad @ factor.mT
-        return _triangle(whole.mT if self.transpose else whole, self.lower)
+    def _of_a(self, grad: NDArray, factor: NDArray, scale: float) -> NDArray:
+        """Return `scale` times the gradient of A in the product of its triangle and `factor`."""
+        pair = (factor, grad) if self.rightside != self.transpose else (grad, factor)
+        whole = calls._linalg_gemm2(*pair, self.rightside, not self.rightside)
+        return function(ScaleTriangles)(whole, scale * self.lower, scale, scale * (not self.lower))
 
 
-@with_reference_gradient
 @operator("_linalg_trmm", inputs=["A", "B"], aliases=["linalg_trmm"])
 class Trmm(_Triangular):
     """Return `alpha * T @ B`, or `alpha * B @ T` if `rightside`. T is a triangle of `A`, transposed on request."""
@@ -105,11 +106,13 @@ class Trmm(_Triangular):
     def _apply(self, triangle: Array, b: Array, is_lower: bool) -> Array:
         return triangle @ b
 
-    def reference_gradient(self, grad: Array, a: Array, b: Array) -> list[Array]:
-        return [self._of_a(grad, self.alpha * b), self._of_b(grad, a)]
+    def gradient_A(self, grad: NDArray, B: NDArray) -> NDArray:
+        return self._of_a(grad, B, self.alpha)
+
+    def gradient_B(self, grad: NDArray, A: NDArray) -> NDArray:
+        return self._of_b(grad, A, self.alpha)
 
 
-@with_reference_gradient
 @operator("_linalg_trsm", inputs=["A", "B"], aliases=["linalg_trsm"])
 class Trsm(_Triangular):
     """Solve `T @ X = alpha * B`, or `X @ T` if `rightside`. T is a triangle of `A`, transposed on request."""
@@ -117,9 +120,9 @@ class Trsm(_Triangular):
     def _apply(self, triangle: Array, b: Array, is_lower: bool) -> Array:
         return _substitute(triangle, b, is_lower)
 
-    def reference_gradient(self, grad: Array, a: Array, b: Array) -> list[Array]:
-        unscaled = Trsm(**vars(self) | {"alpha": 1})._of_b(grad, a)
-        return [-self._of_a(unscaled, self.reference(a, b)), self.alpha * unscaled]
+    def gradient(self, grad: NDArray, A: NDArray, out: NDArray) -> list[NDArray]:
+        unscaled = self._of_b(grad, A, 1.0)
+        return [self._of_a(unscaled, out, -1.0), unscaled if self.alpha == 1 else unscaled * self.alpha]
 
 
 class _Square(Operator):
@@ -128,7 +131,23 @@ class _Square(Operator):
         return a.dense()
 
 
-@with_reference_gradient
+@operator("linalg.scale_triangles", inputs=["A"])
+class ScaleTriangles(_Square):
+    """Scale what lies below, on and above each matrix's diagonal. A factor of 0 gives 0 for any value."""
+
+    below: float
+    diagonal: float
+    above: float
+
+    def reference(self, a: Array) -> Array:
+        rows, columns = np.indices(a.shape[-2:])
+        factors = np.array([self.below, self.diagonal, self.above])[np.sign(columns - rows) + 1]
+        return np.where(factors == 0, 0, a) * factors
+
+    def gradient_A(self, grad: NDArray) -> NDArray:
+        return function(ScaleTriangles)(grad, self.below, self.diagonal, self.above)
+
+
 @operator("_linalg_potrf", inputs=["A"], aliases=["linalg_potrf"])
 class Potrf(_Square):
     """Return the Cholesky factor L of a positive definite `A = L @ L.T`, or L.T unless `lower`."""
@@ -139,11 +158,13 @@ class Potrf(_Square):
         with _failing_as("A is not positive definite"):
             return np.linalg.cholesky(widened(a), upper=not self.lower)
 
-    def reference_gradient(self, grad: Array, a: Array) -> Array:
+    def gradient_A(self, grad: NDArray, out: NDArray) -> NDArray:
         """Return the symmetric one, as `A` is taken to be."""
-        factor, grad = (x if self.lower else x.mT for x in (self.reference(a), grad))
-        half = _substitute(factor.mT, _mirrored(factor.mT @ np.tril(grad)), is_lower=False)
-        return _substitute(factor.mT, half.mT, is_lower=False) / 2
+        lower, scaled = self.lower, function(ScaleTriangles)
+        grad = scaled(grad, float(lower), 1.0, float(not lower))
+        inner = scaled(calls._linalg_gemm2(out, grad, lower, not lower), 0.5, 0.25, 0.0)
+        half = calls._linalg_trsm(out, inner, transpose=lower, lower=lower)
+        return _plus_transpose(calls._linalg_trsm(out, half, transpose=not lower, rightside=True, lower=lower))
 
 
 @with_reference_gradient
@@ -199,7 +220,6 @@ class Det(Operator):
         return _each(grad, a) * _each(np.linalg.det(u @ v), a) * ((u * others[..., None, :]) @ v)
 
 
-@with_reference_gradient
 @operator("_linalg_sumlogdiag", inputs=["A"], aliases=["linalg_sumlogdiag"])
 class SumLogDiag(Operator):
     """Return the sum of the logarithms of each square matrix's diagonal."""
@@ -210,8 +230,10 @@ class SumLogDiag(Operator):
     def reference(self, a: Array) -> Array:
         return np.log(widened(a.diagonal(0, -2, -1))).sum(-1)
 
-    def reference_gradient(self, grad: Array, a: Array) -> Array:
-        return np.where(np.eye(a.shape[-1], dtype=bool), _each(grad, a) / a, 0)
+    def gradient_A(self, grad: NDArray, A: NDArray) -> NDArray:
+        scaled = function(ScaleTriangles)
+        diagonal = calls.sum(scaled(A, 0.0, 1.0, 0.0), axis=-1, keepdims=True)
+        return scaled(calls.broadcast_like(reshaped(grad, (*A.shape[:-2], 1, 1)) / diagonal, A), 0.0, 1.0, 0.0)
 
 
 class _TwoOutputs(Operator):
@@ -300,6 +322,10 @@ def _scalars(a: Spec) -> Spec:
 
 def _triangle(a: Array, is_lower: bool) -> Array:
     return np.tril(widened(a)) if is_lower else np.triu(widened(a))
+
+
+def _plus_transpose(a: NDArray) -> NDArray:
+    return a + calls.SwapAxis(a, -1, -2)
 
 
 def _mirrored(a: Array) -> Array:

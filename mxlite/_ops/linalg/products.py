@@ -187,6 +187,12 @@ class BatchDot(_Product):
         check_rank(operand, 3, name="an operand")
         return operand.ndim - 2
 
+    def gradient_lhs(self, grad: NDArray, rhs: NDArray) -> NDArray:  # type: ignore[override]
+        return self._of_left(grad, rhs)
+
+    def gradient_rhs(self, grad: NDArray, lhs: NDArray) -> NDArray:  # type: ignore[override]
+        return self._of_right(grad, lhs)
+
 
 @operator("_matmul", inputs=["lhs", "rhs"])
 class MatMul(Operator):

@@ -348,20 +348,17 @@ class Where(Operator):
         result[places] = np.where(condition.data, x[places], y[places])
         return result
 
-    def gradient_x(self, grad: NDArray, condition: NDArray) -> NDArray:
-        return self._or_zero(condition, grad, None)
-
-    def gradient_y(self, grad: NDArray, condition: NDArray) -> NDArray:
-        return self._or_zero(condition, None, grad)
-
-    @staticmethod
-    def _or_zero(condition: NDArray, x: Any, y: Any) -> NDArray:
-        """Choose with 0 for the branch that is None. An array of zeros would end the region."""
-        grad = y if x is None else x
+    def gradient(self, grad: NDArray, condition: NDArray, wanted: Sequence[bool]) -> list[NDArray | None]:
+        # Select takes 0 for a branch that is None. An array of zeros would end the region.
+        select, nothing = function(Select), None
         if condition.stype != "default":
-            return calls.where(condition, *(calls.zeros_like(grad) if each is None else each for each in (x, y)))
-        mask = calls.Cast(condition.detach(), "bool") if condition.dtype != np.bool_ else condition
-        return function(Select)(reshaped(mask, mask.shape + (1,) * (grad.ndim - mask.ndim)), x, y)
+            select, nothing = calls.where, calls.zeros_like(grad)
+        else:
+            condition = condition if condition.dtype is np.bool_ else calls.Cast(condition.detach(), "bool")
+            if condition.ndim != grad.ndim:
+                condition = reshaped(condition, condition.shape + (1,) * (grad.ndim - condition.ndim))
+        of_x = select(condition, grad, nothing) if wanted[1] else None
+        return [None, of_x, select(condition, nothing, grad) if wanted[2] else None]
 
 
 @operator("np.where", inputs=["condition", "x?", "y?"])

@@ -31,6 +31,9 @@ CASES = [
         for t, right, low in itertools.product(BOTH, repeat=3)
     ),
     *(Case("_linalg_potrf", [SQUARE], through=positive_definite, lower=lower) for lower in BOTH),
+    Case("_linalg_trsm", [SQUARE, WIDE], through=regular, second=True),
+    Case("_linalg_sumlogdiag", [SQUARE], through=regular, second=True),
+    Case("_linalg_syrk", [WIDE], second=True),
     *(Case("_linalg_potri", [SQUARE], through=regular, lower=lower) for lower in BOTH),
     *(
         Case(f"_linalg_{name}", [matrices], through=regular)

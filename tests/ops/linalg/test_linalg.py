@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from mxlite import MXNetError
+from mxlite import MXNetError, nd
 from mxlite.nd import linalg
 from tests.ops.arrays import assert_close, call, sample
 
@@ -36,6 +36,18 @@ def test_cholesky(lower):
     assert_close(factor @ factor.mT if lower else factor.mT @ factor, DEFINITE)
     assert_close(call(linalg.potri, factor, lower=lower), call(linalg.inverse, DEFINITE))
     assert_close(2 * call(linalg.sumlogdiag, factor), call(linalg.slogdet, DEFINITE)[1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("count", "size"), [(0, 2), (2, 0), (700, 1), (40, 32), (2, 33)])
+def test_cholesky_solves_stacks_and_keeps_nan_to_its_matrix(count, size, dtype):
+    root, b = sample(count, size, size), sample(count, size, 3).astype(dtype)
+    a = (root @ root.mT + size * np.eye(size)).astype(dtype)
+    expected = np.linalg.solve(a, b)
+    b[:1] = expected[:1] = np.nan
+    factor = linalg.potrf(nd.array(a, dtype=dtype))
+    solved = linalg.trsm(factor, linalg.trsm(factor, nd.array(b, dtype=dtype)), transpose=True)
+    np.testing.assert_allclose(solved.asnumpy(), expected, atol=1e-5)
 
 
 def test_one_determinant_has_one_axis():

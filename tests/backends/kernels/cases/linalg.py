@@ -1,4 +1,4 @@
-"""Linear algebra, which has only references."""
+"""Linear algebra."""
 
 from tests.backends.kernels.case import Case, f32, typed
 
@@ -11,8 +11,9 @@ CASES = [
     Case("_linalg_gemm", [SQUARE, WIDE, WIDE], beta=0.5),
     Case("_linalg_syrk", [WIDE]),
     Case("_linalg_trmm", [SQUARE, WIDE]),
-    Case("_linalg_trsm", [SQUARE, WIDE]),
-    Case("_linalg_potrf", [f32(2, 1, 1, low=1)]),  # Larger random matrices are not positive definite.
+    Case("_linalg_trsm", [SQUARE, WIDE], accepts="loops"),
+    Case("_linalg_trsm", [SQUARE, f32(2, 4, 3)], rightside=True, lower=False, alpha=2, accepts="loops"),
+    Case("_linalg_potrf", [f32(2, 1, 1, low=1)], accepts="loops"),  # Larger random matrices are not positive definite.
     Case("_linalg_gelqf", [WIDE]),
     *(Case(f"_linalg_{name}", [PRECISE]) for name in ("inverse", "det", "slogdet", "syevd")),
     *(Case(f"_linalg_{name}", [SQUARE]) for name in ("potri", "sumlogdiag")),
