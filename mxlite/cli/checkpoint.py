@@ -20,7 +20,7 @@ _PARAMETER_ENDINGS = ("weight", "bias", "gamma", "beta", "parameters")
 
 
 def format_shape(shape: Shape | None) -> str:
-    return "x".join(map(str, shape)) if shape else "?"
+    return "?" if shape is None else "x".join(map(str, shape)) or "scalar"
 
 
 def parse_shape(text: str) -> Shape | None:
@@ -100,13 +100,13 @@ class Checkpoint:
             given[name] = value
         return given
 
-    def shapes(self, known: Mapping[str, Shape]) -> tuple[dict[str, Shape], list[Shape]]:
-        """Return the shapes of the variables that follow from those `known`, and of the outputs, empty if unknown."""
-        arguments, outputs, states = self.symbol.infer_shape_partial(**known)
-        found = zip([*self.arguments, *self.states], [*arguments, *states], strict=True)
-        return {name: shape for name, shape in found if shape and all(shape)}, outputs
+    def shapes(self, known: Mapping[str, Shape]) -> tuple[dict[str, Shape], list[Shape | None]]:
+        """Return the shapes of the variables that follow from those `known`, and of the outputs, None if unknown."""
+        shapes = {entry: tuple(n or 0 for n in shape) for entry, shape in self.symbol._shapes((), known).items()}
+        found = {entry.name: shape for entry, shape in shapes.items() if entry.node.is_variable and all(shape)}
+        return found, [shapes.get(head) for head in self.symbol._heads]
 
-    def all_shapes(self, given: Mapping[str, Shape]) -> tuple[dict[str, Shape], list[Shape]]:
+    def all_shapes(self, given: Mapping[str, Shape]) -> tuple[dict[str, Shape], list[Shape | None]]:
         """Do as `shapes`, where a parameter whose shape does not follow from the inputs has the stored one."""
         stored = {name: self.stored[name].shape for name in self.parameters if name in self.stored}
         return self.shapes(stored | self.shapes(given)[0])

@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     shapes = dict(given)
     names = symbol.list_outputs()
-    outputs: Sequence[Shape] = [()] * len(names)
+    outputs: Sequence[Shape | None] = [None] * len(names)
     try:
         shapes, outputs = checkpoint.all_shapes(given) if given else checkpoint.shapes({})
     except MXNetError as error:

@@ -19,10 +19,11 @@ from mxlite.gluon import _parameter
 from mxlite.gluon._block import Block
 from mxlite.gluon._parameter import Contexts, Parameter
 from mxlite.gluon._parameter_dict import ParameterDict
-from mxlite.gluon._trace import OpHook, Trace, flatten, regroup
+from mxlite.gluon._trace import OpHook, Trace, flatten, map_symbols, regroup
 from mxlite.nd import NDArray
 from mxlite.symbol import Symbol
 from mxlite.symbol._dtypes import infer_dtypes
+from mxlite.symbol._json import is_for_np
 from mxlite.symbol._mixed_precision import read_as_float32
 
 
@@ -39,9 +40,10 @@ def _np_class_of(args: Sequence[Any]) -> type[ndarray]:
     return next((kind for kind in kinds if kind is not ndarray), ndarray)
 
 
-def _agree(found: NDArray, expected: NDArray) -> bool:
+def _agree(found: NDArray, expected: NDArray, is_random: bool) -> bool:
     ours, theirs = found.asnumpy(), expected.asnumpy()
-    return ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-3, 1e-4 * np.abs(theirs).max(initial=0))
+    peak = np.abs(theirs[np.isfinite(theirs)].astype(float)).max(initial=0)
+    return ours.shape == theirs.shape and (is_random or np.allclose(ours, theirs, 1e-3, 1e-4 * peak, equal_nan=True))
 
 
 class HybridBlock(Block):
@@ -55,6 +57,7 @@ class HybridBlock(Block):
     _kept_weights: tuple[object, Mapping[str, NDArray]] = None, {}
     _op_hook: OpHook | None = None
     _np_inputs: Any = None  # The specs of the last np inputs, while it is hybridized and yet runs eagerly.
+    _np_class = ndarray
 
     def register_child(self, block: Block, name: str | None = None) -> None:
         if not isinstance(block, HybridBlock):
@@ -106,7 +109,7 @@ class HybridBlock(Block):
         states = set(output.list_auxiliary_states())
         arrays = {f"{'aux' if param.name in states else 'arg'}:{param.name}": param._reduce() for param in params}
         with saved_together():
-            nd.save(f"{os.fspath(path)}-{epoch:04d}.params", arrays)
+            nd.save(f"{os.fspath(path)}-{epoch:04d}.params", as_np(arrays) if is_for_np(output._graph) else arrays)
             output.save(f"{os.fspath(path)}-symbol.json")
 
     def _exported_trace(self) -> Trace:
@@ -115,27 +118,31 @@ class HybridBlock(Block):
         return trace
 
     def _checked_np_trace(self) -> Trace | None:
-        """Trace code that was written for np arrays. Symbols have nd's semantics, so compare both on a sample."""
+        """Trace code that was written for np arrays. Symbols lack dtypes and values, so compare both on a sample."""
         if self._np_inputs is None:
             return None
-        specs, form = self._np_inputs
+        (specs, form), kind = self._np_inputs, self._np_class
         stream = np.random.default_rng(0)
         args = regroup(
             (nd.array(stream.random(spec.size) * 2, dtype=spec.dtype)._view(spec.shape) for spec in specs), form
         )
         try:
             with autograd.pause():
-                trace = self._new_trace(args)
+                trace = self._new_trace(as_np(args, kind))
                 trace.bind(self.collect_params()._params)
-                found, expected = _tensors([trace.run(args, cpu())]), _tensors([self.forward(*as_np(args))])
-            if len(found) == len(expected) and all(map(_agree, found, expected)):
+                found, expected = _tensors([trace.run(args, cpu())]), _tensors([self.forward(*as_np(args, kind))])
+            # Samples differ from run to run, so only their shapes can agree.
+            draws = any(
+                node.operator.is_random and node.operator.name.startswith("_np") for node in trace.output._graph.nodes
+            )
+            if len(found) == len(expected) and all(map(_agree, found, expected, itertools.repeat(draws))):
                 return trace
             cause = "the graph gives other results than the code does on np arrays"
         except (MXNetError, AttributeError, TypeError, ValueError, LookupError) as error:
             cause = str(error)
         raise UnsupportedError(
-            f"cannot export {self.name}: {cause}. A graph can hold built-in blocks, F.npx's operators and arithmetic "
-            "on equal shapes, but not F.np or NumPy's indexing and methods. Use save_parameters"
+            f"cannot export {self.name}: {cause}. A graph cannot hold code that reads shapes or values, writes in "
+            "place, or uses arrays that are neither inputs nor parameters. Change that code, or use save_parameters"
         )
 
     @built_in
@@ -159,8 +166,8 @@ class HybridBlock(Block):
         return self.hybrid_forward(nd, *args, **self._ready_weights(args, ctx))
 
     def _forward_np(self, args: Sequence[Any], ctx: Context) -> Any:
-        """Built-in code computes on nd arrays. Users' code gets np arrays, and runs eagerly: symbols are nd's."""
-        importlib.import_module("mxlite.symbol.npx")  # It gives `F` its `np` and `npx`.
+        """Built-in code computes on nd arrays. Users' code runs eagerly on np arrays, and may read their shapes."""
+        importlib.import_module("mxlite.npx")  # It gives `F` its `np` and `npx`.
         is_ours, kind = is_built_in(self.hybrid_forward), _np_class_of(args)
         args = self._conformed(args) if is_ours else args
         # A float64 input runs eagerly too, so that each layer can narrow it.
@@ -169,7 +176,7 @@ class HybridBlock(Block):
             return as_np(self._forward_nd(as_nd(args), ctx), kind)
         if self._active:
             self._note_np_inputs(args)
-        weights = self._ready_weights(as_nd(args), ctx)
+        weights = self._ready_weights(args, ctx)
         if is_ours and self._is_leaf():
             return as_np(self.hybrid_forward(nd, *as_nd(args), **weights), kind)
         # `F.np` and `as_np_ndarray` follow the class of the inputs.
@@ -180,6 +187,7 @@ class HybridBlock(Block):
         with contextlib.suppress(InvalidValueError):  # Inputs other than arrays still run, though not in a graph.
             leaves, form = flatten(args, "input")
             self._np_inputs = [leaf._dense_spec for leaf in leaves], form
+            self._np_class = _np_class_of(args)
 
     def _is_leaf(self) -> bool:
         """Whether its built-in `hybrid_forward` calls no other code, which should see np arrays."""
@@ -221,10 +229,17 @@ class HybridBlock(Block):
 
     def _compose(self, *args: Any) -> Any:
         variables = {name: param.var() for name, param in self._reg_params.items()}
+        if any(getattr(tensor, "_is_np", False) for tensor in _tensors(args)):
+            if not self._has_users_code():
+                return map_symbols(Symbol.as_np_ndarray, self._compose(*map_symbols(Symbol.as_nd_ndarray, args)))
+            args = map_symbols(Symbol.as_np_ndarray, args)
+            variables = {name: variable.as_np_ndarray() for name, variable in variables.items()}
         with self.name_scope():
             return self.hybrid_forward(symbol, *args, **variables)
 
     def _new_trace(self, args: Sequence[Any]) -> Trace:
+        if any(map(is_np, _tensors(args))) and self._has_users_code():
+            return Trace.of(lambda *inputs: self._compose(*map_symbols(Symbol.as_np_ndarray, inputs)), args)
         return Trace.of(self._compose, args)
 
     def _traced(self, args: Sequence[Any]) -> Trace:
@@ -238,10 +253,12 @@ class HybridBlock(Block):
     def _initialize_from(self, args: Sequence[Any], params: Sequence[Parameter]) -> None:
         try:
             self.infer_shape(*args)
+            if any(map(is_np, _tensors(args))) and not all(_parameter.is_known(param.shape) for param in params):
+                self.infer_shape(*as_nd(args))  # Operands that broadcast tell nothing of each other, but nd's do.
         except MXNetError as error:
             raise InvalidValueError(f"cannot infer the shapes of the parameters of {self.name}: {error}") from None
         except AttributeError as error:
-            if error.obj is not symbol and not isinstance(error.obj, Symbol):
+            if not (isinstance(error.obj, Symbol) or getattr(error.obj, "__name__", "").startswith(symbol.__name__)):
                 raise
             raise UnsupportedError(
                 f"cannot infer the shapes of the parameters of {self.name}, as symbols lack {error.name!r}. "
@@ -307,7 +324,8 @@ class SymbolBlock(HybridBlock):
         return as_np(self._forward_nd(as_nd(args), ctx), _np_class_of(args))
 
     def _compose(self, *args: Any) -> Any:
-        return self._graph.compose(args)
+        outputs = self._graph.compose(args)
+        return map_symbols(Symbol.as_np_ndarray, outputs) if any(each._is_np for each in _tensors(args)) else outputs
 
     def _new_trace(self, args: Sequence[Any]) -> Trace:
         return self._graph

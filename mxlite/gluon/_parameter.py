@@ -215,6 +215,8 @@ class Parameter:
         self._data, self._grad, self._deferred_init = copies, None, None
         if self.grad_req != "null":
             self._grad = [nd.zeros(self.shape, context, self.dtype, self._grad_stype) for context in self._ctx_list]
+            if not self.shape:  # A file may hold a 0-d array, which `nd` does not make.
+                self._grad = [grad._view(()) for grad in self._grad]
             autograd.mark_variables(copies, self._grad, self.grad_req)
 
     def _check_load(self, values: NDArray, ctx: Contexts, cast_dtype: bool, dtype_source: str) -> None:

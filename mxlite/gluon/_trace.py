@@ -26,8 +26,10 @@ def flatten(nested: Any, what: str) -> tuple[list[Any], Any]:
     """
     if nested is None:
         return [], -1
-    if isinstance(nested, NDArray | Symbol):
-        return [nested], len(nested) if isinstance(nested, Symbol) and len(nested) > 1 else 0
+    if isinstance(nested, NDArray):
+        return [nested], 0
+    if isinstance(nested, Symbol):
+        return [plain := nested.as_nd_ndarray()], len(plain) if len(plain) > 1 else 0
     if not isinstance(nested, list | tuple):
         raise InvalidValueError(
             f"the {what} of a hybridized block holds a {type(nested).__name__}, expected arrays in lists or tuples"
@@ -44,6 +46,13 @@ def regroup(leaves: Iterator[Any], form: Any) -> Any:
 
 def _without_trailing_nones(form: list[Any]) -> list[Any]:
     return _without_trailing_nones(form[:-1]) if form[-1:] == [-1] else form
+
+
+def map_symbols(convert: Callable[[Symbol], Symbol], nested: Any) -> Any:
+    """Convert the symbols in lists and tuples."""
+    if type(nested) in (list, tuple):
+        return type(nested)(map_symbols(convert, item) for item in nested)
+    return convert(nested) if isinstance(nested, Symbol) else nested
 
 
 class OpHook(NamedTuple):

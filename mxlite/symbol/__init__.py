@@ -1,5 +1,7 @@
 """Graphs of operators, with the names and semantics of MXNet 1.9.1's `mx.sym`."""
 
+import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
 from mxlite._support.stored_names import publish as _publish
@@ -65,3 +67,12 @@ _publish(__name__, ["Executor"])
 if _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> _typing.Callable[..., Symbol]: ...
+
+else:
+
+    def __getattr__(name):
+        if name not in ("np", "npx"):  # They load on first use, as they need all of `mxlite.np`.
+            raise AttributeError(
+                f"module {__name__!r} has no attribute {name!r}", name=name, obj=_sys.modules[__name__]
+            )
+        return _importlib.import_module(f"{__name__}.{name}")

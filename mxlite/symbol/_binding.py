@@ -13,7 +13,7 @@ from mxlite.symbol._dtypes import infer_dtypes, parse_dtype
 from mxlite.symbol._executor import Arrays, Executor, Requests, parse_requests, zeros_for
 from mxlite.symbol._forms import infer_from
 from mxlite.symbol._graph import Entry, Graph, Node, Partial, by_node, by_variable, names_of
-from mxlite.symbol._shapes import complete, infer_shapes, parse_shape
+from mxlite.symbol._shapes import complete, infer_shapes, is_complete, parse_shape
 from mxlite.symbol._stypes import StorageTypes, declared_stype
 
 
@@ -78,7 +78,7 @@ def _specs(
     shapes, dtypes = infer_shapes(graph, known_shapes), infer_dtypes(graph, known_dtypes, FLOAT32)
     if not all(Entry(node) in shapes for node in nodes):
         shapes = infer_shapes(graph, {**known_shapes, **_label_shapes(graph, shapes)})
-    if unknown := [node for node in nodes if not complete(shapes.get(Entry(node)))]:
+    if unknown := [node for node in nodes if not is_complete(shapes.get(Entry(node)))]:
         raise InvalidValueError(f"the shapes that are given do not decide those of {listed(names_of(unknown))}")
     return [(node, complete(shapes[Entry(node)]) or (), dtypes[Entry(node)]) for node in nodes]
 

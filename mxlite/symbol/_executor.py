@@ -241,7 +241,7 @@ def _resized(node: Node, array: NDArray, shape: Shape) -> NDArray:
 def zeros_for(node: Node, shape: Shape, dtype: DTypeLike | None, stype: str | None = None) -> NDArray:
     """Make the array of a variable or an output. A failure names the node, and not the operator that fills arrays."""
     try:
-        return nd.zeros(shape, dtype=dtype, stype=stype)
+        return nd.zeros(shape, dtype=dtype, stype=stype) if shape else nd.zeros(1, dtype=dtype)._view(())
     except MXNetError as error:
         subject = f"variable {node.name!r}" if node.is_variable else node
         raise type(error)(f"{subject}: {str(error).removeprefix('_zeros: ')}") from None

@@ -43,7 +43,8 @@ def output_forms(graph: Graph, forms: Sequence[Form]) -> list[Form]:
     shapes, dtypes = infer_from(graph, known)
     stypes = StorageTypes(graph, {node: form.stype for node, form in known.items()}, shapes, dtypes)
     # An output whose shape depends on values is empty until the first run.
-    return [Form(complete(shapes.get(head)) or (0,), dtypes.get(head), stypes[head]) for head in graph.heads]
+    found = [(head, complete(shapes.get(head))) for head in graph.heads]
+    return [Form((0,) if shape is None else shape, dtypes.get(head), stypes[head]) for head, shape in found]
 
 
 def reshaped(

@@ -133,6 +133,10 @@ def _in_order(heads: Sequence[Entry]) -> list[Node]:
     return order
 
 
+def has_np_nodes(graph: Graph) -> bool:
+    return any(node.operator.name.startswith("_np") for node in graph.nodes)
+
+
 def check_nesting(depth: int) -> None:
     if depth > _MAX_NESTING:
         raise InvalidValueError(f"control flow is nested more than {_MAX_NESTING} deep, which is the limit")

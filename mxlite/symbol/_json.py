@@ -1,6 +1,7 @@
 """Reading every generation of MXNet's graph files, and writing the last."""
 
 import graphlib
+import importlib
 import itertools
 import json
 import re
@@ -8,14 +9,16 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from mxlite._runtime import Operator
+from mxlite._runtime.dialect import is_np_array
 from mxlite._runtime.operator import operators_by_name
 from mxlite.errors import FileError, InvalidValueError, MXNetError, UnsupportedError
 from mxlite.symbol._attributes import HINTS, parse_operator, reserved, variable
 from mxlite.symbol._control_flow import DEFINITIONS
 from mxlite.symbol._custom import Custom
 from mxlite.symbol._fused import FUSED, inlined, is_quantized
-from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, call, check_nesting
+from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, call, check_nesting, has_np_nodes
 from mxlite.symbol._mixed_precision import widened
+from mxlite.symbol._shapes import open_shape
 
 Kind = TypeVar("Kind")
 
@@ -78,7 +81,8 @@ def read(text: str | bytes, source: str) -> Graph:
     try:
         attrs = _field(_expect(document, dict, "the content"), "attrs", dict, {})
         version = _field(attrs, "mxnet_version", list, ["int", _UNVERSIONED])[-1:]
-        return _Reader(_expect(version[0] if version else None, int, "mxnet_version")).graph(document, 0)
+        is_np = _field(attrs, "is_np_shape", list, [])[-1:] == [1]
+        return _Reader(_expect(version[0] if version else None, int, "mxnet_version"), is_np).graph(document, 0)
     except MXNetError as error:
         raise FileError(f"{source} is not a valid symbol: {error}") from None
 
@@ -124,8 +128,8 @@ def _entry(node: Node, output: int) -> Entry:
 
 
 class _Reader:
-    def __init__(self, version: int) -> None:
-        self._version = version
+    def __init__(self, version: int, is_np: bool) -> None:
+        self._version, self._is_np = version, is_np
         self._definitions = operators_by_name() | DEFINITIONS | {"Custom": Custom}
 
     def graph(self, document: Mapping[str, Any], depth: int) -> Graph:
@@ -153,6 +157,13 @@ class _Reader:
         subgraphs = [_expect(item, dict, "a subgraph") for item in _field(record, "subgraphs", list, [])]
         return [self.graph(subgraph, depth + 1) for subgraph in subgraphs]
 
+    def _definition(self, op: str, attrs: Mapping[str, str]) -> type[Operator] | None:
+        if not (self._is_np or op.startswith("_np") or op == "Custom"):
+            return self._definitions.get(op)
+        table = importlib.import_module("mxlite.symbol._np_spellings")  # Only now, as it needs all of `mxlite.np`.
+        spelled = table.DEFINITIONS.get(table.RENAMED.get(op, op)) or table.FALLBACKS.get(attrs.get("op_type"))
+        return spelled or self._definitions.get(op)
+
     def _node(self, record: Mapping[str, Any], inputs: Sequence[Entry], depth: int) -> Node:
         op, name = _field(record, "op", str), _field(record, "name", str)
         attrs = _texts(record, "attr") | _texts(record, "attrs")
@@ -164,9 +175,8 @@ class _Reader:
             if is_quantized(attrs):
                 return _placeholder(op, f"the quantized form of {op}", name, attrs, inputs)
             return inlined(name, self._subgraphs(record, depth), inputs)
-        if op not in self._definitions:
+        if (definition := self._definition(op, attrs)) is None:
             return _placeholder(op, f"the operator {op:.200}", name, attrs, inputs)
-        definition = self._definitions[op]
         declared: Collection[str] = definition.attributes()
         if getattr(definition, "takes_any_attribute", False):
             declared = {*attrs, *_texts(record, "param")}
@@ -205,6 +215,11 @@ def _hand_hints_to_inputs(node: Node) -> None:
                 entry.node.attrs[reserved(hint)] = node.attrs.pop(key)
 
 
+def is_for_np(graph: Graph) -> bool:
+    """Tell whether a graph is saved for MXNet to load under `set_np`, where shapes and arrays have other forms."""
+    return is_np_array() or has_np_nodes(graph)
+
+
 def write(graph: Graph) -> str:
     text = json.dumps(_document(graph) | {"attrs": {"mxnet_version": ["int", _VERSION]}}, indent=2, ensure_ascii=False)
     if found := _SURROGATE.search(text):
@@ -216,11 +231,14 @@ def write(graph: Graph) -> str:
 def _document(graph: Graph) -> dict[str, Any]:
     numbers = {node: number for number, node in enumerate(graph.nodes)}
     states = set(graph.auxiliary)
+    is_np = is_for_np(graph)
     records = []
     for node in graph.nodes:
         record: dict[str, Any] = {"op": node.operator.name, "name": node.name}
         if node.attrs:
             record["attrs"] = dict(sorted(node.attrs.items()))
+        if is_np and (shape := open_shape(node)):  # Under `set_np`, 0 would be an empty axis.
+            record["attrs"]["shape"] = str(tuple(extent or -1 for extent in shape))
         # The third number counts the writes to a variable.
         record["inputs"] = [[numbers[source], output, int(source in states)] for source, output in node.inputs]
         if isinstance(node.operator, ControlFlow) and node.operator.subgraphs:

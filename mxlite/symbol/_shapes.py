@@ -18,7 +18,7 @@ from mxlite._ops.movement.creation import FLOAT32
 from mxlite._runtime import Operator, Shape, Spec
 from mxlite._runtime.attributes import parse
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, UnsupportedError
-from mxlite.symbol._graph import ControlFlow, Entry, Graph, Item, Node, Partial, as_declared
+from mxlite.symbol._graph import ControlFlow, Entry, Graph, Item, Node, Partial, as_declared, has_np_nodes
 
 _STAND_INS = (5040, 10080)  # Most groups, strides and splits divide them.
 _INT32 = np.dtype(np.int32)
@@ -41,6 +41,11 @@ def complete(shape: Partial | None) -> Shape | None:
     return None if shape is None or None in shape else cast(Shape, shape)
 
 
+def is_complete(shape: Partial | None) -> bool:
+    """Tell whether all of `shape` is known. That of a 0-d array is false, though complete."""
+    return complete(shape) is not None
+
+
 def open_shape(node: Node) -> Partial | None:
     """Return the shape of a node such as `zeros((0, 8))`, whose users decide its unknown extents. Others have none."""
     shape = None if node.inputs else getattr(node.operator, "shape", None)
@@ -53,6 +58,8 @@ def infer_shapes(graph: Graph, known: Mapping[Entry, Partial | None]) -> dict[En
     for node in graph.variables:
         if Entry(node) not in shapes and (declared := parse_shape(node.name, node.attrs.get("__shape__"))):
             shapes[Entry(node)] = declared
+    if (scalars := [node for node in graph.variables if node.attrs.get("__shape__") == "()"]) and has_np_nodes(graph):
+        shapes = dict.fromkeys(map(Entry, scalars), ()) | shapes  # Elsewhere, () says that the shape is unknown.
     return _Solver(graph, shapes).solve()
 
 
@@ -66,7 +73,7 @@ def blame(node: Node, error: MXNetError) -> MXNetError:
 def merge(name: str, old: Partial | None, new: Partial | None) -> Partial | None:
     """Return what two accounts of one shape tell together."""
     if old is None or new is None:
-        return new or old
+        return old if new is None else new
     if not _agree(old, new):
         raise InvalidValueError(f"{name!r} has shape {show_shape(old)}, expected {show_shape(new)}")
     return tuple(b if a is None else a for a, b in zip(old, new, strict=True))
@@ -118,7 +125,7 @@ class _Solver:
     def _learn(self, entries: Sequence[Entry], shapes: Sequence[Partial | None]) -> None:
         for entry, shape in zip(entries, shapes, strict=True):
             old = self._shapes.get(entry)
-            if shape != old and (merged := merge(entry.name, old, shape)) and merged != old:
+            if shape != old and (merged := merge(entry.name, old, shape)) is not None and merged != old:
                 self._shapes[entry] = merged
                 for node in (entry.node, *self._users[entry]):
                     self._ready.add(node)
@@ -135,12 +142,12 @@ class _Solver:
             self._learn(node.outputs, [shape])
             return
         inputs = self._known(node.inputs)
-        if inputs and inputs[0] and not all(map(complete, inputs[1:])):
+        if inputs and inputs[0] and not all(map(is_complete, inputs[1:])):
             self._learn_parameters(node, inputs[0])
             inputs = self._known(node.inputs)
         if operator.has_dynamic_shape:
             return
-        if all(map(complete, inputs)):
+        if all(map(is_complete, inputs)):
             self._settled.add(node)
             self._learn(node.outputs, _infer(operator, cast(tuple[Shape, ...], tuple(inputs))))
             return

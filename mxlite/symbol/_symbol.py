@@ -1,6 +1,7 @@
 """`Symbol`, and how operators are applied to symbols."""
 
 import functools
+import importlib
 import numbers
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -66,6 +67,7 @@ class Symbol:
     """
 
     __array_priority__ = 1000.0  # Makes NumPy's scalars leave `a * x` to us.
+    _is_np = False
 
     def __init__(self, heads: Sequence[Entry]) -> None:
         self._heads = tuple(heads)
@@ -102,6 +104,14 @@ class Symbol:
 
     def __abs__(self) -> "Symbol":
         return apply("abs", self)
+
+    def as_np_ndarray(self) -> Any:
+        """Return the same outputs with the methods, indexing and arithmetic of an np array."""
+        return importlib.import_module("mxlite.symbol._np_symbol").NumpySymbol(self._heads)
+
+    def as_nd_ndarray(self) -> "Symbol":
+        """Return the same outputs as a plain symbol."""
+        return Symbol(self._heads)
 
     def __bool__(self) -> bool:
         raise UnsupportedError("a symbol has no value to be true or false; use sym.contrib.cond, or test `is None`")
@@ -345,8 +355,8 @@ def _check_contexts(ctx: Context | None, group2ctx: Mapping[str, Context] | None
 def single_entry(name: str, symbol: object) -> Entry:
     if not isinstance(symbol, Symbol):
         raise InvalidTypeError(f"{name} is a {type(symbol).__name__}, expected a Symbol")
-    if len(symbol) != 1:
-        raise InvalidValueError(f"{name} has {len(symbol)} outputs, expected one; select it by index")
+    if len(symbol._heads) != 1:
+        raise InvalidValueError(f"{name} has {len(symbol._heads)} outputs, expected one; select it by index")
     return symbol._heads[0]
 
 
@@ -378,7 +388,9 @@ def _apply(
         inputs += [named.pop(key, None) for key in input_order(operator)[len(listed) :]]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        return Symbol(call(name, attrs, operator, [*inputs, *named.values()]).outputs)
+        # As with arrays, an np operand gives an np result.
+        kind = next((type(arg) for arg in (*args, *kwargs.values()) if isinstance(arg, Symbol) and arg._is_np), Symbol)
+        return kind(call(name, attrs, operator, [*inputs, *named.values()]).outputs)
     except MXNetError as error:
         raise type(error)(f"{definition.name} {name!r}: {error}") from None
 
