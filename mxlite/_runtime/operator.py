@@ -69,6 +69,8 @@ class Operator:
     has_dynamic_shape: ClassVar[bool] = False
     # Whether no gradient flows through it, as for comparisons, so that it needs no rule.
     has_zero_gradient: ClassVar[bool] = False
+    # Whether its rules run even if no gradient reaches it, as a loss head's do behind BlockGrad.
+    starts_gradient: ClassVar[bool] = False
     # Whether its inputs may be complex, as only np's can be. The references of others would drop the imaginary parts.
     takes_complex: ClassVar[bool] = False
     # Whether `expand` serves every call that has a sparse input, as when arguments decide the storage type.

@@ -160,6 +160,10 @@ class CallNode(Node):
         return self.form.op.has_zero_gradient
 
     @property
+    def starts_gradient(self) -> bool:
+        return self.form.op.starts_gradient
+
+    @property
     def takes_sparse_gradient(self) -> bool:
         return self.form.op.takes_sparse_gradient
 

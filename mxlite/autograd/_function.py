@@ -68,11 +68,18 @@ def load_saved(name: str, saved: _core.Saved) -> NDArray:
 
 
 def record_custom(
-    name: str, inputs: Sequence[NDArray], results: Sequence[NDArray], backward: Callable[..., Any]
+    name: str,
+    inputs: Sequence[NDArray],
+    results: Sequence[NDArray],
+    backward: Callable[..., Any],
+    is_loss: bool = False,
 ) -> list[NDArray]:
-    """Return `results` as recorded arrays. `backward` takes the gradient of each, and returns one for each input."""
+    """Return `results` as recorded arrays. `backward` takes the gradient of each, and returns one for each input.
+
+    That of a loss runs even if no gradient reaches it.
+    """
     outputs = [result.detach() for result in results]  # The user's own objects may be kept by `backward`.
-    _CustomNode(name, inputs, outputs, backward)
+    (_CustomLoss if is_loss else _CustomNode)(name, inputs, outputs, backward)
     return outputs
 
 
@@ -109,3 +116,8 @@ class _CustomNode(Node):
 
     def _refuse(self, *_: NDArray) -> None:
         raise MXNetError(f"{self._name} has no second derivative; write it with operators in place of a Function")
+
+
+class _CustomLoss(_CustomNode):
+    __slots__ = ()
+    starts_gradient = True

@@ -50,11 +50,16 @@ class Node:
         return False
 
     @property
+    def starts_gradient(self) -> bool:
+        """Whether something flows back from it even if its outputs have no gradients."""
+        return False
+
+    @property
     def takes_sparse_gradient(self) -> bool:
         return False
 
     def gradients(self, grads: Gradients, wanted: tuple[bool, ...]) -> Gradients:
-        """Return the inputs' gradients from the outputs', of which at least one is there."""
+        """Return the inputs' gradients from the outputs', of which one is there unless it `starts_gradient`."""
         raise NotImplementedError
 
     def free(self) -> None:

@@ -278,6 +278,25 @@ def test_only_a_head_without_a_gradient_takes_a_placeholder_of_any_shape():
     assert values(x.grad) == [2, 2, 2]
 
 
+@pytest.mark.parametrize("block", [nd.BlockGrad, lambda y: y.argmax(1), lambda y: nd.BlockGrad(y.exp()) * 2])
+@pytest.mark.parametrize(
+    ("head", "expected"),
+    [
+        (lambda x: nd.SoftmaxOutput(x, nd.zeros(1)), [-1, 1]),
+        (lambda x: nd.SoftmaxOutput(x, nd.zeros(1), out_grad=True), [0, 0]),
+        (lambda x: nd.LinearRegressionOutput(x, nd.ones((1, 2))), [1, 1]),
+        (lambda x: nd.MakeLoss(x, grad_scale=3), [6, 6]),
+        (nd.make_loss, [2, 2]),
+    ],
+)
+def test_a_loss_head_starts_its_gradient_even_if_none_reaches_it(head, expected, block):
+    x = variable(1, 1)
+    with autograd.record():
+        reported = block(head(2 * x.reshape(1, 2)))
+    reported.backward()
+    assert values(x.grad) == expected
+
+
 def test_a_cycle_through_the_tape_is_collected():
     class Double(autograd.Function):
         def forward(self, x):

@@ -136,6 +136,7 @@ class Walk {
 
   void PassOn(const Visit& visit, py::list grads) {
     static Field gradients("gradients"), takes_sparse("takes_sparse_gradient");
+    static Field starts("starts_gradient");
     bool is_reached = false;
     for (size_t index = 0; index < grads.size(); ++index) {
       const py::object grad = grads[index];
@@ -146,7 +147,7 @@ class Walk {
       }
     }
     // A user's rule may have run a pass of its own, and freed the node.
-    if (!is_reached || IsFreed(visit.node)) return;
+    if (IsFreed(visit.node) || !(is_reached || py::bool_(starts(visit.node)))) return;
     const std::span<const Output> inputs = InputsOf(visit);
     py::tuple wanted(inputs.size());
     for (size_t at = 0; at < inputs.size(); ++at) wanted[at] = py::bool_(Wants(inputs[at]));

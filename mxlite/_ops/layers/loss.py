@@ -28,6 +28,8 @@ class _Head(Operator):
     It is a call of its own only on the tape. Elsewhere it is the operator that predicts, which may fuse.
     """
 
+    starts_gradient = True
+
     def label_shapes(self, data: Spec) -> list[Shape]:
         """Return the shapes that the label may have. A symbol infers the first."""
         return [data.shape[:-1] or (1,)]
@@ -224,6 +226,8 @@ class MakeLoss(Identity):
     `normalization` divides that by the batch size, or by the number of elements above `valid_thresh`.
     """
 
+    starts_gradient = True
+
     grad_scale: float = 1.0
     valid_thresh: float = 0.0
     normalization: _Normalization = "null"
@@ -239,6 +243,8 @@ class MakeLoss(Identity):
 @operator("make_loss", inputs=["data"])
 class MakeUnitLoss(Identity, OfStored):
     """Return a copy of `data`, marked as a loss whose gradient is 1."""
+
+    starts_gradient = True
 
     def gradient(self, specs: Sequence[Spec]) -> NDArray:
         return calls._ones(shape=specs[0].shape, dtype=specs[0].dtype)
