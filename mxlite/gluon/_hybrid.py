@@ -22,7 +22,7 @@ from mxlite.gluon._parameter_dict import ParameterDict
 from mxlite.gluon._trace import OpHook, Trace, flatten, map_symbols, regroup
 from mxlite.nd import NDArray
 from mxlite.symbol import Symbol
-from mxlite.symbol._dtypes import infer_dtypes
+from mxlite.symbol._dtypes import variable_dtypes
 from mxlite.symbol._json import is_for_np
 from mxlite.symbol._mixed_precision import read_as_float32
 
@@ -282,7 +282,7 @@ class SymbolBlock(HybridBlock):
                 raise FailedCheckError(f"an input is {variable!r:.100}, expected a variable")
         graph = self._graph.output._graph
         states = set(self._graph.output.list_auxiliary_states())
-        dtypes = {entry.node.name: dtype for entry, dtype in infer_dtypes(graph, {}, None).items()}
+        dtypes = variable_dtypes(graph)
         for name in sorted(self._graph.parameter_names(), key=lambda name: name in states):  # The states come last.
             if self._params._existing(name) is None:
                 request, dtype = "null" if name in states else "write", dtypes.get(name, np.dtype("float32")).type

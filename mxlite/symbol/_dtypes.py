@@ -37,6 +37,15 @@ def infer_dtypes(graph: Graph, known: Mapping[Entry, DType | None], default: DTy
     return dtypes if default is None else dict.fromkeys(map(Entry, graph.variables), default) | dtypes
 
 
+def variable_dtypes(graph: Graph) -> dict[str, DType]:
+    """Return by name what the graph alone tells of its variables' dtypes."""
+    try:
+        dtypes = infer_dtypes(graph, {}, None)
+    except InvalidTypeError:  # An input was taken for float32, and may be integers. A run will show any real conflict.
+        return {node.name: dtype for node in graph.variables if (dtype := _declared(node)) is not None}
+    return {node.name: dtypes[Entry(node)] for node in graph.variables if Entry(node) in dtypes}
+
+
 def _declared(node: Node) -> DType | None:
     code = node.attrs.get("__dtype__", "-1")
     if code != "-1" and code not in _BY_CODE:

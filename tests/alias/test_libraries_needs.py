@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from mxlite import nd, sym
+from mxlite import gluon, init, nd, sym
 from tests.processes import output_of, run_python
 
 
@@ -95,17 +95,14 @@ def test_a_loaded_graph_takes_the_nesting_of_its_block(tmp_path):
     assert under_alias(code) == "3.0 2.0"
 
 
-def test_a_graph_may_cast_an_input_of_unknown_dtype():
-    code = """
-        data = mx.sym.var("data")
-        tokens = data.astype("int32")
-        table = mx.sym.var("table_weight", dtype="float32")
-        best = mx.sym.Embedding(tokens, table, 2, 2).argmax(axis=-1).astype("int32")
-        block = mx.gluon.SymbolBlock(mx.sym.concat(tokens, best, dim=0), [data])
-        block.initialize(mx.init.Constant(mx.nd.array([[0, 1], [1, 0]])))
-        print(block(mx.nd.array([0, 1])).asnumpy().tolist())
-    """
-    assert under_alias(code) == "[0, 1, 1, 0]"
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_symbol_block_takes_a_graph_whose_input_may_be_integers(dtype):
+    data = sym.var("data")
+    tokens = data if dtype == "int32" else data.astype("int32")
+    best = sym.Embedding(tokens, sym.var("table_weight", dtype="float32"), 2, 2).argmax(axis=-1).astype("int32")
+    block = gluon.SymbolBlock(sym.concat(tokens, best, dim=0), [data])
+    block.initialize(init.Constant(nd.array([[0, 1], [1, 0]])))
+    assert block(nd.array([0, 1], dtype=dtype)).asnumpy().tolist() == [0, 1, 1, 0]
 
 
 @pytest.mark.parametrize(

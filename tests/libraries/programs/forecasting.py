@@ -162,12 +162,18 @@ deeptpp.ContinuousTimeInstanceSplitter = functools.partial(
 )
 
 
-class Losses(Callback):
-    def __init__(self, note):
-        self.note = note
+class Resuming(Callback):
+    """Starts from a predictor's weights, as `train_from` would for all but WaveNet, and reports each epoch's loss."""
+
+    def __init__(self, predictor, report):
+        self.network, self.report = predictor.network, report
+
+    def on_network_initializing_end(self, training_network):
+        training_network.initialize(force_reinit=True)  # MXNet cannot load into convolutions that have predicted.
+        ts.copy_parameters(self.network, training_network, ignore_extra=True)
 
     def on_train_epoch_end(self, epoch_no, epoch_loss, training_network, trainer):
-        self.note(epoch_loss)
+        self.report(epoch_loss)
         return True
 
 
@@ -213,11 +219,10 @@ def load(name, folder):
     data = CASES[name][1]
 
     def losses():
-        history, predictor = [], Predictor.deserialize(folder / "block")
+        history = []
+        resuming = Resuming(Predictor.deserialize(folder / "block"), history.append)
         seed()
-        estimator(
-            name, hybridize=name not in EAGER_ONLY, callbacks=[Losses(lambda loss: history.append(loss))]
-        ).train_from(predictor, data)
+        estimator(name, hybridize=name not in EAGER_ONLY, callbacks=[resuming]).train(data)
         return history
 
     return {
