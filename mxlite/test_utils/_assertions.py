@@ -12,6 +12,31 @@ from mxlite.nd import NDArray
 # MXNet's defaults for each floating-point dtype. Other dtypes must be equal.
 _RTOLS = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-5}
 _ATOLS = {"float16": 1e-1, "float32": 1e-3, "float64": 1e-20}
+_EXACT = ["bool", "int8", "uint8", "int32", "uint32", "int64", "uint64"]
+
+
+def by_dtype(table: Mapping[str, float]) -> dict[np.dtype[Any], float]:
+    return {np.dtype(name): value for name, value in table.items()}
+
+
+def default_rtols() -> dict[np.dtype[Any], float]:
+    """Return the default relative tolerance of each dtype."""
+    return by_dtype(_RTOLS | dict.fromkeys(_EXACT, 0))
+
+
+def default_atols() -> dict[np.dtype[Any], float]:
+    """Return the default absolute tolerance of each dtype."""
+    return by_dtype(_ATOLS | dict.fromkeys(_EXACT, 0))
+
+
+def get_rtol(rtol: float | None = None, dtype: Any = np.float64) -> float:
+    """Return `rtol`, or else the default for `dtype`."""
+    return tolerance(rtol, _RTOLS, dtype)
+
+
+def get_atol(atol: float | None = None, dtype: Any = np.float64) -> float:
+    """Return `atol`, or else the default for `dtype`."""
+    return tolerance(atol, _ATOLS, dtype)
 
 
 def same(a: Any, b: Any) -> bool:
@@ -43,8 +68,7 @@ def almost_equal(
     use_broadcast: bool = True,
 ) -> bool:
     """Return whether `abs(a - b) <= atol + rtol * abs(b)` everywhere. The defaults are those for float64."""
-    rtol, atol = tolerance(rtol, _RTOLS, "float64"), tolerance(atol, _ATOLS, "float64")
-    return not _mismatches(a, b, rtol, atol, equal_nan, use_broadcast).any()
+    return not _mismatches(a, b, get_rtol(rtol), get_atol(atol), equal_nan, use_broadcast).any()
 
 
 def tolerance(given: Any, defaults: Mapping[str, float], *dtypes: Any) -> float:
@@ -76,6 +100,24 @@ def assert_almost_equal(
             f"{names[0]} and {names[1]} differ in {wrong.sum()} of {wrong.size} values, with rtol={rtol}, atol={atol}:"
             + "".join(f"\n  at {place}: {a[place]} and {b[place]}" for place in places)
         )
+
+
+def assert_almost_equal_with_err(
+    a: Any,
+    b: Any,
+    rtol: Any = None,
+    atol: Any = None,
+    etol: float | None = None,
+    names: Sequence[str] = ("a", "b"),
+    equal_nan: bool = False,
+    mismatches: Sequence[int] = (10, 10),
+) -> None:
+    """Do as `assert_almost_equal`, but let a share `etol` of the values differ."""
+    a, b = np.asarray(a), np.asarray(b)
+    rtol, atol = tolerance(rtol, _RTOLS, a.dtype, b.dtype), tolerance(atol, _ATOLS, a.dtype, b.dtype)
+    wrong = _mismatches(a, b, rtol, atol, equal_nan, use_broadcast=True)
+    if wrong.sum() > (etol or 0) * wrong.size:
+        assert_almost_equal(a, b, rtol, atol, names, equal_nan, mismatches=mismatches)
 
 
 def assert_allclose(a: Any, b: Any, rtol: float = 1e-7, atol: float = 0, equal_nan: bool = True) -> None:

@@ -11,13 +11,18 @@ from mxlite._ops.arithmetic import Array
 from mxlite.context import Context, current_context
 from mxlite.errors import FailedCheckError, InvalidValueError
 from mxlite.nd import NDArray
-from mxlite.test_utils._assertions import assert_almost_equal, tolerance
+from mxlite.test_utils._assertions import assert_almost_equal, by_dtype, tolerance
 from mxlite.test_utils._random import rand_ndarray
 
 _Named: TypeAlias = Mapping[str, Any] | Sequence[Any]  # By name, or in the order of the symbol's names.
 
 # MXNet's default steps for central differences.
 _STEPS = {"float16": 2**-6, "float32": 2**-9, "float64": 2**-14}
+
+
+def default_numeric_eps() -> dict[np.dtype[Any], float]:
+    """Return the default step of central differences for each dtype."""
+    return by_dtype(_STEPS)
 
 
 def _by_name(names: Sequence[str], given: _Named | None) -> dict[str, Any]:
