@@ -3,16 +3,17 @@
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from types import UnionType
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 
 from mxlite import _core, autograd
 from mxlite._core import NDArray
 from mxlite._ops.adjoints import zeros
-from mxlite._runtime import DType, Shape, Spec, canonical
-from mxlite._runtime.attributes import parse
-from mxlite._runtime.operator import operators_by_name
+from mxlite._runtime import DTYPES, Argument, DType, Shape, Spec, canonical
+from mxlite._runtime.attributes import parse, plain
+from mxlite._runtime.operator import REQUIRED, find_operator, operators_by_name
 from mxlite._runtime.sparse import from_parts
 from mxlite.autograd._function import load_saved, record_custom
 from mxlite.autograd._tape import origin_of
@@ -26,7 +27,14 @@ from mxlite.errors import (
     suggestion,
 )
 
-__all__ = ["CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
+__all__ = [
+    "CustomOp",
+    "CustomOpProp",
+    "OperatorArguments",
+    "get_all_registered_operators",
+    "get_operator_arguments",
+    "register",
+]
 
 
 class CustomOp:
@@ -108,6 +116,39 @@ def register(reg_name: str) -> Callable[[_Prop], _Prop]:
 def get_all_registered_operators() -> list[str]:
     """Name the built-in operators. All the custom ones are `Custom`."""
     return sorted(["Custom", *operators_by_name()])
+
+
+class OperatorArguments(NamedTuple):
+    """The number of an operator's inputs and attributes, their names, and their types as MXNet writes them."""
+
+    narg: int
+    names: list[str]
+    types: list[str]
+
+
+def get_operator_arguments(op_name: str) -> OperatorArguments:
+    """Describe the inputs and then the attributes of a built-in operator."""
+    if op_name == "Custom":
+        return OperatorArguments(2, ["data", "op_type"], ["NDArray-or-Symbol[]", "string"])
+    definition = find_operator(op_name)
+    kinds = {
+        name.strip("*?"): "NDArray-or-Symbol[]" if "*" in name else "NDArray-or-Symbol" for name in definition.inputs
+    }
+    for name, (annotation, default) in definition.attributes().items():
+        need = "required" if default is REQUIRED else f"optional, default={plain(default)!r}"
+        kinds[name] = f"{_type_text(annotation)}, {need}"
+    return OperatorArguments(len(kinds), list(kinds), list(kinds.values()))
+
+
+def _type_text(annotation: Any) -> str:
+    origin, members = get_origin(annotation), get_args(annotation)
+    if annotation == DType or origin is Literal:
+        return f"{{{', '.join(map(repr, sorted(members if origin is Literal else map(str, DTYPES))))}}}"
+    if origin in (Union, UnionType):
+        return f"{_type_text(members[0])} or None"
+    if origin is tuple:
+        return "Shape(tuple)" if members[0] is int else f"tuple of <{_type_text(members[0])}>"
+    return {int: "int", bool: "boolean", float: "float", Argument: "float"}.get(annotation, "string")
 
 
 def _stypes(arrays: Sequence[NDArray]) -> list[str]:

@@ -95,6 +95,17 @@ def test_the_registered_operators_are_the_built_in_ones():
     assert {"Activation", "Custom"} < set(mx.operator.get_all_registered_operators())
 
 
+def test_every_operator_describes_its_arguments():
+    names = mx.operator.get_all_registered_operators()
+    described = {name: mx.operator.get_operator_arguments(name) for name in names}
+    assert described["concat"].types[0] == "NDArray-or-Symbol[]"
+    assert described["tile"] == (2, ["data", "reps"], ["NDArray-or-Symbol", "Shape(tuple), required"])
+    assert described["argmax"].types[1] == "int or None, optional, default=None"
+    assert "{'clip', 'wrap'}, optional, default='clip'" in described["pick"].types
+    with pytest.raises(mx.MXNetError, match="Activation"):
+        mx.operator.get_operator_arguments("Activatoin")
+
+
 @pytest.mark.parametrize(
     ("owner", "method"),
     [(ScaleProp, name) for name in ("infer_shape", "infer_type", "create_operator")]

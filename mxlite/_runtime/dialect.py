@@ -10,6 +10,7 @@ from mxlite._core import NDArray, is_np, ndarray
 _Nested = TypeVar("_Nested")
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
+_is_np_shape = False
 _process_choice = False
 _scoped_choice: ContextVar[bool | None] = ContextVar("mxlite_hands_out_np", default=None)
 _process_class = ndarray
@@ -25,6 +26,18 @@ def is_np_array() -> bool:
     """Tell whether Gluon's parameters and loaders hand out np arrays."""
     scoped = _scoped_choice.get()
     return _process_choice if scoped is None else scoped
+
+
+def set_np_shape(active: bool) -> bool:
+    """Set what `is_np_shape` tells, and return what it was."""
+    global _is_np_shape
+    before, _is_np_shape = _is_np_shape, bool(active)
+    return before
+
+
+def is_np_shape() -> bool:
+    """Tell whether NumPy's shapes were asked for, under which nd makes 0-d arrays and not ones of shape (1,)."""
+    return _is_np_shape or is_np_array()
 
 
 def is_scoped_np() -> bool:

@@ -48,6 +48,9 @@ def _serve(path: str) -> ModuleType | None:
     _served[path] = module
     if supplement is not None and supplement is not module:
         vars(module).update({name: getattr(supplement, name) for name in supplement.__all__})
+        if "__all__" in vars(module):  # For `import *`.
+            public = [name for name in supplement.__all__ if not name.startswith("_")]
+            vars(module)["__all__"] = [*module.__all__, *public]
     vars(module).setdefault("__path__", [])  # Python imports from packages only.
     _explain_absences(module, path)
     _serve_loaded_children()

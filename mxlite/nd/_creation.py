@@ -13,6 +13,7 @@ from mxlite._ops.checks import check_fits
 from mxlite._ops.movement.creation import FLOAT32, new_shape
 from mxlite._runtime import DTYPES, DType, Spec, canonical
 from mxlite._runtime.attributes import parse
+from mxlite._runtime.dialect import is_np_shape
 from mxlite._runtime.sparse import densified, from_parts
 from mxlite.autograd._tape import holds_recorded
 from mxlite.context import Context
@@ -56,8 +57,13 @@ def real_values(source: object, name: str) -> np.ndarray[Any, Any]:
     return values
 
 
-def placed(array: NDArray, ctx: Context | None) -> NDArray:
-    """Label a new array with its context. All CPUs are the same memory."""
+def placed(array: NDArray, ctx: Context | None, asked: ShapeLike | None = None) -> NDArray:
+    """Label a new array with its context. All CPUs are the same memory.
+
+    If the shape () was `asked` for, the array has (1,), which it keeps except under `np_shape`.
+    """
+    if type(asked) is tuple and not asked and is_np_shape():
+        array = array._view(())
     if ctx is not None:
         array._device = parse("ctx", ctx, Context).device_id
     return array
@@ -90,8 +96,8 @@ def array(source_array: object, ctx: Context | None = None, dtype: DTypeLike | N
     wanted = parse_dtype(dtype)
     check_fits("source_array", values, wanted)
     if _core.is_recording() and holds_recorded(source_array):
-        return placed(_joined(source_array, wanted)._view(values.shape or (1,)), ctx)
-    return placed(_core.copy_of(values if values.ndim else values.reshape(1), wanted), ctx)
+        return placed(_joined(source_array, wanted)._view(values.shape or (1,)), ctx, values.shape)
+    return placed(_core.copy_of(values if values.ndim else values.reshape(1), wanted), ctx, values.shape)
 
 
 def _joined(source: Any, dtype: DType) -> NDArray:
@@ -113,7 +119,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any], zero_copy: bool = True) -> NDArray
     if dtype not in DTYPES:
         raise InvalidTypeError(f"ndarray has dtype {dtype}, expected one of {', '.join(map(str, DTYPES))}")
     values = np.atleast_1d(np.asarray(ndarray))
-    return _core.share(values) if zero_copy else _core.copy_of(values, dtype)
+    return placed(_core.share(values) if zero_copy else _core.copy_of(values, dtype), None, ndarray.shape)
 
 
 def empty(
@@ -122,7 +128,7 @@ def empty(
     """Return an array whose values are not set."""
     if stype not in (None, "default"):
         return placed(_sparse_zeros(stype, shape, dtype), ctx)
-    return placed(_core.empty(Spec(new_shape(parse("shape", shape, tuple[int, ...])), parse_dtype(dtype))), ctx)
+    return placed(_core.empty(Spec(new_shape(parse("shape", shape, tuple[int, ...])), parse_dtype(dtype))), ctx, shape)
 
 
 def zeros(
@@ -138,7 +144,7 @@ def zeros(
     if stype not in (None, "default"):
         result = _sparse_zeros(stype, shape, dtype_for(dtype, out))
         return placed(result if out is None else result.copyto(out), ctx)
-    return placed(_zeros(shape, ctx, dtype_for(dtype, out), out=out), ctx)
+    return placed(_zeros(shape, ctx, dtype_for(dtype, out), out=out), ctx, shape if out is None else None)
 
 
 def ones(
@@ -150,7 +156,7 @@ def ones(
     name: str | None = None,
 ) -> NDArray:
     """Return an array of ones."""
-    return placed(_ones(shape, ctx, dtype_for(dtype, out), out=out), ctx)
+    return placed(_ones(shape, ctx, dtype_for(dtype, out), out=out), ctx, shape if out is None else None)
 
 
 def full(
@@ -159,9 +165,9 @@ def full(
     """Return an array filled with `val`: a number, or values that broadcast to `shape`."""
     dtype = dtype_for(dtype, out)
     if isinstance(val, int | float | np.number) and not holds_recorded(val):
-        return placed(_full(shape, ctx, dtype, val, out=out), ctx)
+        return placed(_full(shape, ctx, dtype, val, out=out), ctx, shape if out is None else None)
     result = empty(shape, ctx, dtype)
-    result[:] = val
+    result[...] = val
     return result if out is None else _cast(result, dtype, out=out)
 
 

@@ -5,13 +5,13 @@ import typing as _typing
 
 from mxlite import nd as _nd
 from mxlite import np as _np
-from mxlite._runtime.dialect import is_np_array
+from mxlite._runtime.dialect import is_np_array, is_np_shape
 from mxlite.context import Context, cpu, cpu_pinned, current_context, gpu, num_gpus
 from mxlite.nd import image, waitall
 from mxlite.npx import random
 from mxlite.npx._functions import constraint_check, load, nonzero, reshape, save
 from mxlite.npx._operators import OPERATORS as _OPERATORS
-from mxlite.npx._switches import is_np_shape, reset_np, set_np, use_np
+from mxlite.npx._switches import reset_np, set_np, use_np
 from mxlite.npx.random import seed
 
 __all__ = [

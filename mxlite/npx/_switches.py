@@ -8,32 +8,18 @@ from mxlite.errors import InvalidTypeError, InvalidValueError
 
 _Target = TypeVar("_Target")
 
-_is_np_shape = False
-
 
 def set_np(shape: bool = True, array: bool = True) -> None:
     """Have Gluon's parameters and loaders hand out np arrays, or without `array` nd's. No existing array changes."""
     if array and not shape:
         raise InvalidValueError("array is True and shape is False, but np arrays always have NumPy's shapes")
-    set_np_shape(shape)
+    dialect.set_np_shape(shape)
     dialect.choose(bool(array))
 
 
 def reset_np() -> None:
     """Have Gluon's parameters and loaders hand out nd arrays again."""
     set_np(shape=False, array=False)
-
-
-def set_np_shape(active: bool) -> bool:
-    """Set what `is_np_shape` tells, and return what it was."""
-    global _is_np_shape
-    before, _is_np_shape = _is_np_shape, bool(active)
-    return before
-
-
-def is_np_shape() -> bool:
-    """Tell whether NumPy's shapes were asked for. 0-d and empty arrays work either way."""
-    return _is_np_shape or dialect.is_np_array()
 
 
 def use_np(func: _Target) -> _Target:

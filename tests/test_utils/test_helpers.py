@@ -1,7 +1,9 @@
 """mx.test_utils."""
 
 import gzip
+import os
 import struct
+import sys
 
 import numpy as np
 import pytest
@@ -99,3 +101,52 @@ def test_random_sparse_arrays_have_their_density(stype):
     array = test_utils.rand_ndarray((400, 5), stype, density=0.25)
     assert array.stype == stype
     assert array.data.size / array.size == pytest.approx(0.25, abs=0.06)
+
+
+def test_expected_values():
+    values = np.arange(24.0).reshape(2, 3, 4)
+    for axis in (None, 1, (-1, 0), ()):
+        for keepdims in (False, True):
+            found = test_utils.np_reduce(values, axis, keepdims, np.max)
+            np.testing.assert_array_equal(found, values.max(axis, keepdims=keepdims), strict=True)
+    assert test_utils.collapse_sum_like(values, (3, 1)).tolist() == [[60], [92], [124]]
+    assert test_utils.assign_each(np.arange(3), lambda x: x and x / 2).tolist() == [0, 0.5, 1]
+    assert test_utils.assign_each2(np.arange(3), np.ones(3), max).tolist() == [1, 1, 2]
+
+
+def test_default_tolerances_and_a_share_of_errors():
+    single = np.dtype("float32")
+    assert test_utils.default_rtols()[single] == test_utils.get_rtol(dtype=single) == 1e-4
+    assert test_utils.default_atols()[np.dtype("int32")] == 0 and test_utils.get_atol(0.5) == 0.5
+    assert test_utils.default_numeric_eps()[single] == 2**-9
+    test_utils.assert_almost_equal_with_err(nd.ones(4), [1, 1, 1, 2], etol=0.25)
+    with pytest.raises(AssertionError, match="2 of 4"):
+        test_utils.assert_almost_equal_with_err(nd.ones(4), [1, 1, np.nan, 2], etol=0.25)
+
+
+def test_samples_and_power_law_matrices():
+    assert sorted(test_utils.random_sample("abc", 3)) == ["a", "b", "c"]
+    (drawn,) = test_utils.random_uniform_arrays((50,), low=2, high=3)
+    assert drawn.dtype == np.float32 and 2 <= drawn.min() < drawn.max() <= 3
+    matrix = test_utils.rand_ndarray((5, 10), "csr", 0.4, distribution="powerlaw")
+    assert np.diff(matrix.indptr.asnumpy()).tolist() == [2, 4, 8, 5, 1]
+    for density in (0.01, 1):
+        with pytest.raises(mx.MXNetError, match="expected 5 to 34"):
+            test_utils.rand_ndarray((5, 10), "csr", density, distribution="powerlaw")
+
+
+def test_retry_gives_so_many_tries():
+    def check(outcomes):
+        assert next(outcomes)
+
+    test_utils.retry(3)(check)(iter([False, False, True]))
+    with pytest.raises(AssertionError):
+        test_utils.retry(2)(check)(iter([False, False, True]))
+
+
+def test_discard_stderr(capfd):
+    with test_utils.discard_stderr():
+        print("Python's", file=sys.stderr)
+        os.write(2, b"compiled code's")
+    os.write(2, b"kept")
+    assert capfd.readouterr().err == "kept"

@@ -119,7 +119,7 @@ class Histogram(Operator):
 
 @operator("_contrib_allclose", inputs=["a", "b"])
 class AllClose(Operator):
-    """Return one uint8: 1 if |a - b| <= atol + rtol * |b| everywhere. With `equal_nan`, NaN matches NaN."""
+    """Return a 0-d uint8: 1 if |a - b| <= atol + rtol * |b| everywhere. With `equal_nan`, NaN matches NaN."""
 
     has_zero_gradient = True
 
@@ -129,7 +129,7 @@ class AllClose(Operator):
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         check_alike({"a": a, "b": b})
-        return Spec((1,), np.dtype(np.uint8))
+        return Spec((), np.dtype(np.uint8))
 
     def reference(self, a: Array, b: Array) -> Array:
         return np.allclose(a.astype(np.float64), b.astype(np.float64), self.rtol, self.atol, self.equal_nan)

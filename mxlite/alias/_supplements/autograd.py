@@ -1,4 +1,4 @@
-"""`mxnet.autograd.get_symbol`."""
+"""`mxnet.autograd.get_symbol`, and `NDArray`, which `import *` brings too."""
 
 import itertools
 from typing import Any
@@ -8,7 +8,7 @@ from mxlite.autograd._calls import CallNode
 from mxlite.autograd._tape import Node, Variable, as_arrays, origin_of
 from mxlite.errors import UnsupportedError
 
-__all__ = ["get_symbol"]
+__all__ = ["NDArray", "get_symbol"]
 
 
 def get_symbol(x: NDArray) -> Any:

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from mxlite._core import NDArray
 from mxlite.operator import CustomOp, CustomOpProp, register
 
-__all__ = ["NDArrayOp", "NumpyOp", "PythonOp"]
+__all__ = ["NDArray", "NDArrayOp", "NumpyOp", "PythonOp"]
 
 
 class PythonOp:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from mxlite import test_utils
 from mxlite.alias._supplements.util import setenv, use_np
 from mxlite.context import Context, current_context
 from mxlite.nd import array
@@ -30,6 +29,3 @@ def environment(names: str | Mapping[str, str | None], value: str | None = None)
     finally:
         for name, text in before.items():
             setenv(name, text)
-
-
-test_utils.__all__ += __all__

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from mxlite._runtime import dialect as _dialect
-from mxlite._runtime.dialect import is_np_array
+from mxlite._runtime.dialect import is_np_array, is_np_shape, set_np_shape
 from mxlite.alias._array import ndarray
 from mxlite.alias._supplements.numpy_extension import set_np, use_np
 from mxlite.context import num_gpus as get_gpu_count
-from mxlite.npx._switches import is_np_shape, reset_np, set_np_shape, within
+from mxlite.npx._switches import reset_np, within
 
 __all__ = ["get_gpu_count", "getenv", "is_np_array", "is_np_shape", "makedirs", "np_array", "np_shape", "reset_np"]
 __all__ += ["set_np", "set_np_shape", "setenv", "use_np", "use_np_array", "use_np_shape"]

@@ -12,6 +12,9 @@ assert not npx.is_np_array()
 assert use_np(npx.is_np_array)()
 with mx.np_shape():
     assert mx.is_np_shape()
+    scalars = [mx.nd.zeros(()), mx.nd.ones(()), mx.nd.full((), 2), mx.nd.array(3), mx.nd.from_numpy(numpy.array(4.0))]
+    assert [(scalar + 1).asnumpy().tolist() for scalar in scalars] == [1, 2, 3, 4, 5]
+    assert mx.nd.empty(()).shape == ()
 npx.set_np()
 
 made = [np.array([1, 2]), np.arange(3), np.ones(2, ctx=npx.cpu()), np.full(2, 7), np.eye(2), np.linspace(0, 1, 3)]

@@ -52,7 +52,7 @@ VALUES = {
     "isfinite": (lambda: nd.contrib.isfinite(A([1, -INF, NAN])), [1, 0, 0]),
     "isinf of integers": (lambda: nd.contrib.isinf(A([255, 0], dtype="uint8")), [0, 0]),
     "all_finite": (lambda: nd.multi_all_finite(M, A([INF]), num_arrays=2), [0]),
-    "allclose": (lambda: nd.contrib.allclose(M + 0.1, M, atol=0.2), [1]),
+    "allclose": (lambda: nd.contrib.allclose(M + 0.1, M, atol=0.2), 1),
     "multi_sum_sq": (lambda: nd.multi_sum_sq(M, A([2]), num_arrays=2), [55, 4]),
     "khatri_rao": (lambda: nd.khatri_rao(M, M), [[0, 1, 4], [0, 4, 10], [0, 4, 10], [9, 16, 25]]),
     "fft": (lambda: nd.contrib.fft(A([[1, 2, 0, 0]])), [[3, 0, 1, -2, -1, 0, 1, 2]]),
