@@ -91,7 +91,7 @@ def _check_call(case: Case, backend: str, mix: Sequence[str], request: str | int
     if request == "new":
         out = []
     elif request == "view":
-        out = [in_layout(value[np.newaxis], "dense")[0] for value in before]
+        out = [in_layout(value[np.newaxis], "dense")._view(value.shape) for value in before]
     elif isinstance(request, int):
         out = [inputs[request]]
     else:

@@ -28,6 +28,8 @@ def as_list(results: Any) -> list[Any]:
 def in_layout(values: Values, layout: str) -> nd.NDArray:
     """Make an array in `layout`, or a dense one if that is a built-in layout which does not exist at that rank."""
     array = nd.array(values, dtype=values.dtype)
+    if not values.ndim:
+        return array._view(())
     stays_dense = layout == "dense" or (layout in LAYOUT_NAMES and values.ndim not in LAYOUT_RANKS)
     return array if stays_dense else array.to_layout(layout)
 
