@@ -10,6 +10,7 @@ from mxlite.errors import InvalidValueError
 __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "num_gpus"]
 
 _gpu_is_cpu = False  # MXLITE_GPU_AS_CPU and the alias set it.
+_OTHER_MEMORY = ("cpu_pinned", "cpu_shared")
 _entered: ContextVar[tuple["Context", ...]] = ContextVar("mxlite_entered_contexts", default=())
 
 
@@ -94,6 +95,17 @@ def cpu_pinned(device_id: int = 0) -> Context:
 def num_gpus() -> int:
     """Return 0: mxlite runs on CPUs only."""
     return 0
+
+
+def label_of(context: Context) -> int:
+    """Return the number that an array keeps. A result takes its inputs' largest, and at least 0, so it is on a cpu."""
+    if context.device_type == "cpu":
+        return context.device_id
+    return ~(2 * context.device_id + _OTHER_MEMORY.index(context.device_type))
+
+
+def labelled(label: int) -> Context:
+    return cpu(label) if label >= 0 else Context(_OTHER_MEMORY[~label % 2], ~label // 2)
 
 
 def entered_context() -> Context:

@@ -16,7 +16,7 @@ from mxlite._runtime.attributes import parse
 from mxlite._runtime.dialect import is_np_shape
 from mxlite._runtime.sparse import densified, from_parts
 from mxlite.autograd._tape import holds_recorded
-from mxlite.context import Context
+from mxlite.context import Context, label_of
 from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.nd._operators import entry_point
 
@@ -65,7 +65,7 @@ def placed(array: NDArray, ctx: Context | None, asked: ShapeLike | None = None) 
     if type(asked) is tuple and not asked and is_np_shape():
         array = array._view(())
     if ctx is not None:
-        array._device = parse("ctx", ctx, Context).device_id
+        array._device = label_of(parse("ctx", ctx, Context))
     return array
 
 

@@ -15,7 +15,7 @@ from mxlite._runtime.attributes import parse
 from mxlite._runtime.dialect import as_np
 from mxlite._runtime.entry import blank
 from mxlite.autograd._tape import variable_of
-from mxlite.context import Context, cpu
+from mxlite.context import Context, cpu, labelled
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, named
 from mxlite.nd import _dlpack, _functions, _indexing, _pickling
 from mxlite.nd._creation import parse_dtype, placed, zeros
@@ -65,7 +65,7 @@ class _Methods(_Base):
     @property
     def context(self) -> Context:
         """The device that holds the array, which is `cpu(0)` unless it or an input of its was put on another CPU."""
-        return cpu(self._device) if self._device else _CPU
+        return labelled(self._device) if self._device else _CPU
 
     ctx = context
 
