@@ -215,7 +215,7 @@ class Parameter:
         self._data, self._grad, self._deferred_init = copies, None, None
         if self.grad_req != "null":
             self._grad = [nd.zeros(self.shape, context, self.dtype, self._grad_stype) for context in self._ctx_list]
-            if not self.shape:  # A file may hold a 0-d array, which `nd` does not make.
+            if not self.shape:  # A file may hold a 0-d array, which `nd` makes only under np_shape.
                 self._grad = [grad._view(()) for grad in self._grad]
             autograd.mark_variables(copies, self._grad, self.grad_req)
 
@@ -397,7 +397,7 @@ class Constant(Parameter):
     """A parameter that holds `value`, and that training leaves alone."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, NDArray) else nd.array(value)
+        self.value = value if isinstance(value, NDArray) else nd.array(np.atleast_1d(value))
         super().__init__(name, "null", self.value.shape, self.value.dtype, differentiable=False)
 
     def _finish_deferred_init(self) -> None:

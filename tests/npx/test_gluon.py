@@ -201,3 +201,9 @@ def test_metrics(name):
     ours.update([labels], [predictions])
     theirs.update([labels.as_nd_ndarray()], [predictions.as_nd_ndarray()])
     assert ours.get() == theirs.get()
+
+
+def test_a_constant_may_be_a_number(np_mode):
+    constant = gluon.Constant("three", 3)
+    constant.initialize()
+    assert constant.data().tolist() == [3]
