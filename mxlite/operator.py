@@ -235,7 +235,8 @@ class _Runner:
             return outputs
         backward = self._backward(op, arguments, outputs, states)
         self._kept = specs, op, weakref.ref(backward)
-        return record_custom(self.name, inputs[:count], outputs, backward)
+        is_loss = not getattr(self.prop, "need_top_grad_", True)  # A subclass may not have called the constructor.
+        return record_custom(self.name, inputs[:count], outputs, backward, is_loss)
 
     def _backward(
         self, op: CustomOp, arguments: list[NDArray], outputs: list[NDArray], states: list[NDArray]

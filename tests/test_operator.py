@@ -118,3 +118,27 @@ def test_an_error_in_the_users_code_is_an_mxnet_error_with_its_cause(monkeypatch
     with pytest.raises(mx.MXNetError, match=f"scale: {method} raised KeyError") as caught, autograd.record():
         nd.Custom(x, nd.ones(2), nd.zeros(1), op_type="scale", factor=1).backward()
     assert isinstance(caught.value.__cause__, KeyError)
+
+
+def test_a_loss_starts_its_gradient_even_if_none_reaches_it():
+    class Loss(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            self.assign(out_data[0], req[0], in_data[0])
+
+        def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+            self.assign(in_grad[0], req[0], 3 * in_data[0])
+
+    @mx.operator.register("blocked_loss")
+    class LossProp(mx.operator.CustomOpProp):
+        def __init__(self):
+            super().__init__(need_top_grad=False)
+
+        def create_operator(self, ctx, in_shapes, in_dtypes):
+            return Loss()
+
+    x = nd.array([1, 2])
+    x.attach_grad()
+    with autograd.record():
+        reported = nd.BlockGrad(nd.Custom(x, op_type="blocked_loss"))
+    reported.backward()
+    assert x.grad.asnumpy().tolist() == [3, 6]
