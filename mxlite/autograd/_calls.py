@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeAlias, cast
 from mxlite import _core
 from mxlite._core import NDArray
 from mxlite._ops.adjoints import zeros
-from mxlite._runtime import Call, DType, Operator
+from mxlite._runtime import Call, Operator
 from mxlite._runtime.reference import argument_names, with_arguments
 from mxlite._runtime.route import Description
 from mxlite._runtime.sparse import densified
-from mxlite.autograd._tape import Gradients, Node, carried_spec, dense_specs, overwritten
+from mxlite.autograd._tape import Gradients, Node, carried, carried_spec, dense_specs, overwritten
 from mxlite.errors import UnsupportedError
 
 
@@ -45,14 +45,15 @@ def has_gradient(definition: type[Operator]) -> bool:
     return definition.has_zero_gradient or bool(_rules(definition))
 
 
-# It gives a rule one of its arguments, from the node and its outputs' gradients.
-_Reader: TypeAlias = Callable[["CallNode", Gradients], Any]
+# What gives a rule one of its arguments: None for the gradient of the only output, the place of an array that is read
+# as it was saved, a constant in a tuple, or else a function of the node and its outputs' gradients.
+_Reader: TypeAlias = int | tuple[object] | Callable[["CallNode", Gradients], Any] | None
 
 
 class _Backward(NamedTuple):
     """What it takes to find the gradients of some of a call's inputs."""
 
-    rules: list[tuple[_Rule, list[_Reader]]]
+    steps: list[tuple[Callable[..., Any], int, list[_Reader]]]  # Each rule, with the first input that it serves.
     places: list[int]  # Of the arrays that they read: inputs by position, and then outputs.
 
 
@@ -88,10 +89,14 @@ class Form:
         rules = [] if self.op.has_zero_gradient else _rules(type(self.op))
         due = [rule for rule in rules if (any(wanted) if rule.position is None else wanted[rule.position])]
         places = {place for rule in due for name in rule.parameters for place in self._places(name)}
-        return _Backward(
-            [(rule, [self._reader(name, wanted) for name in rule.parameters]) for rule in due],
-            [place for place in places if self._as_read[place]],
-        )
+        steps = [
+            (rule.compute, rule.position or 0, [self._reader(name, wanted) for name in rule.parameters]) for rule in due
+        ]
+        if not has_gradient(type(self.op)):
+            steps = [(_refuse, 0, [])]
+        elif len(self.outputs) > 1 and any("grads" not in rule.parameters for rule in due):
+            steps.insert(0, (_refuse_later_outputs, 0, [self._reader("grads", wanted)]))
+        return _Backward(steps, [place for place in places if self._as_read[place]])
 
     def _places(self, name: str) -> Sequence[int]:
         """Return the arrays that a rule's parameter stands for."""
@@ -106,43 +111,46 @@ class Form:
 
     def _reader(self, name: str, wanted: Sequence[bool]) -> _Reader:
         match name:
+            case "grad" if len(self.outputs) == 1 and not self.op.starts_gradient:
+                return None
             case "grad":
                 return lambda node, grads: zeros(carried_spec(node.outputs[0])) if grads[0] is None else grads[0]
             case "grads":
                 return lambda node, grads: grads
             case "wanted":
-                return lambda node, grads: wanted
+                return (wanted,)
             case "specs" | "out_specs":
-                specs = [spec and carried_spec(spec) for spec in (self.specs if name == "specs" else self.outputs)]
-                return lambda node, grads: specs
-        loaders = [self._loader(place, name) for place in self._places(name)]
+                return ([spec and carried_spec(spec) for spec in (self.specs if name == "specs" else self.outputs)],)
+        places = self._places(name)
         if name in ("outs", "hidden") or (name != "out" and self.op.is_variadic()):
-            return lambda node, grads: [load(node, grads) for load in loaders]
-        return loaders[0]
+            return lambda node, grads: [node.form.load(node, place) for place in places]
+        (place,) = places
+        read, saved = self._as_read[place], [*self.specs, *self.outputs][place]
+        if read and carried_spec(read).dtype == read.dtype == saved.dtype and not self._reads_dense:
+            return place
+        return lambda node, grads: node.form.load(node, place)
 
-    def _loader(self, place: int, name: str) -> _Reader:
+    def load(self, node: "CallNode", place: int) -> NDArray | None:
         if (read := self._as_read[place]) is None:
-            return lambda node, grads: None
-        output, reads_dense = place - len(self.specs), self._reads_dense
-        stored = self.specs[place] if output < 0 else read
-        casts: list[DType] = [read.dtype] if read.dtype != stored.dtype else []
-        casts += [carried.dtype] if (carried := carried_spec(read)) is not read else []
+            return None
+        array = _core.load_saved(node, place).astype(read.dtype, copy=False)
+        return carried(densified(array) if self._reads_dense else array)
 
-        def load(node: CallNode, grads: Gradients) -> NDArray:
-            array: NDArray | None = node.saved[place].load()
-            if array is None:
-                raise overwritten(node.form.op.name, name if output < 0 else "result")
-            array._origin = node.inputs[place] if output < 0 else (node, output)
-            array = densified(array) if reads_dense else array
-            for dtype in casts:
-                array = array.astype(dtype)
-            return array
 
-        return load
+def _refuse(op: Operator) -> None:
+    raise UnsupportedError(
+        f"{op.name} has no gradient. Call `detach()` on its inputs, or write one with autograd.Function"
+    )
+
+
+def _refuse_later_outputs(op: Operator, grads: Gradients) -> Gradients:
+    if any(grad is not None for grad in grads[1:]):
+        raise UnsupportedError(f"only the first output of {op.name} has a gradient; `detach()` the others")
+    return []
 
 
 class CallNode(Node):
-    """Only the core makes these, in kernels/python/dispatch/recording.cc."""
+    """The core makes, runs and frees these, in kernels/python/dispatch/recording.cc."""
 
     __slots__ = ("arguments", "form", "saved")
 
@@ -167,28 +175,10 @@ class CallNode(Node):
     def takes_sparse_gradient(self) -> bool:
         return self.form.op.takes_sparse_gradient
 
-    def free(self) -> None:
-        self.inputs, self.is_freed, self.saved = (), True, ()
-
-    def gradients(self, grads: Gradients, wanted: tuple[bool, ...]) -> Gradients:
-        form = self.form
-        op = self._op if self.arguments else form.op
-        rules = form.backwards[wanted].rules
-        if not rules and not has_gradient(type(op)):
-            raise UnsupportedError(
-                f"{op.name} has no gradient. Call `detach()` on its inputs, or write one with autograd.Function"
-            )
-        results: list[NDArray | None] = [None] * len(wanted)
-        for (compute, position, parameters), readers in rules:
-            if len(grads) > 1 and "grads" not in parameters and any(grad is not None for grad in grads[1:]):
-                raise UnsupportedError(f"only the first output of {op.name} has a gradient; `detach()` the others")
-            found = compute(op, *[read(self, grads) for read in readers])
-            first = position or 0
-            if isinstance(found, (list, tuple)):
-                results[first : first + len(found)] = found
-            else:
-                results[first] = found
-        return results
+    def refuse_overwritten(self, place: int) -> None:
+        op = self.form.op
+        subject = "result" if place >= len(self.specs) else op.input_names()[0 if op.is_variadic() else place]
+        raise overwritten(op.name, subject)
 
 
 def record_call(description: Description, arguments: Sequence[float], arrays: list[Any], inputs: int) -> Form:

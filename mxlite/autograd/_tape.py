@@ -58,7 +58,7 @@ class Node:
     def takes_sparse_gradient(self) -> bool:
         return False
 
-    def gradients(self, grads: Gradients, wanted: tuple[bool, ...]) -> Gradients:
+    def gradients(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
         """Return the inputs' gradients from the outputs', of which one is there unless it `starts_gradient`."""
         raise NotImplementedError
 

@@ -1,6 +1,6 @@
 """Race GluonTS's training on mxlite and on MXNet 1.9.1: `python -m tests.benchmarks.forecasting PYTHON MXNET_PYTHON`.
 
-Both interpreters have GluonTS. Every entrant runs a default estimator's own `train` in its own process, from the same
+Both interpreters have GluonTS. Every entrant runs an estimator's own `train` in its own process, from the same
 weights and on the same batches. They take turns, an epoch each, and a time includes GluonTS's making of the batches.
 """
 
@@ -10,13 +10,20 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
 
 from tests.benchmarks.runner import answer
 
-MODELS = ["DeepAR", "DeepState"]
+# The estimator, its options, and the batches in an epoch. By default DeepState would unroll four weeks of hours, which
+# MXNet is very slow to trace.
+MODELS = {
+    "DeepAR": ("DeepAREstimator", {"freq": "h"}, 10),
+    "DeepState-daily": ("DeepStateEstimator", {"freq": "D"}, 5),
+    "DeepState-hourly": ("DeepStateEstimator", {"freq": "h", "past_length": 168}, 1),
+}
 TOLERANCE = 0.02  # Of the first epoch's loss. Dropout draws other numbers in each library.
 
 # The first one's loss counts as right.
@@ -28,28 +35,26 @@ MXNET_SETTINGS = {
 }
 
 
-def hourly_series():
+def series(freq):
     from gluonts.dataset.common import ListDataset
 
-    random, hours = np.random.RandomState(0), np.arange(24 * 30)
-    series = 10 + 3 * np.sin(2 * np.pi * (hours / 24 + random.rand(64, 1))) + random.randn(64, hours.size)
-    return ListDataset([{"start": "2020-01-01", "target": row, "feat_static_cat": [0]} for row in series], freq="h")
+    random, steps = np.random.RandomState(0), np.arange(720)
+    rows = 10 + 3 * np.sin(2 * np.pi * (steps / 24 + random.rand(64, 1))) + random.randn(64, steps.size)
+    return ListDataset([{"start": "2020-01-01", "target": row} for row in rows], freq=freq)
 
 
-def train(model, batches, callback):
-    from gluonts.mx import DeepAREstimator, DeepStateEstimator, Trainer
+def train(model, callback):
+    import gluonts.mx
 
-    options = {"freq": "h", "prediction_length": 24}
-    options["trainer"] = Trainer(epochs=10_000, num_batches_per_epoch=batches, callbacks=[callback])
-    if model == "DeepState":
-        estimator = DeepStateEstimator(cardinality=[1], use_feat_static_cat=False, **options)
-    else:
-        estimator = DeepAREstimator(**options)
+    name, options, batches = MODELS[model]
+    if name == "DeepStateEstimator":
+        options = options | {"cardinality": [1], "use_feat_static_cat": False}
+    trainer = gluonts.mx.Trainer(epochs=10_000, num_batches_per_epoch=batches, callbacks=[callback])
     np.random.seed(0)
-    estimator.train(hourly_series())
+    getattr(gluonts.mx, name)(prediction_length=24, trainer=trainer, **options).train(series(options["freq"]))
 
 
-def serve(library, model, batches):
+def serve(library, model):
     """Train for an epoch, and then for another on each line of standard input."""
     if library == "mxlite":
         import mxlite.alias
@@ -70,26 +75,29 @@ def serve(library, model, batches):
 
         def on_train_epoch_end(self, epoch_no, epoch_loss, training_network, trainer):
             mx.nd.waitall()
-            answer(seconds=(time.perf_counter() - self.start) / int(batches), loss=float(epoch_loss))
+            answer(seconds=(time.perf_counter() - self.start) / MODELS[model][-1], loss=float(epoch_loss))
             return bool(sys.stdin.readline()) or sys.exit()
 
-    train(model, int(batches), Turns())
+    train(model, Turns())
 
 
 def race(model, options):
     """Return the median time of a batch for each entrant."""
 
     def receive(name):
-        return json.loads(processes[name].stdout.readline() or sys.exit(f"{name} has stopped"))
+        if not (line := processes[name].stdout.readline()):
+            log.seek(0)
+            sys.exit(f"{log.read()[-2000:]}\n{name} has stopped")
+        return json.loads(line)
 
     entrants = {name: (options.mxnet_python, "mxnet", MXNET_SETTINGS[name]) for name in options.settings}
     entrants["mxlite"] = (options.python, "mxlite", {})
     processes, times, pipe = {}, {name: [] for name in entrants}, subprocess.PIPE
-    with contextlib.ExitStack() as stack:
+    with tempfile.TemporaryFile("a+") as log, contextlib.ExitStack() as stack:
         for name, (python, library, own) in entrants.items():
-            command = [python, "-m", __spec__.name, "--serve", library, model, str(options.batches)]
-            variables = os.environ | {"OMP_NUM_THREADS": str(options.threads), "TQDM_DISABLE": "1"} | own
-            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=variables)
+            command = [python, "-m", __spec__.name, "--serve", library, model]
+            variables = os.environ | {"OMP_NUM_THREADS": str(options.threads)} | own
+            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True, env=variables)
             processes[name] = stack.enter_context(process)
         right, *losses = (receive(name)["loss"] for name in entrants)
         if not np.allclose(losses, right, rtol=TOLERANCE):
@@ -106,11 +114,10 @@ def main():
     option = parser.add_argument
     option("python", help="an interpreter with mxlite and GluonTS")
     option("mxnet_python", help="one with mxnet==1.9.1, numpy==1.23.5 and GluonTS")
-    option("--models", nargs="+", choices=MODELS, default=MODELS)
+    option("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
     option("--settings", nargs="+", choices=list(MXNET_SETTINGS), default=list(MXNET_SETTINGS), help="of MXNet")
     option("--threads", type=int, default=2)
     option("--rounds", type=int, default=5)
-    option("--batches", type=int, default=10, help="in an epoch")
     options = parser.parse_args()
     for model in options.models:
         medians = race(model, options)

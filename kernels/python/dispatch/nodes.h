@@ -31,7 +31,8 @@ class Field {
 
 namespace field {
 inline Field age("age"), inputs("inputs"), specs("specs"), outputs("outputs"), is_freed("is_freed"),
-    request("request"), origin("_origin");
+    request("request"), origin("_origin"), form("form"), arguments("arguments"), saved("saved"),
+    backwards("backwards");
 }
 
 // mxlite/autograd/_backward.py sets these. `ages` numbers the nodes as they are made.
@@ -44,11 +45,17 @@ inline TapeNodes tape_nodes;
 inline bool IsVariable(py::handle node) {
   return py::type::handle_of(node).is(tape_nodes.variable_type);
 }
+inline bool IsCall(py::handle node) { return py::type::handle_of(node).is(tape_nodes.call_type); }
 inline bool IsFreed(py::handle node) { return field::is_freed(node).ptr() == Py_True; }
 
 // Puts a call that has run on the tape, if one of its inputs is.
 void RecordCall(const Invocation& invocation, const DescribedRoute& route,
                 std::span<const Scalar> arguments, py::handle results);
+
+// Returns the gradient of each input of a recorded call, from its operator's rules.
+py::list RunRules(py::handle node, const py::list& grads, const py::tuple& wanted);
+// Lets go of a node's inputs, and of what it has saved.
+void FreeNode(py::handle node);
 
 void BindRecording(py::module_ module);
 void BindWalk(py::module_ module);

@@ -1,4 +1,4 @@
-// Makes the node of a call from its form, which Python works out once for each route.
+// Makes the node of a call and runs its rules, by the form that Python works out for its route.
 #include <unordered_map>
 
 #include "python/arrays/scalar.h"
@@ -29,8 +29,6 @@ bool WantsGradient(py::handle origin) {
 
 // `arrays` are the inputs, with None for those that are absent, and then the outputs.
 void RecordNode(py::handle form, py::handle arguments, const py::list& arrays) {
-  static Field form_field("form"), arguments_field("arguments"), saved_field("saved"),
-      backwards("backwards");
   const py::object specs = field::specs(form);
   const size_t count = py::len(specs);
   py::tuple origins(count), wanted(count);
@@ -43,7 +41,7 @@ void RecordNode(py::handle form, py::handle arguments, const py::list& arrays) {
   }
   if (is_constant) return;
 
-  const py::tuple backward = backwards(form)[wanted];
+  const py::tuple backward = field::backwards(form)[wanted];
   const py::list places = backward[1];
   py::tuple saved(places.empty() ? 0 : arrays.size());
   for (size_t place = 0; place < saved.size(); ++place) saved[place] = py::none();
@@ -59,15 +57,72 @@ void RecordNode(py::handle form, py::handle arguments, const py::list& arrays) {
   field::specs.Set(node, specs);
   field::outputs.Set(node, field::outputs(form));
   field::is_freed.Set(node, Py_False);
-  form_field.Set(node, form);
-  arguments_field.Set(node, arguments);
-  saved_field.Set(node, saved);
+  field::form.Set(node, form);
+  field::arguments.Set(node, arguments);
+  field::saved.Set(node, saved);
   for (size_t place = count; place < arrays.size(); ++place) {
     field::origin.Set(arrays[place], py::make_tuple(node, place - count));
   }
 }
 
+// Returns an array that the node has saved, at the place on the tape that it had then.
+py::object LoadSaved(py::handle node, size_t place) {
+  static Field refuse("refuse_overwritten");
+  const py::tuple saved = field::saved(node), inputs = field::inputs(node);
+  const py::object array = saved[place].cast<const Saved&>().Load();
+  if (array.is_none()) return refuse.Call(node, py::int_(place));
+  if (place < inputs.size()) {
+    field::origin.Set(array, inputs[place]);
+  } else {
+    field::origin.Set(array, py::make_tuple(node, place - inputs.size()));
+  }
+  return array;
+}
+
+// `_Reader` in mxlite/autograd/_calls.py lists the kinds.
+py::object ReadArgument(py::handle reader, py::handle node, const py::list& grads) {
+  if (reader.is_none()) return grads[0];
+  if (PyLong_Check(reader.ptr())) return LoadSaved(node, reader.cast<size_t>());
+  if (!PyTuple_Check(reader.ptr())) return reader(node, grads);
+  return py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(reader.ptr(), 0));
+}
+
 }  // namespace
+
+py::list RunRules(py::handle node, const py::list& grads, const py::tuple& wanted) {
+  static Field usual_op("op"), own_op("_op");
+  const py::object form = field::form(node);
+  const py::object op = py::len(field::arguments(node)) ? own_op(node) : usual_op(form);
+  const py::tuple backward = field::backwards(form)[wanted];
+  const py::list steps = backward[0];
+  py::list results(wanted.size());
+  for (size_t at = 0; at < wanted.size(); ++at) results[at] = py::none();
+  for (py::handle each : steps) {
+    const auto step = py::reinterpret_borrow<py::tuple>(each);
+    const py::list readers = step[2];
+    py::tuple arguments(1 + readers.size());
+    arguments[0] = op;
+    for (size_t at = 0; at < readers.size(); ++at) {
+      arguments[1 + at] = ReadArgument(readers[at], node, grads);
+    }
+    const py::object found = Checked(PyObject_Call(step[0].ptr(), arguments.ptr(), nullptr));
+    size_t position = step[1].cast<size_t>();
+    if (PyList_Check(found.ptr()) || PyTuple_Check(found.ptr())) {
+      for (py::handle grad : found) results[position++] = grad;
+    } else {
+      results[position] = found;
+    }
+  }
+  return results;
+}
+
+void FreeNode(py::handle node) {
+  static Field free("free");
+  if (!IsCall(node)) return void(free.Call(node));
+  field::inputs.Set(node, py::tuple());
+  field::saved.Set(node, py::tuple());
+  field::is_freed.Set(node, Py_True);
+}
 
 [[gnu::noinline]] void RecordCall(const Invocation& invocation, const DescribedRoute& route,
                                   std::span<const Scalar> arguments, py::handle results) {
@@ -92,6 +147,7 @@ void RecordNode(py::handle form, py::handle arguments, const py::list& arrays) {
 
 void BindRecording(py::module_ module) {
   module.def("record_node", RecordNode);
+  module.def("load_saved", LoadSaved);
   module.def("set_tape_nodes", [](py::object call_type, py::object variable_type, py::object ages) {
     tape_nodes = {call_type.release(), variable_type.release(), ages.release()};
   });

@@ -60,7 +60,6 @@ class Walk {
   // Calls `receive(origin, grad)` for each target as soon as its gradient is complete, with None
   // for zeros.
   void Run(const py::set& targets, py::handle receive, bool retains) {
-    static Field free("free");
     for (py::handle target : targets) {
       Visit& visit = visits_[Find(py::reinterpret_borrow<py::tuple>(target)).visit];
       visit.is_target = visit.is_useful = true;
@@ -77,7 +76,7 @@ class Walk {
         if (targets.contains(origin)) receive(origin, grads[index]);
       }
       if (WantsAny(visit)) PassOn(visit, std::move(grads));
-      if (!retains && !visit.is_variable) free.Call(visit.node);
+      if (!retains && !visit.is_variable) FreeNode(visit.node);
     }
   }
 
@@ -151,11 +150,8 @@ class Walk {
     const std::span<const Output> inputs = InputsOf(visit);
     py::tuple wanted(inputs.size());
     for (size_t at = 0; at < inputs.size(); ++at) wanted[at] = py::bool_(Wants(inputs[at]));
-    const py::list found = gradients.Call(visit.node, grads, wanted);
-    if (found.size() != inputs.size()) {
-      throw Error(ErrorKind::kValue, "backward: a rule gave " + std::to_string(found.size()) +
-                                         " gradients, expected " + std::to_string(inputs.size()));
-    }
+    const py::list found = IsCall(visit.node) ? RunRules(visit.node, grads, wanted)
+                                              : py::list(gradients.Call(visit.node, grads, wanted));
     grads = py::list();
     for (size_t at = 0; at < inputs.size(); ++at) {
       if (Wants(inputs[at]) && !found[at].is_none()) Add(inputs[at], found[at]);

@@ -110,7 +110,7 @@ def _reads(rule: Rule) -> tuple[str, ...]:
 
 
 def of_one(rule: Rule) -> Rule:
-    """Make a method of the derivative of a function of one array."""
+    """Make a method of a derivative, where no operand was broadcast."""
     return with_parameters(_reads(rule), lambda op, *arrays: rule(*arrays))
 
 

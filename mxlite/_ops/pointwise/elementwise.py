@@ -176,7 +176,8 @@ def define_binary(row: Function, names: Sequence[str], broadcasts: bool, *mixins
     doc = f"Return {row.words.format('`lhs`', '`rhs`')}. {shapes}"
     members: dict[str, Any] = {"takes_sparse_gradient": row.algebra == "sum" and not broadcasts}
     for position, rule in enumerate(row.derivatives):
-        members[("gradient_lhs", "gradient_rhs")[position]] = derivatives.of_operand(rule, position)
+        method = derivatives.of_operand(rule, position) if broadcasts else derivatives.of_one(rule)
+        members[("gradient_lhs", "gradient_rhs")[position]] = method
     form = "arrays" if broadcasts else "same_shape"
     _define(row, form, (*mixins, Binary), names, "lhs rhs", doc, broadcasts=broadcasts, **members)
 
