@@ -29,26 +29,43 @@ def _as_operator(call: Served, name: str, a: Any, **attributes: Any) -> None:
     _core.record_node(Form(find_operator(name)(**attributes), [a], [call.out]), (), [a, call.out])
 
 
-def _reduced(name: str, call: Served, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> None:
+def _reduced(
+    name: str, call: Served, a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
+) -> None:
     if axes := _axes(a := asarray(a, dtype), axis):
         _as_operator(call, name, a, axis=axes)
     else:
         call.pull((a, lambda grad: grad))
 
 
-for _name in ("sum", "mean", "max", "min", "prod"):
+def _extreme(name: str, call: Served, a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> None:
+    _reduced(name, call, a, axis)
+
+
+for _name in ("sum", "mean", "prod"):
     gradient(_name)(functools.partial(_reduced, _name))
+for _name in ("max", "min"):
+    gradient(_name)(functools.partial(_extreme, _name))
 
 
 @gradient("cumsum")
-def _cumsum(call: Served, a: Any, axis: int | None = None) -> None:
-    _as_operator(call, "cumsum", asarray(a), axis=axis)
+def _cumsum(call: Served, a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> None:
+    _as_operator(call, "cumsum", asarray(a, dtype), axis=axis)
 
 
 def _spread(
-    is_root: bool, call: Served, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False, correction: Any = 0
+    is_root: bool,
+    call: Served,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    correction: Any = 0,
 ) -> None:
-    axes, load = _axes(a := asarray(a), axis), call.saved(a)
+    axes, load = _axes(a := asarray(a, dtype), axis), call.saved(a)
     freedom = max(math.prod(a.shape[each] for each in axes) - ddof - correction, 0)
 
     def pullback(grad: Any) -> Any:
@@ -119,7 +136,7 @@ def _solve(call: Served, a: Any, b: Any) -> None:
 
 
 @gradient("round around fix")
-def _stepped(call: Served, a: Any, decimals: int = 0) -> None:
+def _stepped(call: Served, a: Any, decimals: int = 0, out: None = None) -> None:
     call.pull((asarray(a), calls.zeros_like))
 
 
@@ -155,8 +172,10 @@ def _diff(call: Served, a: Any, n: int = 1, axis: int = -1) -> None:
 
 
 @gradient("trace")
-def _trace(call: Served, a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> None:
-    _reduced("sum", call, NP["diagonal"](a, offset, axis1, axis2), -1)
+def _trace(
+    call: Served, a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
+) -> None:
+    _reduced("sum", call, NP["diagonal"](a, offset, axis1, axis2), -1, dtype)
 
 
 def _contracted(call: Served, arrays: list[Any], contraction: Contraction) -> None:

@@ -88,7 +88,17 @@ def _split(data: Any, /, indices: Any = (), axis: int = 1, squeeze_axis: bool = 
 
 
 def _sorted(f: Function, data: Any, axis: int | None, is_ascend: bool) -> Any:
-    return f(data, axis, kind="stable") if is_ascend else f(-data, axis, kind="stable") * (-1 if f is np.sort else 1)
+    if is_ascend:
+        return f(data, axis, kind="stable")
+    mirrored = np.negative if data.dtype.kind == "f" else np.invert  # Not every integer has a negative.
+    found = f(mirrored(data), axis, kind="stable")
+    return mirrored(found) if f is np.sort else found
+
+
+def _take(a: Any, indices: Any, /, axis: int = 0, mode: str = "clip") -> Any:
+    if indices.dtype.kind == "b":
+        raise InvalidValueError("the index is a mask, which no graph can hold; use where")
+    return np.take(a, _cast(indices, "int64"), axis, mode=mode)
 
 
 def _place(obj: Any, start: Any, stop: Any, step: Any, int_ind: Any) -> Any:
@@ -129,6 +139,8 @@ def _norm(data: Any, /, ord: Any = 2, axis: Any = None, keepdims: bool = False, 
 def _pad(
     data: Any, /, pad_width: Any, mode: str = "constant", constant_value: float = 0, reflect_type: str = "even"
 ) -> Any:
+    if mode in ("reflect", "symmetric") and reflect_type != "even":
+        return np.pad(data, pad_width, mode, reflect_type=reflect_type)
     return np.pad(data, pad_width, mode, **({"constant_values": constant_value} if mode == "constant" else {}))
 
 
@@ -140,7 +152,7 @@ def _average(a: Any, weights: Any = None, /, axis: Any = None, returned: bool = 
         mean = np.sum(a * weights, axis) / (total := np.sum(weights, axis))
     else:
         mean = np.dot(np.moveaxis(a, axis, -1), weights) / (total := np.sum(weights))
-    return (mean, total) if returned else mean
+    return (mean, np.broadcast_to(total, mean.shape)) if returned else mean
 
 
 def _eigh(a: Any, /, UPLO: str = "L") -> Any:
@@ -252,7 +264,7 @@ _define(
         ),
         "_npi_share_memory": lambda a, b, /: np.shares_memory(a, b),
         "_npi_sort": lambda a, /, axis=-1, *, is_ascend=True: _sorted(np.sort, a, axis, is_ascend),
-        "_npi_take": lambda a, indices, /, axis=0, mode="clip": np.take(a, _cast(indices, "int64"), axis, mode=mode),
+        "_npi_take": _take,
         "_npi_tensordot": lambda a, b, /, a_axes_summed, b_axes_summed: np.tensordot(
             a, b, (a_axes_summed, b_axes_summed)
         ),

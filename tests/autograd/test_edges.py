@@ -94,6 +94,20 @@ def test_second_derivative(function, values, expected):
     assert x.grad.asnumpy().tolist() == expected
 
 
+@pytest.mark.parametrize("norm", ["BatchNorm", "LayerNorm", "InstanceNorm", "GroupNorm"])
+def test_a_gradient_penalty_on_an_empty_batch(norm):
+    layers = mx.gluon.nn.Sequential()
+    layers.add(mx.gluon.nn.Conv2D(2, 3, strides=2), getattr(mx.gluon.nn, norm)())
+    layers.initialize()
+    x = variable(nd, numpy.zeros((0, 2, 6, 6)))
+    with autograd.record():
+        (slope,) = autograd.grad(layers(x), x, create_graph=True)
+        penalty = slope.square().sum()
+    penalty.backward()
+    assert slope.shape == x.shape
+    assert not layers[0].weight.grad().asnumpy().any()
+
+
 @pytest.mark.parametrize("backend", mx.available_backends())
 def test_a_row_that_is_taken_very_often(backend):
     table, indices = variable(nd, numpy.zeros((2, 5, 3))), numpy.tile([4, 1, 1, 1], 50000)

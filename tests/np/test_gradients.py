@@ -28,6 +28,9 @@ EXPRESSIONS = """
     x + np.zeros_like(x); numpy.sum(x); numpy.exp(x); numpy.concatenate([x, y]); x * x.argmax(); x * float(x[0, 0] * 0)
     np.atleast_2d(x[0], np.arange(4.0))[1] * x; np.atleast_3d(np.ones(2), x)[1]; x.flat[5] * y; x.conj()
     np.diff(x > 1) * y[:, 1:]; x.T.clip(0.8, max=1.5); np.clip(x, y[0], 1.5); np.diff(x, 5).sum() + x; x[0, 0].std()
+    np.std(x, 0, None); x.var(1, None, None, 1, True); x.cumsum(0, None); np.cumsum(x, dtype=float)
+    x.max(0, None, True); x.min(1, None)
+    np.sum(x, 1, None, None, True); np.trace(x, 0, 0, 1, None); np.round(x, 1, None) + y; x.std(dtype=float)
 """
 VALUES = numpy.random.default_rng(0).uniform(0.5, 2, (2, 3, 4))
 

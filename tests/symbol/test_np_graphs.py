@@ -71,6 +71,45 @@ def test_damaged_attributes_are_refused(op, attrs):
         loaded(["a", [op, attrs, [[0, 0]]]], [[1, 0]])
 
 
+@pytest.mark.parametrize(
+    ("op", "attrs", "expected"),
+    [
+        ("_npi_sort", {"is_ascend": "False"}, [200, 3, 0]),
+        ("_npi_argsort", {"is_ascend": "False"}, [2, 0, 1]),
+        ("_npi_pad", {"pad_width": "((1, 0),)", "mode": "reflect", "reflect_type": "odd"}, [6, 3, 0, 200]),
+    ],
+)
+def test_attributes_that_mxnets_functions_do_not_set(op, attrs, expected):
+    (result,) = loaded(["a", [op, attrs, [[0, 0]]]], [[1, 0]]).eval(a=mx.nd.array([3, 0, 200], dtype="uint8"))
+    assert result.asnumpy().tolist() == expected
+
+
+@pytest.mark.parametrize("backend", mx.available_backends())
+def test_pick_takes_a_0d_index(backend):
+    graph = loaded(["x", "i", ["pick", {}, [[0, 0], [1, 0]]]], [[2, 0]])
+    with mx.backend(backend):
+        executor = graph.bind(mx.cpu(), [mx.nd.array([0, 5, 7]), as_nd(numpy.float32(1))], {"x": mx.nd.zeros(3)})
+        assert executor.forward(is_train=True)[0].asnumpy().tolist() == [5]
+        executor.backward(mx.nd.array([2]))
+    assert executor.grad_dict["x"].asnumpy().tolist() == [0, 2, 0]
+
+
+def test_a_mask_is_not_taken_for_indices():
+    x = mx.sym.var("x").as_np_ndarray()
+    with pytest.raises(mx.MXNetError, match="is a mask"):
+        x[x > 1].eval(x=mx.nd.array([0, 5, 7]))
+
+
+def test_each_average_has_its_sum_of_weights():
+    x, w = (mx.sym.var(name).as_np_ndarray() for name in "xw")
+    _, totals = mx.sym.np.average(x, 1, w, returned=True).eval(x=mx.nd.ones((2, 3)), w=mx.nd.ones(3))
+    assert totals.asnumpy().tolist() == [3, 3]
+
+
+def test_numpys_integers_count_sections():
+    assert len(mx.sym.np.split(mx.sym.var("x").as_np_ndarray(), numpy.int64(2))) == 2
+
+
 def test_a_bad_shape_names_its_node():
     with pytest.raises(mx.MXNetError, match=r"_np_reshape 'node1'.*reshape"):
         loaded(["a", ["_np_reshape", {"newshape": "5"}, [[0, 0]]]], [[1, 0]]).eval(a=mx.nd.ones(4))
@@ -144,7 +183,8 @@ def test_a_block_that_draws_samples_is_exported(tmp_path):
         (lambda F, x: x / x.shape[0], "shape"),
         (lambda F, x: sum(row for row in x), "no length"),
         (lambda F, x: x + np.ones(3), "expected a Symbol"),
-        (lambda F, x: x[x > 0.5], "other results"),
+        (lambda F, x: x[x > 0.5], "is a mask"),
+        (lambda F, x: x + isinstance(x, np.ndarray), "other results"),
         (lambda F, x: x[:, [0, 1]], "an index holds"),
         (lambda F, x: F.np.median(x), "median"),
     ],

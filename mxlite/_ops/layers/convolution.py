@@ -199,7 +199,7 @@ def _convolve(data: NDArray, weight: NDArray, window: Window, groups: int) -> ND
 
 
 def _deconvolve(data: NDArray, weight: NDArray, window: Window, groups: int, image: Spec) -> NDArray | None:
-    if not image.size:
+    if 0 in image.shape[1:]:  # An empty batch goes on, so that its gradient is recorded like any other.
         return None
     axes = zip(window.padded(image.shape[2:]), _reach(window, data.shape[2:]), strict=True)
     unreached = tuple(extent - reach for extent, reach in axes)

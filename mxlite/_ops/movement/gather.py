@@ -213,7 +213,8 @@ class Pick(Operator):
 
     def infer(self, data: Spec, index: Spec) -> Spec:
         kept, dropped = self._shapes(data)
-        if index.shape not in (kept, dropped):
+        is_scalar_into_vector = data.ndim == 1 and not index.shape  # As in MXNet, the result still has an axis.
+        if index.shape not in (kept, dropped) and not is_scalar_into_vector:
             raise InvalidValueError(
                 f"index has shape {index.shape}, expected {dropped}: that is data {data.shape} without axis {self.axis}"
             )

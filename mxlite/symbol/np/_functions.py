@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mxlite._runtime.attributes import plain
 from mxlite.errors import UnsupportedError
 from mxlite.symbol._functions import histogram
 from mxlite.symbol._np_spellings import COMMUTING, MIRRORED, REFLECTED, UNARY
@@ -32,9 +33,8 @@ def _where(condition: Any, x: Any, y: Any) -> Any:
 
 
 def _split(ary: Any, indices_or_sections: int | Sequence[int], axis: int = 0, op: str = "_npi_split") -> list[Any]:
-    sections, indices = (
-        (indices_or_sections, ()) if isinstance(indices_or_sections, int) else (0, (0, *indices_or_sections))
-    )
+    cuts: Any = plain(indices_or_sections)
+    sections, indices = (cuts, ()) if isinstance(cuts, int) else (0, (0, *cuts))
     return [NumpySymbol([head]) for head in node(op, ary, indices=indices, axis=axis, sections=sections)._heads]
 
 
