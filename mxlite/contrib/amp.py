@@ -71,14 +71,14 @@ def init(
 def init_trainer(optimizer_or_trainer: Trainer) -> None:
     """Prepare a trainer for `scale_loss` and `unscale`."""
     trainer = _expect("optimizer_or_trainer", optimizer_or_trainer, Trainer)
-    vars(trainer).setdefault("_amp_original_scale", trainer._scale)
+    vars(trainer).setdefault("_scale_before_unscale", trainer._scale)
 
 
 @contextlib.contextmanager
 def scale_loss(loss: Any, optimizer_or_trainer: Trainer) -> Iterator[Any]:
     """Yield the loss, or a list of the losses, to call `backward` on. The scale is always 1."""
     init_trainer(optimizer_or_trainer)
-    optimizer_or_trainer._scale = vars(optimizer_or_trainer)["_amp_original_scale"]
+    optimizer_or_trainer._scale = vars(optimizer_or_trainer)["_scale_before_unscale"]
     yield list(loss) if isinstance(loss, list | tuple) else loss
 
 

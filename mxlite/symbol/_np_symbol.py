@@ -43,11 +43,13 @@ def function(op: str) -> Callable[..., Any]:
     names, count = code.co_varnames[: code.co_argcount], code.co_posonlyargcount
     # MXNet's nodes have other defaults than its functions, or none.
     defaults = dict(zip(names[::-1], (definition.function.__defaults__ or ())[::-1], strict=False))
+    # NumPy's `out` stands where the node has its `*`.
+    order = (*names, "out", *(definition.function.__kwdefaults__ or ()))
 
-    def compose(*args: Any, out: None = None, **options: Any) -> Any:
-        if out is not None or len(args) > len(names):
-            raise InvalidTypeError(f"{op}: a symbol takes no out, and at most {len(names)} arguments by position")
-        options = defaults | dict(zip(names, args, strict=False), **options)
+    def compose(*args: Any, **options: Any) -> Any:
+        options = defaults | dict(zip(order, args, strict=False), **options)
+        if options.pop("out", None) is not None or len(args) > len(order):
+            raise InvalidTypeError(f"{op}: a symbol takes no out, and by position only {', '.join(order)}")
         return node(op, *[options.pop(name, None) for name in names[:count]], **options)
 
     compose.__doc__ = f"Add a node of `{op}`."

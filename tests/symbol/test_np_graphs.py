@@ -106,6 +106,14 @@ def test_each_average_has_its_sum_of_weights():
     assert totals.asnumpy().tolist() == [3, 3]
 
 
+def test_options_follow_out_by_position():
+    x, values = mx.sym.var("x").as_np_ndarray(), mx.nd.array([[1, 3]])
+    assert x.var(1, None, None, 1, True).eval(x=values)[0].asnumpy().tolist() == [[2]]
+    assert mx.sym.np.max(x, 1, None, True).eval(x=values)[0].asnumpy().tolist() == [[3]]
+    with pytest.raises(TypeError, match="takes no out"):
+        x.sum(1, None, x)
+
+
 def test_numpys_integers_count_sections():
     assert len(mx.sym.np.split(mx.sym.var("x").as_np_ndarray(), numpy.int64(2))) == 2
 
