@@ -41,6 +41,8 @@ class Node:
         self.specs: list[Spec | None] = dense_specs(inputs)
         self.outputs: list[Spec] = dense_specs(outputs)
         self.is_freed = False
+        for origin in self.inputs:  # This node may close a cycle, as by a write to a variable's gradient.
+            _core.track_history(origin)
         for index, array in enumerate(outputs):
             array._origin = (self, index)
 
@@ -74,6 +76,7 @@ class Variable(Node):
     def __init__(self, array: NDArray, grad: NDArray, request: str) -> None:
         super().__init__([], [array])
         self.grad, self.request = grad, request
+        _core.track_history(grad._origin)
         self.is_fresh = False  # Backward sets it, and a trainer clears it once it has used the gradient.
 
 

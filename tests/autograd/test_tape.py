@@ -311,3 +311,18 @@ def test_a_cycle_through_the_tape_is_collected():
     del x, double, grad
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def test_a_cycle_through_a_function_and_later_calls_is_collected():
+    class Keeping(autograd.Function):
+        def forward(self, x):
+            return x * 2
+
+    x, keeping = nd.ones(3), Keeping()
+    x.attach_grad()
+    with autograd.record():
+        keeping.result = nd.exp(keeping(x + 1) + x)
+    kept = weakref.ref(keeping)
+    del keeping
+    gc.collect()
+    assert kept() is None

@@ -27,15 +27,43 @@ bool WantsGradient(py::handle origin) {
   return !IsVariable(node) || PyUnicode_CompareWithASCIIString(field::request(node).ptr(), "null");
 }
 
+// Cycles come of the objects that other kinds of node hold, such as a user's Function. Calls that
+// lead back only to variables are hidden from the garbage collector, as they would otherwise set
+// off full collections: a third of the time of a step of 13,000 calls.
+bool MayLeadToCycle(py::handle origin) {
+  if (origin.is_none()) return false;
+  PyObject* node = PyTuple_GET_ITEM(origin.ptr(), 0);
+  return !IsVariable(node) && PyObject_GC_IsTracked(node);
+}
+
+// Shows the collector the calls that led to `last`, so that the history of a tracked node is too.
+void TrackHistory(py::handle last) {
+  std::vector<py::object> origins = {py::reinterpret_borrow<py::object>(last)};
+  while (!origins.empty()) {
+    const py::object origin = std::move(origins.back());
+    origins.pop_back();
+    if (origin.is_none()) continue;
+    if (!PyObject_GC_IsTracked(origin.ptr())) PyObject_GC_Track(origin.ptr());
+    PyObject* node = PyTuple_GET_ITEM(origin.ptr(), 0);
+    if (PyObject_GC_IsTracked(node)) continue;
+    const py::object inputs = field::inputs(node);
+    if (py::len(inputs) == 0) continue;
+    PyObject_GC_Track(node);
+    if (!PyObject_GC_IsTracked(inputs.ptr())) PyObject_GC_Track(inputs.ptr());
+    for (py::handle input : inputs) origins.push_back(py::reinterpret_borrow<py::object>(input));
+  }
+}
+
 // `arrays` are the inputs, with None for those that are absent, and then the outputs.
 void RecordNode(py::handle form, py::handle arguments, const py::list& arrays) {
   const py::object specs = field::specs(form);
   const size_t count = py::len(specs);
   py::tuple origins(count), wanted(count);
-  bool is_constant = true;
+  bool is_constant = true, is_tracked = false;
   for (size_t place = 0; place < count; ++place) {
     const py::object origin = LiveOrigin(arrays[place]);
     is_constant &= origin.is_none();
+    is_tracked |= MayLeadToCycle(origin);
     origins[place] = origin;
     wanted[place] = py::bool_(WantsGradient(origin));
   }
@@ -61,7 +89,14 @@ void RecordNode(py::handle form, py::handle arguments, const py::list& arrays) {
   field::arguments.Set(node, arguments);
   field::saved.Set(node, saved);
   for (size_t place = count; place < arrays.size(); ++place) {
-    field::origin.Set(arrays[place], py::make_tuple(node, place - count));
+    const py::tuple origin = py::make_tuple(node, place - count);
+    field::origin.Set(arrays[place], origin);
+    if (!is_tracked) PyObject_GC_UnTrack(origin.ptr());
+  }
+  if (is_tracked) {
+    for (py::handle origin : origins) TrackHistory(origin);
+  } else {
+    for (PyObject* part : {node.ptr(), origins.ptr(), saved.ptr()}) PyObject_GC_UnTrack(part);
   }
 }
 
@@ -147,6 +182,7 @@ void FreeNode(py::handle node) {
 
 void BindRecording(py::module_ module) {
   module.def("record_node", RecordNode);
+  module.def("track_history", TrackHistory);
   module.def("load_saved", LoadSaved);
   module.def("set_tape_nodes", [](py::object call_type, py::object variable_type, py::object ages) {
     tape_nodes = {call_type.release(), variable_type.release(), ages.release()};
