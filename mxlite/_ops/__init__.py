@@ -8,6 +8,7 @@ from mxlite._ops.layers import (
     ctc,
     fully_connected,
     hawkes,
+    integer,
     loss,
     normalization,
     normalization_training,

@@ -52,7 +52,7 @@ _FROM_ENVIRONMENT: dict[str, Sequence[Any]] = {
     "check": (False, True),
     "fusion": (True, False),
     "winograd": (True, False),
-    "precision": ("float32", "bfloat16"),
+    "precision": ("float32", "bfloat16", "int8"),
 }
 _CHOICES = _FROM_ENVIRONMENT | dict.fromkeys(["recording", "training", "explaining"], (False, True))
 
@@ -211,7 +211,7 @@ def winograd(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
 
 
 def precision(name: str) -> contextlib.AbstractContextManager[None]:
-    """With 'bfloat16', layers multiply in that format where the CPU has it. Arrays and sums stay 'float32'."""
+    """Let layers multiply in 'int8', or in 'bfloat16' where the CPU has it. Their arrays stay 'float32'."""
     return Override(precision=name)
 
 

@@ -57,7 +57,7 @@ class Explanation(NamedTuple):
     packings: tuple[Packing, ...] = ()
     is_deferred: bool = False  # Whether it waits, so that the calls after it can be fused with it.
     joins: tuple[str, ...] = ()  # The region of waiting calls that it would join, whose kernel then does its work.
-    precision_note: str = ""  # Why it stays in float32, if bfloat16 was asked for.
+    precision_note: str = ""  # Why it stays in float32, if another precision was asked for.
 
     def __str__(self) -> str:
         table = format_table(
@@ -97,10 +97,11 @@ def _candidates(description: Description) -> tuple[Candidate, ...]:
 
 
 def _precision_note(decision: Decision) -> str:
-    if decision.call.settings.precision != "bfloat16" or "bfloat16" in decision.plan.kernel:
+    precision = decision.call.settings.precision
+    if precision == "float32" or precision in decision.plan.kernel:
         return ""
-    why = decision.plan.why_float32 or "this kernel has no bfloat16 form"
-    return f"bfloat16 was asked for, but it stays in float32: {why}"
+    why = decision.plan.why_float32 or f"this kernel has no {precision} form"
+    return f"{precision} was asked for, but it stays in float32: {why}"
 
 
 def explain(op: Any, /, *args: Any, **kwargs: Any) -> Explanation:

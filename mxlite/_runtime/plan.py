@@ -74,7 +74,7 @@ class Plan(NamedTuple):
     outputs: Sequence[Spec] | None = None  # By default `Call.outputs`.
     reorders: int = 0  # Layout conversions that `native` itself makes.
     fuses: Fusible | None = None
-    why_float32: str = ""  # For `explain`, when bfloat16 was asked for and a kernel has a reason of its own.
+    why_float32: str = ""  # For `explain`, if a lower precision was asked for and the kernel has a reason.
     expansion: Callable[..., Any] | None = None  # Set by `expansion_plan`.
 
 

@@ -7,7 +7,7 @@ from mxlite import _core
 from mxlite._core import NDArray
 from mxlite._ops.adjoints import zeros
 from mxlite._runtime import Spec, calls
-from mxlite._runtime.config import Override
+from mxlite._runtime.config import Override, settings
 from mxlite._runtime.sparse import densified
 from mxlite.autograd import _calls, _tape
 from mxlite.autograd._tape import Origin, Variable, as_arrays, carried_spec, handed_out, in_dialect_of, origin_of
@@ -29,7 +29,7 @@ def backward(
 
     A head's own gradient is all ones unless `head_grads` gives it. The graph is freed unless `retain_graph`.
     """
-    with Override(recording=False, training=bool(train_mode)):
+    with _modes(False, train_mode):
         walk = _walk(_seeds(heads, head_grads))
         targets = {(node, 0) for node in walk.variables() if node.request != "null"}
         walk.run(targets, _deliver, retain_graph)
@@ -48,7 +48,7 @@ def grad(
     With `create_graph` they are recorded in their turn, and `retain_graph` is the default.
     """
     found: dict[Origin, NDArray | None] = {}
-    with Override(recording=bool(create_graph), training=bool(train_mode)):
+    with _modes(create_graph, train_mode):
         walk = _walk(_seeds(heads, head_grads))
         targets = []
         for index, variable in enumerate(variables := as_arrays("variables", variables)):
@@ -61,6 +61,12 @@ def grad(
         walk.run(set(targets), found.__setitem__, create_graph if retain_graph is None else retain_graph)
         pairs = zip(variables, targets, strict=True)
         return [in_dialect_of(like, handed_out(_or_zeros(origin, found[origin]), like._spec)) for like, origin in pairs]
+
+
+def _modes(records: bool, trains: bool) -> Override:
+    """Return the settings of a backward pass. int8 is only for prediction: recorded calls did not use it either."""
+    precision = settings().precision.replace("int8", "float32")
+    return Override(recording=bool(records), training=bool(trains), precision=precision)
 
 
 def _seeds(heads: object, head_grads: Any) -> list[tuple[Origin, NDArray]]:

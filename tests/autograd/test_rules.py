@@ -24,6 +24,7 @@ FLOAT32_TOLERANCE = 1e-4
 WITHOUT_GRADIENT = {
     "_digamma",
     "_shuffle",
+    *("_quantize", "_dequantize", "_int8_Convolution", "_int8_FullyConnected"),
     "multi_sum_sq",
     "_image_resize",
     *(f"_image_random_flip_{way}" for way in ("left_right", "top_bottom")),

@@ -1,0 +1,125 @@
+"""Arrays of 8-bit codes, in which `code` stands for (code - zero_point) * scale, and the layers that multiply them.
+
+Every dialect's quantized graphs are spelled with these. Their callers see to it that a scale is positive and finite,
+and that a zero point is a code.
+"""
+
+import math
+
+import numpy as np
+
+from mxlite._ops.arithmetic import Array
+from mxlite._ops.checks import check_shape
+from mxlite._ops.layers.convolution import Convolution
+from mxlite._ops.layers.fully_connected import FullyConnected
+from mxlite._ops.layers.layer import Layer
+from mxlite._ops.movement.creation import FLOAT32
+from mxlite._runtime import Argument, DType, Operator, Spec, operator
+from mxlite.errors import InvalidTypeError, InvalidValueError
+
+# The sums of more terms might not fit in int32.
+DEEPEST_INT8 = 65_536
+_CODES = ("uint8", "int8")
+_LEAST_PEAK = np.float32(1e-35)  # So that 127 over it is finite.
+
+
+def _check_dtype(name: str, dtype: DType, *expected: str) -> None:
+    if dtype not in expected:
+        raise InvalidTypeError(f"{name} is {dtype}, expected {' or '.join(expected)}")
+
+
+def rounded_weights(weight: Array) -> tuple[Array, Array]:
+    """Return integers from -127 to 127, and a scale for each filter. That is NaN if the filter is not finite."""
+    filters = weight.astype(np.float32).reshape(len(weight), -1)
+    peaks = np.abs(filters).max(1, initial=_LEAST_PEAK)
+    is_finite = np.isfinite(peaks)
+    codes = np.where(is_finite[:, None], np.rint(filters * (127 / peaks)[:, None]), 0)
+    return codes.reshape(weight.shape), np.where(is_finite, peaks / 127, np.nan)
+
+
+@operator("_quantize", inputs=["data"])
+class Quantize(Operator):
+    """Return the nearest codes, with ties to even. Values beyond the range saturate, and NaN gives `zero_point`."""
+
+    scale: Argument
+    zero_point: Argument = 0
+    dtype: DType = np.dtype(np.uint8)
+
+    def infer(self, data: Spec) -> Spec:
+        _check_dtype("the dtype of data", data.dtype, "float32")
+        _check_dtype("dtype", self.dtype, *_CODES)
+        return Spec(data.shape, self.dtype)
+
+    def reference(self, data: Array) -> Array:
+        steps, limits = np.rint(data.astype(np.float32) / np.float32(self.scale)), np.iinfo(self.dtype)
+        return np.clip(np.where(np.isnan(steps), 0, steps) + self.zero_point, limits.min, limits.max)
+
+
+@operator("_dequantize", inputs=["data", "addend?"])
+class Dequantize(Operator):
+    """Return the values that the codes in `data` stand for, plus `addend`."""
+
+    scale: Argument
+    zero_point: Argument = 0
+
+    def infer(self, data: Spec, addend: Spec | None = None) -> Spec:
+        _check_dtype("the dtype of data", data.dtype, *_CODES)
+        if addend is not None:
+            _check_dtype("the dtype of addend", addend.dtype, "float32")
+            check_shape("addend", addend, data.shape, "that is the shape of data")
+        return Spec(data.shape, FLOAT32)
+
+    def reference(self, data: Array, addend: Array | None = None) -> Array:
+        values = (data.astype(np.float32) - np.float32(self.zero_point)) * np.float32(self.scale)
+        return values if addend is None else values + addend
+
+
+class OnCodes(Layer):
+    """A layer whose `data` is codes. Its sums are exact.
+
+    float32 weights are first rounded to int8, with a scale for each filter. The result is float32, or with a `dtype`
+    of int32 the plain sums, for which the weights must be int8 and there is no bias.
+    """
+
+    scale: Argument = 1
+    zero_point: Argument = 0
+    dtype: DType = FLOAT32
+
+    def check_parameters(self, data: Spec, *given: Spec | None) -> None:
+        _check_dtype("the dtype of data", data.dtype, *_CODES)
+        _check_dtype("dtype", self.dtype, "float32", "int32")
+        found = self.check_shapes(data, *given)
+        _check_dtype("the dtype of weight", found["weight"].dtype, "int8", *["float32"] * (self.dtype == FLOAT32))
+        if "bias" in found:
+            _check_dtype("the dtype of bias", found["bias"].dtype, "float32")
+            _check_dtype("with a bias, dtype", self.dtype, "float32")
+
+    def infer(self, data: Spec, weight: Spec, bias: Spec | None = None) -> Spec:
+        shape = super().infer(data, weight, bias).shape
+        if self.dtype != FLOAT32 and (depth := math.prod(weight.shape[1:])) > DEEPEST_INT8:
+            raise InvalidValueError(f"a sum has {depth} terms, expected at most {DEEPEST_INT8}, which fit in int32")
+        return Spec(shape, self.dtype)
+
+    def reference(self, data: Array, weight: Array, bias: Array | None = None) -> Array:
+        codes, scales = (weight, np.ones(len(weight))) if weight.dtype == np.int8 else rounded_weights(weight)
+        sums = super().reference(data.astype(np.float64) - self.zero_point, codes.astype(np.float64))
+        if self.dtype != FLOAT32:
+            return sums.astype(np.int64)
+        along_filters = (-1, *[1] * (weight.ndim - 2))
+        values = sums * (scales.astype(np.float64) * self.scale).reshape(along_filters)
+        return values if bias is None else values + bias.reshape(along_filters)
+
+    def error_scale(self, data: Array, weight: Array, bias: Array | None = None) -> Array:
+        return np.abs(self.reference(data, weight)) + (0 if bias is None else np.abs(bias).max())
+
+    gradient = None
+
+
+@operator("_int8_Convolution", inputs=["data", "weight", "bias?"])
+class Int8Convolution(OnCodes, Convolution):
+    """Convolve 8-bit codes with int8 weights, or with float32 ones that it rounds. Padding stands for zero."""
+
+
+@operator("_int8_FullyConnected", inputs=["data", "weight", "bias?"])
+class Int8FullyConnected(OnCodes, FullyConnected):
+    """Multiply 8-bit codes by int8 weights, or by float32 ones that it rounds."""
