@@ -2,6 +2,7 @@
 
 Each runtime has its own process. They take turns, in float32, NumPy in and out, once their outputs agree.
 With --new-sizes, a turn is one pass over sizes that the process has never seen, after a warm-up at the usual size.
+With --int8, each is at its best int8, and mxlite in float32 runs beside them and judges their outputs.
 """
 
 import argparse
@@ -23,10 +24,14 @@ import numpy as np
 from tests.benchmarks.model_cache import model_folder
 from tests.benchmarks.networks import NETWORKS, WIDER_NETWORKS, images, sample_inputs
 from tests.benchmarks.runner import print_profile
-from tests.benchmarks.runtimes import ENGINES, RUNTIMES
+from tests.benchmarks.runtimes import ENGINES, FLOAT32_RUNTIMES, INT8_ENGINES, INT8_RUNTIMES, RUNTIMES, is_ours
 
 ROOT = Path(__file__).resolve().parents[2]
 TOLERANCE = 2e-4  # Of the output's largest value.
+INT8_TOLERANCE = 0.1
+INT8_NETWORKS = ["resnet50", "minilm"]
+RIVALS = {"the faster engine": ENGINES, "PyTorch": ["torch"]}
+INT8_RIVALS = {"the faster engine": INT8_ENGINES, "our float32": ["mxlite"]}
 QUICK = {"starts": 1, "scaling": False, "rounds": 4, "turn": 0.1}
 
 
@@ -35,7 +40,7 @@ class Entrant:
 
     def __init__(self, runtime, network, size, threads, options):
         self.runtime, self.threads = runtime, threads
-        self.python = sys.executable if runtime == "mxlite" else options.peers_python
+        self.python = sys.executable if is_ours(runtime) else options.peers_python
         self.task = [runtime, network, str(size), "fixed" if options.new_sizes is None else "open"]
         self.times, self.first_results, self.peak_bytes = [], [], 0
         self.folder = self.export(options.cache)
@@ -87,7 +92,8 @@ def disagreement(entrant, expected):
 
 def check_agreement(network, entrants, judge):
     for entrant in entrants:
-        if not (error := disagreement(entrant, judge.output)) <= TOLERANCE:
+        is_rounded = entrant.runtime in INT8_RUNTIMES or judge.runtime in INT8_RUNTIMES
+        if not (error := disagreement(entrant, judge.output)) <= (INT8_TOLERANCE if is_rounded else TOLERANCE):
             sys.exit(f"{network}: {entrant.runtime} and {judge.runtime} differ by {error:.1e} of the largest value")
 
 
@@ -111,8 +117,11 @@ def chosen_size(network, options):
 
 
 def chosen_runtimes(network, options):
-    is_needless = {"torch": options.quick, "openvino-onnx": not NETWORKS[network].has_attention}
-    return options.runtimes or [runtime for runtime in RUNTIMES if not is_needless.get(runtime)]
+    has_attention = NETWORKS[network].has_attention
+    is_needless = {"torch": options.quick, "mxlite-calibrated": has_attention}
+    is_needless |= dict.fromkeys(["openvino-onnx", "openvino-onnx-int8"], not has_attention)
+    offered = [*INT8_RUNTIMES, "mxlite"] if options.int8 else FLOAT32_RUNTIMES
+    return options.runtimes or [runtime for runtime in offered if not is_needless.get(runtime)]
 
 
 def race(network, size, options):
@@ -155,7 +164,7 @@ def race(network, size, options):
 
 
 def report(figures):
-    row = "  {:<14}{:>10}{:>20}{:>10}{:>16}{:>10}{:>13}{:>12}".format
+    row = "  {:<18}{:>10}{:>20}{:>10}{:>16}{:>10}{:>13}{:>12}".format
     print(row("", "median ms", "quartiles", "best", "first result s", "peak MB", "vs 1 thread", "difference"))
     for runtime, found in figures.items():
         cells = [
@@ -168,15 +177,16 @@ def report(figures):
             f"{found['disagreement']:.0e}",
         ]
         print(row(runtime, *cells))
-    for label, rivals in (("the faster engine", ENGINES), ("PyTorch", ["torch"])):
-        if found := share(figures, rivals):
-            print(f"  mxlite takes {found:.2f} of {label}'s time")
+    for ours in filter(is_ours, figures):
+        for label, rivals in (INT8_RIVALS if ours in INT8_RUNTIMES else RIVALS).items():
+            if found := share(figures, rivals, ours=ours):
+                print(f"  {ours} takes {found:.2f} of {label}'s time")
 
 
-def share(figures, rivals, measure="median"):
+def share(figures, rivals, measure="median", ours="mxlite"):
     """Return mxlite's figure over the least of the rivals', or None if either side did not run."""
     theirs = [figures[rival][measure] for rival in rivals if rival in figures]
-    return figures["mxlite"][measure] / min(theirs) if theirs and "mxlite" in figures else None
+    return figures[ours][measure] / min(theirs) if theirs and ours in figures else None
 
 
 def summarize(results):
@@ -227,6 +237,9 @@ def parse_options():
     option("--json", type=Path, help="a file for the figures")
     option("--quick", action="store_true", help="a rough race: no PyTorch, one start, no scaling and short turns")
     option("--profile", action="store_true", help="in place of a race, print mxlite's profile of a warm pass")
+    option("--int8", action="store_true", help=f"race in int8; the usual networks are then {INT8_NETWORKS}")
+    if parser.parse_args().int8:
+        parser.set_defaults(networks=INT8_NETWORKS)
     if parser.parse_args().quick:
         parser.set_defaults(**QUICK)
     options = parser.parse_args()
@@ -250,13 +263,15 @@ def main():
         work = "size" if options.new_sizes is None else f"{len(new_sizes(network, size, options))} new sizes after"
         print(f"{network}, {work} {size}, {options.threads} threads", flush=True)
         if options.profile:
-            from tests.benchmarks.nd_layers import nd_network  # Other processes import this file without mxlite.
-
-            print_profile(nd_network(network), sample_inputs(network, size), options.threads)
+            for runtime in filter(is_ours, chosen_runtimes(network, options)):
+                print(runtime)
+                folder = Entrant(runtime, network, size, options.threads, options).folder
+                predict = RUNTIMES[runtime].load(network, folder, options.threads, True)
+                print_profile(predict, sample_inputs(network, size))
         else:
             results[network] = race(network, size, options)
             report(results[network])
-    if results and all("mxlite" in figures for figures in results.values()):
+    if results and not options.int8 and all("mxlite" in figures for figures in results.values()):
         summarize(results)
     if options.json:
         options.json.write_text(json.dumps(results, indent=2) + "\n")

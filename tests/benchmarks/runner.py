@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.benchmarks.networks import open_shapes, sample_inputs
-from tests.benchmarks.runtimes import RUNTIMES
+from tests.benchmarks.runtimes import RUNTIMES, is_ours
 
 
 def peak_bytes():
@@ -83,7 +83,7 @@ def main(action, runtime, network, size, extents, folder, threads=None, output=N
     predict(*inputs)
     first_result = time.monotonic()
     np.save(output, predict(*inputs))
-    answer(first_result=first_result, fallbacks=count_fallbacks(predict, inputs) if runtime == "mxlite" else None)
+    answer(first_result=first_result, fallbacks=count_fallbacks(predict, inputs) if is_ours(runtime) else None)
     for turn in map(json.loads, sys.stdin):
         if extents == "open":
             times = take_pass(predict, [sample_inputs(network, each) for each in turn], output)

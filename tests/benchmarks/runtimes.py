@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.benchmarks import exports
+from tests.benchmarks import exports, int8_exports
+from tests.benchmarks.networks import sample_inputs
 
 # The engines would otherwise report their use over the network. OpenVINO does without a module that it cannot import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -45,6 +46,22 @@ def load_mxlite(name, folder, threads, shapes_repeat):
     return nd_network(name, saved_weights(folder / "weights"))
 
 
+def load_mxlite_int8(name, folder, threads, shapes_repeat):
+    import mxlite
+    from tests.benchmarks.nd_layers import int8_network
+
+    mxlite.set_num_threads(threads)
+    return int8_network(name, saved_weights(folder / "weights"))
+
+
+def load_mxlite_calibrated(name, folder, threads, shapes_repeat):
+    import mxlite
+    from tests.benchmarks.nd_layers import calibrated_network
+
+    mxlite.set_num_threads(threads)
+    return calibrated_network(name, saved_weights(folder / "weights"), [sample_inputs(name)])
+
+
 def load_torch(name, folder, threads, shapes_repeat):
     import torch
 
@@ -75,6 +92,7 @@ def load_openvino(name, folder, threads, shapes_repeat):
         "INFERENCE_PRECISION_HINT": "f32",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than the others do.
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": "128",  # For int8 weights. The default, 32, takes a tenth longer.
         "CACHE_DIR": str(folder / f"compiled-{threads}"),
     }
     request = openvino.Core().compile_model(folder / "model.xml", "CPU", settings).create_infer_request()
@@ -86,7 +104,7 @@ class Runtime(NamedTuple):
     load: Callable
 
 
-RUNTIMES = {
+FLOAT32_RUNTIMES = {
     "mxlite": Runtime(exports.export_mxlite, load_mxlite),
     "torch": Runtime(exports.export_torch, load_torch),
     "onnxruntime": Runtime(exports.export_onnxruntime, load_onnxruntime),
@@ -94,4 +112,17 @@ RUNTIMES = {
     # Given a plain ONNX graph, it compiles attention in another way, which can be faster.
     "openvino-onnx": Runtime(exports.export_openvino_from_onnx, load_openvino),
 }
+INT8_RUNTIMES = {
+    "mxlite-int8": Runtime(exports.export_mxlite, load_mxlite_int8),
+    "mxlite-calibrated": Runtime(exports.export_mxlite, load_mxlite_calibrated),
+    "onnxruntime-int8": Runtime(int8_exports.export_onnxruntime, load_onnxruntime),
+    "openvino-int8": Runtime(int8_exports.export_openvino, load_openvino),
+    "openvino-onnx-int8": Runtime(int8_exports.export_openvino_from_onnx, load_openvino),
+}
+RUNTIMES = FLOAT32_RUNTIMES | INT8_RUNTIMES
 ENGINES = ("onnxruntime", "openvino", "openvino-onnx")
+INT8_ENGINES = tuple(f"{engine}-int8" for engine in ENGINES)
+
+
+def is_ours(runtime):
+    return runtime.startswith("mxlite")
