@@ -26,6 +26,7 @@ Isa Detect() {
 }
 
 Isa active = Detect();
+bool allows_extensions = true;
 
 }  // namespace
 
@@ -33,13 +34,25 @@ Isa ActiveIsa() { return active; }
 
 void LimitIsa(Isa limit) { active = std::min(Detect(), limit); }
 
-bool HasBfloat16() {
+bool Has(Extension extension) {
+  if (extension == Extension::kNone) return true;
+  if (!allows_extensions) return false;
 #if defined(__x86_64__)
-  return active == Isa::kAvx512 && __builtin_cpu_supports("avx512bf16");
+  if (active == Isa::kAvx512) {
+    return extension == Extension::kVnni ? __builtin_cpu_supports("avx512vnni")
+                                         : __builtin_cpu_supports("avx512bf16");
+  }
+  constexpr unsigned kAvxVnni = 1 << 4;
+  unsigned eax, ebx, ecx, edx;
+  static const bool has_avx_vnni =
+      __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & kAvxVnni;
+  return active == Isa::kAvx2 && extension == Extension::kVnni && has_avx_vnni;
 #else
   return false;
 #endif
 }
+
+void AllowExtensions(bool allowed) { allows_extensions = allowed; }
 
 const char* NameOf(Isa isa) {
   constexpr const char* kNames[] = {"portable", "avx2", "avx512"};

@@ -15,8 +15,14 @@ Isa ActiveIsa();
 // Affects kernels that are built from now on.
 void LimitIsa(Isa limit);
 const char* NameOf(Isa isa);
-// Whether the active instruction set can multiply bfloat16 on this CPU.
-bool HasBfloat16();
+
+// Instructions that only some CPUs have beside an instruction set.
+enum class Extension { kNone, kBfloat16, kVnni };
+
+// Whether this CPU has it for the vectors of the active instruction set.
+bool Has(Extension extension);
+// Without them, tests reach the kernels of older CPUs.
+void AllowExtensions(bool allowed);
 
 // A *.simd.cc file defines `template <> const Table& TableFor<Table, kIsa>()`.
 template <class Table, Isa isa>

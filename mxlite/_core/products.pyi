@@ -3,6 +3,7 @@ import enum
 from typing import TypeAlias
 
 from mxlite._backends.native.products.attached import Attached
+from mxlite._backends.native.products.encoding import Encoding
 from mxlite._backends.native.products.epilogue import EpilogueProgram
 from mxlite._backends.native.products.geometry import Geometry
 from mxlite._backends.native.products.strides import Stack
@@ -25,8 +26,13 @@ class Change(enum.Enum):
     DIVIDE_BY_ROOT = ...
 
 def has_bfloat16() -> bool: ...
-def direct(
-    geometry: Geometry, bfloat16: bool, threads: int, prologue: Attached, epilogue: EpilogueProgram
+def microkernel(precision: str) -> str: ...
+def direct(geometry: Geometry, threads: int, prologue: Attached, epilogue: EpilogueProgram) -> LayerKernels: ...
+def encoded(
+    geometry: Geometry, encoding: Encoding, threads: int, prologue: Attached, epilogue: EpilogueProgram
+) -> LayerKernels: ...
+def depthwise_of_codes(
+    geometry: Geometry, encoding: Encoding, threads: int, prologue: Attached, epilogue: EpilogueProgram
 ) -> LayerKernels: ...
 def depthwise(geometry: Geometry, threads: int, prologue: Attached, epilogue: EpilogueProgram) -> LayerKernels: ...
 def expanded_depthwise(

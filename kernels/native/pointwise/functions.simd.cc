@@ -70,6 +70,27 @@ constexpr Entry kReal[] = {
      Map<T>([](V x, V alpha, V beta) { return Lesser(Greater(alpha * x + beta, V{}), V{} + 1); })},
     {}};
 
+template <int kLowest>
+MXLITE_INLINE Floats NearestCode(Floats x, Floats scale, Floats zero) {
+  const Floats steps = x / scale;
+  const Floats code = EachLane(MXLITE_LIBM(rint), steps == steps ? steps : Floats{}) + zero;
+  return Lesser(Greater(code, Splat(kLowest)), Splat(kLowest + 255));
+}
+
+constexpr Entry kCodes[] = {
+    {"quantize_uint8", Map<float>([](Floats x, Floats scale, Floats zero) {
+       return NearestCode<0>(x, scale, zero);
+     })},
+    {"quantize_int8", Map<float>([](Floats x, Floats scale, Floats zero) {
+       return NearestCode<-128>(x, scale, zero);
+     })},
+    {"dequantize",
+     Map<float>([](Floats code, Floats scale, Floats zero) { return (code - zero) * scale; })},
+    {"dequantize_onto", Map<float>([](Floats code, Floats scale, Floats zero, Floats addend) {
+       return (code - zero) * scale + addend;
+     })},
+    {}};
+
 template <class T>
 RowLoop FindFor(const char* name) {
   return Search(name, kSignless<T>, kOrdered<T>, kClipping<T>, kReal<T>);
@@ -78,6 +99,7 @@ RowLoop FindFor(const char* name) {
 RowLoop Find(const char* name, DType dtype) {
   if (dtype != DType::kFloat32 && dtype != DType::kFloat64)
     return TableFor<IntegerLoops, kIsa>().find(name, dtype);
+  if (const RowLoop loop = Search(name, kCodes); loop && dtype == DType::kFloat32) return loop;
   const RowLoop loop = dtype == DType::kFloat32 ? FindFor<float>(name) : FindFor<double>(name);
   return loop ? loop : TableFor<ElementaryLoops, kIsa>().find(name, dtype);
 }

@@ -65,8 +65,10 @@ constexpr RowLoop Map(Function) {
     return MapRow<T, Function, 0>;
   } else if constexpr (std::is_invocable_v<Function, V, V>) {
     return MapRow<T, Function, 0, 1>;
-  } else {
+  } else if constexpr (std::is_invocable_v<Function, V, V, V>) {
     return MapRow<T, Function, 0, 1, 2>;
+  } else {
+    return MapRow<T, Function, 0, 1, 2, 3>;
   }
 }
 

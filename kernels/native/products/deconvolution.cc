@@ -152,11 +152,10 @@ class DeconvolutionKernel final : public Kernel {
 
 LayerKernels DirectDeconvolution(const ConvolutionShape& shape, const Attached& prologue,
                                  const EpilogueProgram& epilogue, bool has_bias, int threads) {
-  const auto packing = Make<DirectPacking>(shape, false, threads);
+  const auto packing = Make<DirectPacking>(shape, threads);
   const auto kernel =
       Make<DeconvolutionKernel>(shape, epilogue, has_bias, packing->group_words(), threads);
-  return {WithPrologue(kernel, prologue, shape, threads), packing,
-          shape.groups * packing->group_words() * static_cast<int64_t>(sizeof(float))};
+  return {WithPrologue(kernel, prologue, shape, threads), packing, packing->bytes()};
 }
 
 }  // namespace mxlite::native

@@ -12,28 +12,6 @@ constexpr int64_t kThreadGrain = 50'000;
 // In floats. A task of fewer would spend much of its time on starting the tail.
 constexpr int64_t kLeastTask = 8 << 10;
 
-ConvolutionShape AsOneGroup(ConvolutionShape shape) {
-  shape.channels /= std::exchange(shape.groups, 1);
-  return shape;
-}
-
-// Lays the filters side by side, a row for each tap of each channel.
-class DepthwisePacking final : public FilterPacking {
- public:
-  DepthwisePacking(const ConvolutionShape& shape, int threads)
-      : FilterPacking(AsOneGroup(shape), threads) {}
-
-  int64_t floats() const { return channels_ * taps_ * padded_filters_; }
-
- private:
-  void Write(const Panel& panel, float* packed) const override {
-    for (int64_t row = 0; row < channels_ * taps_; ++row) {
-      std::copy_n(panel.values + row * panel.width, panel.width,
-                  packed + row * padded_filters_ + panel.first_filter);
-    }
-  }
-};
-
 class DepthwiseKernel final : public Kernel {
  public:
   DepthwiseKernel(const ConvolutionShape& shape, const EpilogueProgram& epilogue, int threads)
@@ -88,8 +66,7 @@ LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const Attached&
                                   const EpilogueProgram& epilogue, int threads) {
   const auto packing = Make<DepthwisePacking>(shape, threads);
   const auto kernel = Make<DepthwiseKernel>(shape, epilogue, threads);
-  return {WithPrologue(kernel, prologue, shape, threads), packing,
-          packing->floats() * static_cast<int64_t>(sizeof(float))};
+  return {WithPrologue(kernel, prologue, shape, threads), packing, packing->bytes()};
 }
 
 }  // namespace mxlite::native

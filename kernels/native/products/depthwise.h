@@ -28,10 +28,12 @@ class Depthwise {
     Epilogue epilogue;
   };
 
-  // Lines count through the whole batch, and `locate(line)` points at one of the image's.
-  void Convolve(const Arrays& arrays, int64_t line, const auto& locate, float* scratch) const {
+  // Lines count through the whole batch, and `locate(line)` points at one of the image's. The
+  // output and the residual begin with `first_line`.
+  void Convolve(const Arrays& arrays, int64_t line, const auto& locate, float* scratch,
+                int64_t first_line = 0) const {
     auto* lines = reinterpret_cast<WindowLine*>(scratch);
-    const int64_t origin = line * shape_.output[2] * shape_.channels;
+    const int64_t origin = (line - first_line) * shape_.output[2] * shape_.channels;
     loops_.convolve({lines, FindLines(arrays.weights, line, locate, lines), shape_.channels,
                      group_size_, tap_stride_, shape_.input[2], shape_.output[2], shape_.kernel[2],
                      shape_.stride[2], shape_.dilation[2], shape_.padding[2], arrays.out + origin,

@@ -8,12 +8,12 @@ namespace {
 class DirectKernel final : public Kernel {
  public:
   DirectKernel(const ConvolutionShape& shape, const Attached& prologue,
-               const EpilogueProgram& epilogue, bool bfloat16, int threads)
-      : staging_(shape, bfloat16),
+               const EpilogueProgram& epilogue, int threads)
+      : staging_(shape),
         product_(staging_.Windows(!prologue.empty()), threads),
         epilogue_(epilogue),
         filters_(shape.filters) {
-    if (product_.makes_bands() || (staging_.is_needed() && !bfloat16)) prologue_ = prologue;
+    if (product_.makes_bands() || staging_.is_needed()) prologue_ = prologue;
     ScratchLayout scratch;
     scratch.Reserve(epilogue.ScratchFloats(filters_));
     prologue_tiles_ = scratch.Reserve(product_.threads() * prologue_.scratch_floats());
@@ -51,11 +51,11 @@ class DirectKernel final : public Kernel {
 }  // namespace
 
 LayerKernels DirectConvolution(const ConvolutionShape& shape, const Attached& prologue,
-                               const EpilogueProgram& epilogue, bool bfloat16, int threads) {
-  const auto packing = Make<DirectPacking>(shape, bfloat16, threads);
-  const auto kernel = Make<DirectKernel>(shape, prologue, epilogue, bfloat16, threads);
+                               const EpilogueProgram& epilogue, int threads) {
+  const auto packing = Make<DirectPacking>(shape, threads);
+  const auto kernel = Make<DirectKernel>(shape, prologue, epilogue, threads);
   return {WithPrologue(kernel, kernel->runs_prologue() ? Attached() : prologue, shape, threads),
-          packing, shape.groups * packing->group_words() * static_cast<int64_t>(sizeof(float))};
+          packing, packing->bytes()};
 }
 
 }  // namespace mxlite::native

@@ -81,4 +81,38 @@ Epilogue EpilogueProgram::Prepare(int64_t channels, Inputs inputs, const Scalar*
   return {scratch, scale, scratch + 2 * size, clips, lowest, highest, divides};
 }
 
+Epilogue EpilogueProgram::PrepareForCodes(int64_t channels, Inputs inputs, Outputs outputs,
+                                          const Scalar* arguments, const float* weight_scales,
+                                          float data_scale, Codes& codes, float* scratch) const {
+  Epilogue epilogue = Prepare(channels, inputs, arguments, scratch);
+  if (!epilogue.clips) epilogue.low = -INFINITY, epilogue.high = INFINITY;
+  float unit = 1, shift = 0;
+  if (out_coding.has_codes()) {
+    const Grid grid = out_coding.GridIn(arguments);
+    unit = 1 / grid.scale;
+    for (float* bound : {&epilogue.low, &epilogue.high})
+      *bound = std::clamp<float>(*bound * unit, -grid.zero, 255 - grid.zero);
+    epilogue.clips = true;
+    codes.out = static_cast<uint8_t*>(outputs[output]);
+    codes.out_zero = grid.zero - out_coding.flip();
+  }
+  codes.residual_scale = unit;
+  if (residual_coding.has_codes()) {
+    const Grid grid = residual_coding.GridIn(arguments);
+    codes.residual = static_cast<const uint8_t*>(inputs[residual]);
+    codes.residual_flip = residual_coding.flip();
+    codes.residual_scale *= grid.scale;
+    shift = -grid.zero * grid.scale;
+  }
+  const int64_t size = VectorFloats(channels);
+  float* __restrict before = scratch, * __restrict scale = before + size, * __restrict after = scale + size;
+  if (std::exchange(epilogue.divides, false))
+    std::transform(scale, scale + channels, scale, [](float divisor) { return 1 / divisor; });
+  for (int64_t i = 0; i < channels; ++i) {
+    after[i] = (std::exchange(before[i], 0.0f) * scale[i] + after[i] + shift) * unit;
+    scale[i] *= weight_scales[i] * (data_scale * unit);
+  }
+  return epilogue;
+}
+
 }  // namespace mxlite::native

@@ -17,7 +17,7 @@ class ExpandedKernel final : public Kernel {
   ExpandedKernel(const Expansion& expansion, const ConvolutionShape& shape,
                  const EpilogueProgram& epilogue, int threads)
       : shape_(shape),
-        staging_(expansion.shape, false),
+        staging_(expansion.shape),
         product_(staging_.Windows(), threads),
         layer_(shape, false),
         first_epilogue_(expansion.epilogue),

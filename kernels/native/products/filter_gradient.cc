@@ -120,7 +120,7 @@ class DirectGradient final : public FilterGradient {
   DirectGradient(const ConvolutionShape& shape, int threads)
       : FilterGradient(shape, std::max<int64_t>(kBlockRows / shape.taps(), 1),
                        DivideUp(shape.pixels(), kChunkPixels), threads),
-        staging_(shape, false),
+        staging_(shape),
         corners_(staging_.Corners()),
         passes_(block_channels() < kLeastPassChannels ? 1 : shape.taps()),
         staged_(ReserveScratch(kChunkPixels * kBlockFilters,

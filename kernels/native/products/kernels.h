@@ -1,11 +1,14 @@
-// The kernels of this folder, all for float32. Each takes the inputs of the calls that it has
-// absorbed after its own. A prologue makes a layer's image, and its first input is then ignored.
+// The kernels of this folder, for float32 arrays or codes. Each takes the inputs of the calls that
+// it has absorbed after its own. A prologue makes a layer's image, and its first input is then
+// ignored.
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "mxlite/kernel.h"
 #include "native/products/epilogue.h"
+#include "native/products/microkernels.h"
 #include "native/products/packing.h"
 
 namespace mxlite::native {
@@ -26,6 +29,22 @@ struct ConvolutionShape {
   bool is_transposed;
 };
 
+// A batch of matrices.
+struct Stack {
+  Pieces batch;
+  Matrix matrix;
+  int64_t offset;  // Of the first element, in its array.
+};
+
+// How a layer's weights are packed.
+struct Encoding {
+  Precision precision = Precision::kFloat32;
+  // For int8: they are codes already, though given as float32, and so need no scales.
+  bool is_integer = false;
+  // Where the right operand of a product lies, in place of dense filters.
+  std::optional<Stack> matrix = {};
+};
+
 // A layer's kernel, and the kernel that packs its dense weights into `packed_bytes`.
 struct LayerKernels {
   Ref<Kernel> run;
@@ -37,13 +56,20 @@ struct LayerKernels {
 Ref<Kernel> WithPrologue(Ref<Kernel> layer, const Attached& prologue, const ConvolutionShape& shape,
                          int threads);
 
-// The inputs are the image and the packed weights. bfloat16 needs even channels in each group.
+// The inputs are the image and the packed weights.
 LayerKernels DirectConvolution(const ConvolutionShape& shape, const Attached& prologue,
-                               const EpilogueProgram& epilogue, bool bfloat16, int threads);
+                               const EpilogueProgram& epilogue, int threads);
+// The same in bfloat16 or int8. Only in int8 may the epilogue's arrays be codes.
+LayerKernels EncodedConvolution(const ConvolutionShape& shape, const Encoding& encoding,
+                                const Attached& prologue, const EpilogueProgram& epilogue,
+                                int threads);
 // For as many filters as channels, in groups whose size divides the lanes of a vector. The inputs
 // are the image and the packed weights.
 LayerKernels DepthwiseConvolution(const ConvolutionShape& shape, const Attached& prologue,
                                   const EpilogueProgram& epilogue, int threads);
+// The same for an image of codes, with at most 512 terms in a sum, and no residual.
+LayerKernels DepthwiseOfCodes(const ConvolutionShape& shape, const Encoding& encoding,
+                              const EpilogueProgram& epilogue, int threads);
 // A 2-D depthwise layer whose image is made, a few lines at a time, by an ungrouped convolution.
 // The inputs are that one's image, its packed weights, and those of the depthwise layer.
 struct Expansion {
@@ -69,13 +95,6 @@ LayerKernels DirectDeconvolution(const ConvolutionShape& shape, const Attached& 
 Ref<Kernel> DirectFilterGradient(const ConvolutionShape& shape, int threads);
 // For the shapes that WinogradConvolution takes.
 Ref<Kernel> WinogradFilterGradient(const ConvolutionShape& shape, int tile, int threads);
-
-// A batch of matrices.
-struct Stack {
-  Pieces batch;
-  Matrix matrix;
-  int64_t offset;  // Of the first element, in its array.
-};
 
 // The rows of `left` and `out` are contiguous. A stride of 0 in a batch repeats a matrix. If one
 // right matrix serves the whole batch it `may_be_packed`: then a third input is that form, or null.

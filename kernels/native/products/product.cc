@@ -29,6 +29,11 @@ int64_t EvenBlock(int64_t extent, int64_t most, int64_t unit) {
   return RoundUp(DivideUp(extent, DivideUp(extent, most)), unit);
 }
 
+template <class T>
+T* Advanced(T* first_or_null, int64_t offset) {
+  return first_or_null ? first_or_null + offset : nullptr;
+}
+
 // Notes that this thread begins a product with `panels`, and returns those with which it began the
 // product that came next last time, or null. A network's layers run in the same order on every
 // pass, so one can fetch the first weights of the next. A wrong guess is only ever prefetched.
@@ -72,7 +77,7 @@ bool Product::is_long() const {
 }
 
 bool Product::PrefersDots() const {
-  if (shape_.is_bfloat16) return false;
+  if (shape_.microkernel->precision != Precision::kFloat32) return false;
   if (shape_.columns <= loops_.lanes / 2) {
     // In multiply-adds of vectors for each row, with what it costs to store the sums.
     int64_t dot = 6;
@@ -85,7 +90,10 @@ bool Product::PrefersDots() const {
 }
 
 void Product::SplitDepth() {
-  const int64_t most = EvenBlock(depth_, by_dots_ ? kMaxDotDepth : kMaxChunkDepth, 16);
+  // An output of codes has no room for partial sums.
+  const bool is_whole = shape_.microkernel->precision == Precision::kInt8;
+  const int64_t most =
+      is_whole ? depth_ : EvenBlock(depth_, by_dots_ ? kMaxDotDepth : kMaxChunkDepth, 16);
   int64_t done = 0;
   for (Segment rest : shape_.segments) {
     while (rest.length > 0) {
@@ -197,7 +205,7 @@ void Product::MultiplyPacked(Block& block, const Chunk& chunk, const float* next
   block.streams = true;
   block.prefetch_distance = &chunk == &chunks_.back() ? WordsBetween(block.panels, next) - done
                                                       : chunk.depth * loops_.panel_columns;
-  (shape_.is_bfloat16 ? loops_.multiply_bfloat16 : loops_.multiply)(block);
+  shape_.microkernel->multiply(block);
 }
 
 void Product::MultiplyUnpacked(Block& block, const Chunk& chunk, float* scratch) const {
@@ -240,6 +248,13 @@ void Product::MultiplyByDots(Block& block, const Chunk& chunk) const {
 void Product::Multiply(const Arrays& arrays, const Task& task, const float* const* rows, float* out,
                        const float* next, int thread) const {
   const SubnormalsAsZero mode(shape_.is_layer);
+  Codes codes{};
+  if (arrays.codes) {
+    codes = *arrays.codes;
+    codes.grids += task.row * codes.grid_step;
+    codes.residual = Advanced(codes.residual, Origin(task));
+    codes.out = Advanced(codes.out, Origin(task));
+  }
   for (const Chunk& chunk : chunks_) {
     const bool is_last = &chunk == &chunks_.back();
     Block block{
@@ -256,8 +271,9 @@ void Product::Multiply(const Arrays& arrays, const Task& task, const float* cons
         .accumulates = chunk.start != 0,
         .epilogue = is_last ? arrays.epilogue : nullptr,
         .first_channel = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0),
-        .residual = is_last && arrays.residual ? arrays.residual + Origin(task) : nullptr,
+        .residual = is_last ? Advanced(arrays.residual, Origin(task)) : nullptr,
         .residual_stride = shape_.out_stride,
+        .codes = &codes,
     };
     if (by_dots_) {
       MultiplyByDots(block, chunk);
@@ -293,7 +309,7 @@ void Product::Run(const Arrays& arrays) const {
     }
     const float* next = nullptr;
     if (!shape_.unpacked && !by_dots_) next = NextPanels(arrays.right, task, index, thread);
-    Multiply(arrays, task, rows, arrays.out + Origin(task), next, thread);
+    Multiply(arrays, task, rows, Advanced(arrays.out, Origin(task)), next, thread);
     if (!arrays.tail) return;
     const int64_t row = task.row + (shape_.is_layer ? 0 : task.batch * rows_);
     const int64_t column = task.column + (shape_.is_layer ? task.batch * shape_.columns : 0);

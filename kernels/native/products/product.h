@@ -5,6 +5,7 @@
 
 #include "native/products/attached.h"
 #include "native/products/dot_loops.h"
+#include "native/products/microkernels.h"
 #include "native/products/packing.h"
 
 namespace mxlite::native {
@@ -22,7 +23,8 @@ struct ProductShape {
   bool may_be_packed = false;
   // In a layer the batch is its groups, each with the next channels, and subnormals count as 0.
   bool is_layer = false;
-  bool is_bfloat16 = false;
+  // For all but float32, the right operand is packed already.
+  const Microkernel* microkernel = &FindMicrokernel(Precision::kFloat32);
   // Whether a prologue may make the left rows, a band at a time. They must be one whole segment.
   bool may_make_bands = false;
 };
@@ -48,6 +50,7 @@ class Product {
     float* scratch;
     const Attached::Bound* tail = nullptr;      // With one, `out` is contiguous.
     const Attached::Bound* prologue = nullptr;  // In place of `left`, if it `makes_bands`.
+    const Codes* codes = nullptr;               // For int8. With its `out`, the one above is null.
   };
   void Run(const Arrays& arrays) const;
   // Computes `rows` of one packed product on this thread, without the tail. `arrays.out` is the

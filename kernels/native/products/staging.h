@@ -1,6 +1,8 @@
 // A convolution's image as a product reads it: with its padding in place, and in words.
 #pragma once
 
+#include <cstring>
+
 #include "mxlite/parallel.h"
 #include "native/products/kernels.h"
 #include "native/products/product.h"
@@ -9,15 +11,19 @@ namespace mxlite::native {
 
 class Staging {
  public:
-  Staging(const ConvolutionShape& shape, bool bfloat16)
-      : shape_(shape), bfloat16_(bfloat16), pixel_words_(shape.channels / (bfloat16 ? 2 : 1)) {
+  explicit Staging(const ConvolutionShape& shape, Precision precision = Precision::kFloat32)
+      : shape_(shape),
+        microkernel_(FindMicrokernel(precision)),
+        pixel_words_(shape.groups *
+                     DivideUp(shape.channels / shape.groups, microkernel_.per_word)) {
     for (int axis = 0; axis < 3; ++axis)
       extents_[axis] = shape.input[axis] + 2 * shape.padding[axis];
   }
 
-  bool is_needed() const {
-    return bfloat16_ || shape_.is_channels_first || extents_ != shape_.input;
-  }
+  // For an image that is in words already.
+  bool is_needed() const { return shape_.is_channels_first || extents_ != shape_.input; }
+  // Each group's channels take whole words.
+  int64_t pixel_words() const { return pixel_words_; }
   int64_t words() const { return shape_.batch * extents_[0] * Stride(0); }
 
   // Where the window of each output pixel starts.
@@ -63,46 +69,51 @@ class Staging {
             .right_batch = {{groups, RoundUp(filters, loops_.lanes) * shape_.taps() * group_words}},
             .out_batch = {{groups, filters}},
             .is_layer = true,
-            .is_bfloat16 = bfloat16_,
+            .microkernel = &microkernel_,
             .may_make_bands = has_prologue && !is_needed() && groups == 1 && shape_.taps() == 1 &&
                               shape_.stride == ConvolutionShape::Axes{1, 1, 1}};
   }
 
-  // A `prologue` makes the image's values, for float32 that is channels-last.
-  void Fill(float* staged, const float* image, int threads,
-            const Attached::Bound* prologue = nullptr) const {
+  // Has `write(to, line, thread)` write each line of the image, counted through the whole batch,
+  // and pads with the word `padding(sample)`.
+  void FillWith(float* staged, int threads, const auto& padding, const auto& write) const {
     const int64_t lines = shape_.batch * extents_[0] * extents_[1];
-    const int64_t margin = shape_.padding[2] * pixel_words_,
-                  filled = shape_.input[2] * pixel_words_;
+    const int64_t margin = shape_.padding[2] * pixel_words_;
     ParallelRanges(lines, threads, [&](int64_t begin, int64_t end, int thread) {
       for (int64_t line = begin; line < end; ++line) {
         float* to = staged + line * Stride(1);
         const int64_t y = line % extents_[1] - shape_.padding[1], plane = line / extents_[1];
         const int64_t z = plane % extents_[0] - shape_.padding[0], sample = plane / extents_[0];
+        const auto pad = [word = padding(sample)](float* first, int64_t count) {
+          for (int64_t at = 0; at < count; ++at) std::memcpy(first + at, &word, sizeof(float));
+        };
         if (y < 0 || y >= shape_.input[1] || z < 0 || z >= shape_.input[0]) {
-          std::fill_n(to, Stride(1), 0.0f);
+          pad(to, Stride(1));
           continue;
         }
-        const int64_t source = (sample * shape_.input[0] + z) * shape_.input[1] + y;
-        const float* from = image + source * shape_.input[2] * shape_.channels;
-        std::fill_n(to, margin, 0.0f);
-        if (prologue) {
-          const int64_t first = source * shape_.input[2];
-          prologue->OnRows(to + margin, {first, first + shape_.input[2]}, shape_.channels, thread);
-        } else if (shape_.is_channels_first) {
-          const int64_t pixels = shape_.input[0] * shape_.input[1] * shape_.input[2];
-          from = image + sample * shape_.channels * pixels +
-                 (z * shape_.input[1] + y) * shape_.input[2];
-          copy_(to + margin, from,
-                {shape_.input[2], shape_.channels, shape_.channels, 1, 1, pixels});
-        } else if (bfloat16_) {
-          loops_.pair_bfloat16(to + margin, from, from + 1, 2, filled);
-        } else {
-          std::copy_n(from, filled, to + margin);
-        }
-        std::fill_n(to + margin + filled, margin, 0.0f);
+        pad(to, margin);
+        write(to + margin, (sample * shape_.input[0] + z) * shape_.input[1] + y, thread);
+        pad(to + Stride(1) - margin, margin);
       }
     });
+  }
+
+  // For float32. A `prologue` makes the values of a channels-last image.
+  void Fill(float* staged, const float* image, int threads,
+            const Attached::Bound* prologue = nullptr) const {
+    const int64_t width = shape_.input[2], channels = shape_.channels;
+    const int64_t lines = shape_.input[0] * shape_.input[1];
+    const auto write = [&](float* to, int64_t line, int thread) {
+      if (prologue) {
+        prologue->OnRows(to, {line * width, (line + 1) * width}, channels, thread);
+      } else if (shape_.is_channels_first) {
+        copy_(to, image + (line / lines * channels * lines + line % lines) * width,
+              {width, channels, channels, 1, 1, lines * width});
+      } else {
+        std::copy_n(image + line * width * channels, width * channels, to);
+      }
+    };
+    FillWith(staged, threads, [](int64_t) { return 0.0f; }, write);
   }
 
  private:
@@ -113,7 +124,7 @@ class Staging {
   const TileLoops& loops_ = ActiveTable<TileLoops>();
   PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));
   ConvolutionShape shape_;
-  bool bfloat16_;
+  const Microkernel& microkernel_;
   int64_t pixel_words_;
   ConvolutionShape::Axes extents_;
 };

@@ -2,7 +2,7 @@
 //
 // The right operand is packed in panels: `panel_columns` columns of every row, then the next
 // columns. The last panel is only as many vectors wide as it needs. The left operand is read in
-// place. Depths and offsets count 32-bit words, each a float32 or a pair of bfloat16.
+// place. Depths and offsets count 32-bit words: a float32, or several narrower terms.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +26,27 @@ struct Epilogue {
 // of the image, with a segment for each of the window's own rows.
 struct Segment {
   int64_t offset, length;
+};
+
+// An 8-bit code stands for (code - zero) * scale.
+struct Grid {
+  float scale;
+  int32_t zero;
+};
+
+// What a block of codes has besides. Its left codes are unsigned, and its weights signed. It is
+// never cut along its depth, and each output is clip(sum * grid.scale * scale + after + residual).
+// Without an epilogue it is the sum itself, as an int32.
+struct Codes {
+  const Grid* grids;  // Of the left rows.
+  int64_t grid_step;
+  const int32_t* weight_sums;  // For each channel, as the epilogue's vectors are.
+
+  float residual_scale = 1;
+  // Each is null, or replaces the block's own. `flip` makes a signed residual unsigned.
+  const uint8_t* residual = nullptr;
+  uint8_t* out = nullptr;
+  int32_t residual_flip = 0, out_zero = 0;
 };
 
 // A product whose panels fit in the second-level cache.
@@ -53,17 +74,14 @@ struct Block {
   int64_t first_channel = 0;
   const float* residual = nullptr;  // Only with an epilogue.
   int64_t residual_stride = 0;
+  const Codes* codes = nullptr;
 };
 
+// The tile's shape, which all precisions share, and the float32 row of microkernels.h.
 struct TileLoops {
   int64_t lanes;
   int64_t panel_columns;
   void (*multiply)(const Block& block);
-  // Null for an instruction set that neither has bfloat16 nor imitates it.
-  void (*multiply_bfloat16)(const Block& block);
-  // Makes word `i` from `even[i * step]` and `odd[i * step]`, where `step` is 1 or 2.
-  void (*pair_bfloat16)(float* words, const float* even, const float* odd, int64_t step,
-                        int64_t count);
 };
 
 MXLITE_DECLARE_SIMD_TABLE(TileLoops);

@@ -37,6 +37,7 @@ class PlanePacking final : public FilterPacking {
   int64_t flags() const { return points_ * PlaneStride(channels_ * padded_filters_); }
 
  private:
+  int64_t words() const override { return flags() + panels_; }
   void Write(const Panel& panel, float* packed) const override {
     const int64_t width = panel.width, stride = flags() / points_;
     const bool is_designed =
@@ -66,6 +67,7 @@ class TapPacking final : public FilterPacking {
   int64_t flags() const { return kTaps * channels_ * padded_filters_; }
 
  private:
+  int64_t words() const override { return flags() + panels_; }
   void Write(const Panel& panel, float* packed) const override {
     const int64_t rows = channels_ * kTaps;
     packed[flags() + panel.first_filter / loops_.panel_columns] =
@@ -405,10 +407,8 @@ LayerKernels WinogradConvolution(const ConvolutionShape& shape, const Attached& 
                                  int threads) {
   const auto with = [&](const auto& packing) -> LayerKernels {
     const int64_t flags = packing->flags();
-    const int64_t panels = DivideUp(shape.filters, ActiveTable<TileLoops>().panel_columns);
     const auto kernel = Make<WinogradKernel>(shape, epilogue, tile, reads_taps, flags, threads);
-    return {WithPrologue(kernel, prologue, shape, threads), packing,
-            (flags + panels) * static_cast<int64_t>(sizeof(float))};
+    return {WithPrologue(kernel, prologue, shape, threads), packing, packing->bytes()};
   };
   return reads_taps ? with(Make<TapPacking>(shape, threads))
                     : with(Make<PlanePacking>(shape, tile, threads));

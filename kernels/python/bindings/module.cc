@@ -67,6 +67,7 @@ void BindIsa(py::module_ module) {
                  {NameOf(Isa::kAvx512), Isa::kAvx512}});
   module.def("active_isa", [] { return NameOf(native::ActiveIsa()); });
   module.def("limit_isa", native::LimitIsa);
+  module.def("allow_extensions", native::AllowExtensions);
 }
 
 py::dict Counters() {

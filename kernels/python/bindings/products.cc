@@ -22,6 +22,12 @@ Operand ToOperand(py::handle tuple) {
   return operand;
 }
 
+Coding ToCoding(py::handle tuple) {
+  Coding coding;
+  if (!tuple.is_none()) Unpack(tuple, coding.dtype, coding.argument);
+  return coding;
+}
+
 Attached ToAttached(py::handle descriptions) {
   std::vector<AttachedPass> passes;
   for (py::handle description : descriptions) {
@@ -33,8 +39,12 @@ Attached ToAttached(py::handle descriptions) {
 
 EpilogueProgram ToEpilogue(py::handle tuple) {
   EpilogueProgram program;
-  py::object stages, low, high, tail;
-  Unpack(tuple, stages, program.residual, program.clips, low, high, tail, program.output);
+  py::object stages, low, high, tail, data, residual, out;
+  Unpack(tuple, stages, program.residual, program.clips, low, high, tail, program.output, data,
+         residual, out);
+  program.data_coding = ToCoding(data);
+  program.residual_coding = ToCoding(residual);
+  program.out_coding = ToCoding(out);
   program.tail = ToAttached(tail);
   for (py::handle fields : stages) {
     Stage& stage = program.stages.emplace_back();
@@ -63,6 +73,14 @@ Stack ToStack(py::handle tuple) {
   return stack;
 }
 
+Encoding ToEncoding(py::handle tuple) {
+  Encoding encoding;
+  py::object matrix;
+  Unpack(tuple, encoding.precision, encoding.is_integer, matrix);
+  if (!matrix.is_none()) encoding.matrix = ToStack(matrix);
+  return encoding;
+}
+
 py::tuple FromLayer(const LayerKernels& kernels) {
   return py::make_tuple(kernels.run, kernels.pack, kernels.packed_bytes);
 }
@@ -80,11 +98,27 @@ void BindProducts(py::module_ module) {
                            {"MULTIPLY", Stage::Change::kMultiply},
                            {"DIVIDE", Stage::Change::kDivide},
                            {"DIVIDE_BY_ROOT", Stage::Change::kDivideByRoot}});
-  module.def("has_bfloat16", HasBfloat16);
-  module.def("direct", [](py::handle shape, bool bfloat16, int threads, py::handle prologue,
-                          py::handle epilogue) {
+  BindEnum<Precision>(module, "Precision",
+                      {{"float32", Precision::kFloat32},
+                       {"bfloat16", Precision::kBfloat16},
+                       {"int8", Precision::kInt8}});
+  module.def("direct", [](py::handle shape, int threads, py::handle prologue, py::handle epilogue) {
     return FromLayer(DirectConvolution(ToConvolution(shape), ToAttached(prologue),
-                                       ToEpilogue(epilogue), bfloat16, threads));
+                                       ToEpilogue(epilogue), threads));
+  });
+  module.def("encoded", [](py::handle shape, py::handle encoding, int threads, py::handle prologue,
+                           py::handle epilogue) {
+    return FromLayer(EncodedConvolution(ToConvolution(shape), ToEncoding(encoding),
+                                        ToAttached(prologue), ToEpilogue(epilogue), threads));
+  });
+  module.def("depthwise_of_codes", [](py::handle shape, py::handle encoding, int threads,
+                                      py::handle, py::handle epilogue) {
+    return FromLayer(DepthwiseOfCodes(ToConvolution(shape), ToEncoding(encoding),
+                                      ToEpilogue(epilogue), threads));
+  });
+  module.def("has_bfloat16", [] { return Has(Extension::kBfloat16); });
+  module.def("microkernel", [](Precision precision) {
+    return std::string(NameOf(ActiveIsa())) + FindMicrokernel(precision).suffix;
   });
   module.def("depthwise",
              [](py::handle shape, int threads, py::handle prologue, py::handle epilogue) {

@@ -10,6 +10,7 @@ from mxlite._backends.native.pointwise.regions import plan_alone
 from mxlite._backends.native.pointwise.sweep import ANY_STORAGE
 from mxlite._core.pointwise import SourceKind
 from mxlite._ops.family import members
+from mxlite._ops.layers.integer import Dequantize, Quantize
 from mxlite._ops.layers.loss import LogisticRegressionOutput
 from mxlite._ops.movement.creation import FLOAT32
 from mxlite._ops.pointwise.activation import Activating, LeakyReLU
@@ -96,6 +97,17 @@ def add_n(op: AddN, call: Call) -> Plan | Decline:
     return _map(op, call, "add_n", *range(len(call.inputs)), cost=len(call.inputs), keeps_zero=True)
 
 
+@kernel(Quantize, backend="loops", storage=ANY_STORAGE)
+def quantize(op: Quantize, call: Call) -> Plan | Decline:
+    return _map(op, call, f"quantize_{op.dtype}", 0, argument(0), argument(1), cost=4, in_float32=True)
+
+
+@kernel(Dequantize, backend="loops", storage=ANY_STORAGE)
+def dequantize(op: Dequantize, call: Call) -> Plan | Decline:
+    addend = range(1, len(call.inputs))
+    return _map(op, call, "dequantize_onto" if addend else "dequantize", 0, argument(0), argument(1), *addend)
+
+
 def _result(call: Call) -> Spec:
     """Choose the result's layout: the destination's, or else that of the first opaque input of its shape."""
     out = call.outputs[0]
@@ -113,11 +125,17 @@ def _apply(op: Operator, call: Call, row: Function, *terms: Term) -> Plan | Decl
 
 
 def _map(
-    op: Operator, call: Call, function: str, *terms: Term, cost: int = 1, keeps_zero: bool = False
+    op: Operator,
+    call: Call,
+    function: str,
+    *terms: Term,
+    cost: int = 1,
+    keeps_zero: bool = False,
+    in_float32: bool = False,
 ) -> Plan | Decline:
     """Apply a row loop. float16 is computed in float32, and rounded."""
     out = _result(call)
-    dtype = FLOAT32 if out.dtype == np.float16 else out.dtype
+    dtype = FLOAT32 if in_float32 or out.dtype == np.float16 else out.dtype
     if not _core.pointwise.has_function(function, dtype):
         return Decline(f"no loop for {function} of {out.dtype}")
     formula, inputs = Formula(function, dtype, terms, cost), list[Spec]()

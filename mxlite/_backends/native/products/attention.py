@@ -4,13 +4,15 @@ from mxlite import _core
 from mxlite._backends.native.pointwise.program import Arrays, Block, Program
 from mxlite._backends.native.pointwise.sweep import ANY_STORAGE
 from mxlite._backends.native.products.attached import attach, matrix_domain
-from mxlite._backends.native.products.matrices import dimensions, factor, left_factor, moved_output
+from mxlite._backends.native.products.matrices import dimensions, factor, is_rounded, left_factor, moved_output
 from mxlite._core import Role
 from mxlite._runtime import Call, Decline, Plan, kernel
 from mxlite._runtime.region import Member, MisfitError, Region
 
 
 def _check(scores: Member, context: Member, between: list[Member]) -> None:
+    if is_rounded(scores) or is_rounded(context):
+        raise MisfitError(context, "attention has no int8 form")
     batch, m, _, n = dimensions(scores)
     if dimensions(context)[:3] != (batch, m, n) or getattr(context.op, "transpose_a", False):
         raise MisfitError(context, "its left operand is not the first product's rows")

@@ -2,7 +2,8 @@
 and then a tail of any others.
 
 Only one call may scale, and the terms are not multiplied out. So the fused arithmetic is the unfused arithmetic
-up to rounding, also where a scale is zero or infinite.
+up to rounding, also where a scale is zero or infinite. An int8 kernel can also read its residual from codes, and
+write codes.
 """
 
 import math
@@ -14,9 +15,10 @@ from mxlite._backends.native.products.attached import Attached, lies_as, tail, t
 from mxlite._core import Role
 from mxlite._core.pointwise import SourceKind
 from mxlite._core.products import Change, Target
+from mxlite._ops.layers.integer import Dequantize, Quantize
 from mxlite._ops.layers.normalization import BatchNorm
-from mxlite._runtime import Input, Spec
-from mxlite._runtime.region import Leaf, Member, Region
+from mxlite._runtime import DType, Input, Spec
+from mxlite._runtime.region import Leaf, Member, MisfitError, Region
 
 _ARITHMETIC = {
     "add": Change.ADD,
@@ -39,6 +41,13 @@ class Operand(NamedTuple):
 _UNBOUNDED = Operand(constant=math.inf)
 
 
+class Coding(NamedTuple):
+    """What an array holds if it is not float32. For codes, `argument` is their scale, and the next their zero point."""
+
+    dtype: DType
+    argument: int
+
+
 class EpilogueProgram(NamedTuple):
     """The struct of that name in kernels/native/products/epilogue.h."""
 
@@ -49,12 +58,23 @@ class EpilogueProgram(NamedTuple):
     high: Operand = Operand()
     tail: Attached = ()
     output: int = 0
+    data_coding: Coding | None = None
+    residual_coding: Coding | None = None
+    out_coding: Coding | None = None
 
 
 class Epilogue:
     """Absorbs calls one by one, for a kernel that makes `made`."""
 
-    def __init__(self, made: Spec, channel_axis: int | None, arrays: Arrays) -> None:
+    def __init__(
+        self,
+        made: Spec,
+        channel_axis: int | None,
+        arrays: Arrays,
+        takes_codes: bool = False,
+        takes_residual: bool = True,
+    ) -> None:
+        self._takes_codes, self._takes_residual = takes_codes, takes_residual
         self._made, self._channel_axis, self._arrays = made, channel_axis, arrays
         self._seen = made  # A view may have regrouped the leading axes of a dense result.
         self._program = EpilogueProgram([])
@@ -68,6 +88,12 @@ class Epilogue:
         last = self._absorb_readers(region, leader) if uses_registers else leader
         done = last.ancestors() | {last}
         rest = [member for member in region.members if member not in done and not member.only_moves]
+        if self._takes_codes and not last.is_stored and self._only_rounds(region.readers(last)):
+            (codes,) = region.readers(last)
+            if others := [member for member in rest if member is not codes]:
+                raise MisfitError(others[0], "the kernel ends in codes")
+            coding = Coding(codes.output.dtype, codes.first_argument)
+            return self._program._replace(out_coding=coding, output=region.stored.index(codes))
         passes, output = tail(region, last, rest, self._made, self._channel_axis, self._arrays)
         return self._program._replace(tail=passes, output=output)
 
@@ -77,6 +103,10 @@ class Epilogue:
         rest = (result.ancestors() | {result}) - (last.ancestors() | {last})
         members = [member for member in region.members if member in rest and not member.only_moves]
         return self._program._replace(tail=tail_in_place(last, members, self._made, self._arrays) if members else [])
+
+    def _only_rounds(self, readers: list[Member]) -> bool:
+        as_floats = readers[0].output._replace(dtype=self._made.dtype)
+        return len(readers) == 1 and isinstance(readers[0].op, Quantize) and lies_as(as_floats, self._made)
 
     def _absorb_readers(self, region: Region, last: Member) -> Member:
         while not last.is_stored and len(readers := region.readers(last)) == 1 and self._absorb(readers[0]):
@@ -92,9 +122,11 @@ class Epilogue:
         shape, leaves = member.output.shape, [each for each in member.operands if isinstance(each, Leaf)]
         if shape != self._made.shape and (self._channel_axis != -1 or shape[-1:] != self._made.shape[-1:]):
             return False
+        self._seen = self._made if shape == self._made.shape else member.output.dense()
+        if isinstance(member.op, Dequantize) and self._takes_codes and leaves:
+            return self._add_residual(leaves[0], Coding(leaves[0].spec.dtype, member.first_argument))
         if member.role is not Role.POINTWISE or any(leaf.spec.dtype != self._made.dtype for leaf in leaves):
             return False
-        self._seen = self._made if shape == self._made.shape else member.output.dense()
         position = next(place for place, each in enumerate(member.operands) if isinstance(each, Member))
         if isinstance(member.op, BatchNorm):
             return position == 0 and self._normalize(member.op, leaves)
@@ -121,11 +153,16 @@ class Epilogue:
         elif isinstance(leaf, Leaf) and self._is_vector(leaf.spec.shape):
             self._arithmetic(change, self._vector(leaf))
         elif isinstance(leaf, Leaf) and change == Change.ADD and leaf.spec.shape == self._seen.shape:
-            if self._program.residual >= 0:
-                return False
-            self._program = self._program._replace(residual=self._arrays.given(Input(leaf.position, self._seen)))
+            return self._add_residual(leaf)
         else:
             return False
+        return True
+
+    def _add_residual(self, leaf: Leaf, coding: Coding | None = None) -> bool:
+        if self._program.residual >= 0 or self._program.clips or not self._takes_residual:
+            return False
+        position = self._arrays.given(Input(leaf.position, self._seen._replace(dtype=leaf.spec.dtype)))
+        self._program = self._program._replace(residual=position, residual_coding=coding)
         return True
 
     def _normalize(self, op: BatchNorm, parameters: list[Leaf]) -> bool:

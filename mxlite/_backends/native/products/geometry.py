@@ -51,6 +51,14 @@ class Geometry(NamedTuple):
         batch, channels, padding = *data.shape[:2], (0,) * missing + window.before
         return cls(batch, channels, output.shape[1], groups, image, result, taps, stride, dilation, padding)
 
+    @classmethod
+    def of_rows(cls, rows: int, features: int, outputs: int) -> "Geometry":
+        return cls(1, features, outputs, 1, (1, 1, rows), (1, 1, rows))
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.kernel)
+
     def transposed(self) -> "Geometry":
         """Return that of a deconvolution, which crops by what this one pads."""
         axes = zip(self.kernel, self.dilation, self.padding, strict=True)
@@ -101,7 +109,7 @@ def bars_expansion(first: Geometry, depthwise: Geometry, threads: int) -> str | 
         return "only an ungrouped 2-D convolution can make its image"
     if (size := depthwise.batch * math.prod(depthwise.input) * depthwise.channels) < _LEAST_EXPANSION:
         return f"its image of {size} values stays in the cache anyway"
-    if (weights := first.channels * math.prod(first.kernel) * first.filters) > _MOST_EXPANSION_WEIGHTS:
+    if (weights := first.channels * first.taps * first.filters) > _MOST_EXPANSION_WEIGHTS:
         return f"{weights} weights would not stay in the cache"
     # Neighbouring threads both make the lines at their border.
     shared = (depthwise.kernel[1] - 1) * depthwise.dilation[1] + 1 - depthwise.stride[1]

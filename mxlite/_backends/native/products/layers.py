@@ -11,7 +11,8 @@ from mxlite._backends.native.pointwise.nests import UnwalkableError
 from mxlite._backends.native.pointwise.program import Arrays, leaf_of
 from mxlite._backends.native.pointwise.sweep import ANY_STORAGE
 from mxlite._backends.native.products.attached import Attached, prologue
-from mxlite._backends.native.products.epilogue import Epilogue, EpilogueProgram
+from mxlite._backends.native.products.encoding import Encoding, why_float32
+from mxlite._backends.native.products.epilogue import Coding, Epilogue, EpilogueProgram
 from mxlite._backends.native.products.geometry import (
     Geometry,
     bars_expansion,
@@ -19,9 +20,12 @@ from mxlite._backends.native.products.geometry import (
     winograd_tile,
 )
 from mxlite._backends.native.products.strides import read_through, same_order
+from mxlite._backends.precision import asks_int8
 from mxlite._core import Role
 from mxlite._ops.layers.convolution import Convolution, Deconvolution, FilterGradient
 from mxlite._ops.layers.fully_connected import FullyConnected
+from mxlite._ops.layers.integer import DEEPEST_INT8, Int8Convolution, Int8FullyConnected, OnCodes
+from mxlite._ops.movement.creation import FLOAT32
 from mxlite._runtime import Call, Decline, Input, Packed, Plan, Spec, kernel
 from mxlite._runtime.plan import Fusible
 from mxlite._runtime.region import Leaf, Member, MisfitError, Region
@@ -33,6 +37,7 @@ _Layer: TypeAlias = Convolution | Deconvolution | FullyConnected
 # Those that the depthwise kernel takes. With 3x3 filters, groups of 4, 8 and 16 take 0.17, 0.4 and 1.0 of the direct
 # kernel's time with AVX-512, and groups of 4 and 8 take 0.3 and 0.75 with AVX2 (two threads, Zen 5).
 _GROUP_SIZES = {"portable": (1, 2), "avx2": (1, 2, 4, 8), "avx512": (1, 2, 4, 8)}
+_DEEPEST_IN_FLOATS = 512  # float32 sums so many products of codes exactly.
 
 
 class Method(NamedTuple):
@@ -44,14 +49,15 @@ class Method(NamedTuple):
     reads_dense_weights: bool = False
     reads_dense_image: bool = False
     has_epilogue: bool = True  # Otherwise it takes the bias as an input, and all that follows is its tail.
+    takes_codes: bool = False  # For its residual and its output.
+    takes_residual: bool = True
     geometry: Geometry | None = None  # Of those that can share a kernel: a direct one, and a depthwise one after it.
 
 
 def _geometry(op: _Layer, call: Call) -> Geometry:
     data = call.inputs[0]
     if isinstance(op, FullyConnected):
-        _, samples, features, outputs = op.dimensions(data)
-        return Geometry(1, features, outputs, 1, (1, 1, samples), (1, 1, samples))
+        return Geometry.of_rows(*op.dimensions(data)[1:])
     geometry = Geometry.of(op.window(data), op.num_group, data, call.outputs[0])
     return geometry.transposed() if isinstance(op, Deconvolution) else geometry
 
@@ -69,9 +75,9 @@ def _in_place(operand: Member, image: Spec) -> Input | None:
 
 
 def _parameters(layer: Member) -> list[Input]:
-    """Return its weight, and its bias if it has one."""
+    """Return its weight, and its bias if it has one. Weights are packed from float32, even if they are codes."""
     shown = layer.call.inputs
-    return [Input(leaf_of(layer, place).position, shown[place].dense()) for place in range(1, len(shown))]
+    return [Input(leaf_of(layer, at).position, Spec(shown[at].shape, FLOAT32)) for at in range(1, len(shown))]
 
 
 def _packed(layer: Member, pack: _core.Kernel, nbytes: int, call: Call) -> Packed:
@@ -95,13 +101,18 @@ def _plan(region: Region, layer: Member, call: Call) -> Plan:
     before: Attached = []
     if source is None:
         assert isinstance(data, Member)
-        if not is_image or method.reads_dense_image:
+        if not is_image or method.reads_dense_image or isinstance(layer.op, OnCodes):
             raise MisfitError(data if data.only_moves else layer, "it reads a whole array")
         before = prologue(region, layer, image, arrays)
-    epilogue = Epilogue(made, 1 if is_image else -1, arrays)
+    epilogue = Epilogue(made, 1 if is_image else -1, arrays, method.takes_codes, method.takes_residual)
     if bias and method.has_epilogue:
         epilogue.add_bias(Leaf(*bias[0]))
-    native, pack, nbytes = method.make(before, epilogue.finish(region, layer, method.has_epilogue))
+    program = epilogue.finish(region, layer, method.has_epilogue)
+    if isinstance(layer.op, OnCodes):
+        sums = None if made.dtype == FLOAT32 else Coding(made.dtype, -1)
+        coding = Coding(image.dtype, layer.first_argument)
+        program = program._replace(data_coding=coding, out_coding=program.out_coding or sums)
+    native, pack, nbytes = method.make(before, program)
     arrays.inputs[1] = _packed(layer, pack, nbytes, call)
     outputs = [member.output for member in region.stored]
     return Plan(native, method.name, arrays.inputs, outputs, why_float32=method.why_float32)
@@ -143,11 +154,13 @@ def _plan_pair(region: Region, first: Member, second: Member, call: Call) -> Pla
 
 
 def _alone(method: Method, op: _Layer, call: Call, role: Role = Role.CONVOLUTION) -> Plan:
-    method = method._replace(name=f"{method.name}:{_core.active_isa()}")
+    isa = _core.products.microkernel("int8") if method.takes_codes else _core.active_isa()
+    method = method._replace(name=f"{method.name}:{isa}")
     role, layout = (Role.LAYER, "dense") if isinstance(op, FullyConnected) else (role, "nhwc")
     layer = Member.alone(op, call._replace(outputs=(call.outputs[0].in_layout(layout),)), role, method)
     plan = _plan(Region([layer], layer), layer, call)
-    return plan._replace(fuses=Fusible(role, method, plan.native.releases_gil))
+    may_fuse = call.outputs[0].dtype == FLOAT32
+    return plan._replace(fuses=Fusible(role, method, plan.native.releases_gil) if may_fuse else None)
 
 
 @kernel(Region, backend="loops", storage=ANY_STORAGE)
@@ -159,34 +172,29 @@ def layer_region(region: Region, call: Call) -> Plan | Decline:
     return _plan(region, region.leaders[0], call)
 
 
-def _bars_bfloat16(geometry: Geometry) -> str:
-    """Say why the direct kernel could not use bfloat16, or nothing."""
-    if geometry.is_transposed:
-        return "a deconvolution has no bfloat16 form"
-    if not _core.products.has_bfloat16():
-        return "this CPU has no bfloat16 instructions"
-    if (channels := geometry.channels // geometry.groups) % 2:
-        return f"bfloat16 takes channels in pairs, and a group has {channels}"
-    return ""
-
-
-def _uses_bfloat16(geometry: Geometry, call: Call) -> bool:
-    return call.settings.precision == "bfloat16" and not _bars_bfloat16(geometry)
-
-
 @kernel(Convolution, Deconvolution, backend="loops", storage=ANY_LAYOUT)
 def winograd(op: Convolution | Deconvolution, call: Call) -> Plan | Decline:
     if declined := require_float32(call.inputs[0]):
         return declined
     geometry, window = _geometry(op, call), op.window(call.inputs[0])
-    tile = winograd_tile(geometry, window, call, direct_speed=2 if _uses_bfloat16(geometry, call) else 1)
+    why = why_float32(geometry, call)
+    if asks_int8(call) and not why:
+        return Decline("it has no int8 form")
+    tile = winograd_tile(geometry, window, call, direct_speed=1 if why else 2)
     if isinstance(tile, Decline):
         return tile
     from_taps = reads_taps(geometry, tile)
     make = functools.partial(_core.products.winograd, geometry, tile, from_taps, call.threads)
-    why = _bars_bfloat16(geometry) or "Winograd's method is faster still"
+    why = why or "Winograd's method is faster still"
     name = f"winograd_{tile}x{tile}{'_from_taps' * from_taps}"
     return _alone(Method(name, make, why, reads_dense_weights=not from_taps), op, call)
+
+
+def _narrow_group_size(geometry: Geometry) -> int:
+    """Return the channels in each group, if the depthwise loops take the layer, and otherwise 0."""
+    size = geometry.channels // geometry.groups
+    fits = geometry.groups > 1 and geometry.channels == geometry.filters and size in _GROUP_SIZES[_core.active_isa()]
+    return size if fits else 0
 
 
 @kernel(Convolution, backend="loops", storage=ANY_LAYOUT)
@@ -194,13 +202,12 @@ def depthwise(op: Convolution, call: Call) -> Plan | Decline:
     if declined := require_float32(call.inputs[0]):
         return declined
     geometry = _geometry(op, call)
-    size = geometry.channels // geometry.groups
-    if geometry.groups == 1 or geometry.channels != geometry.filters or size not in _GROUP_SIZES[_core.active_isa()]:
+    if not (size := _narrow_group_size(geometry)):
         return Decline(f"num_group is {op.num_group}, for {geometry.channels} channels and {geometry.filters} filters")
     make = functools.partial(_core.products.depthwise, geometry, call.threads)
-    return _alone(
-        Method("depthwise" if size == 1 else "narrow_groups", make, geometry=geometry), op, call, Role.DEPTHWISE
-    )
+    why = why_float32(geometry, call) if asks_int8(call) else ""
+    method = Method("depthwise" if size == 1 else "narrow_groups", make, why, geometry=geometry)
+    return _alone(method, op, call, Role.DEPTHWISE)
 
 
 @kernel(Convolution, FullyConnected, backend="loops", storage=ANY_LAYOUT)
@@ -210,18 +217,25 @@ def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
     geometry = _geometry(op, call)
     if declined := geometry.bars_staging():
         return declined
-    if _uses_bfloat16(geometry, call):
-        method = Method("direct_bfloat16", functools.partial(_core.products.direct, geometry, True, call.threads))
-        return _alone(method, op, call)
+    if not (why := why_float32(geometry, call)):
+        make = functools.partial(_core.products.encoded, geometry, Encoding(call.settings.precision), call.threads)
+        return _alone(Method(f"direct_{call.settings.precision}", make, takes_codes=asks_int8(call)), op, call)
     geometry = geometry.reading(call.inputs[0])
-    make = functools.partial(_core.products.direct, geometry, False, call.threads)
-    return _alone(
-        Method(
-            "direct", make, _bars_bfloat16(geometry), reads_dense_image=geometry.is_channels_first, geometry=geometry
-        ),
-        op,
-        call,
-    )
+    make = functools.partial(_core.products.direct, geometry, call.threads)
+    method = Method("direct", make, why, reads_dense_image=geometry.is_channels_first, geometry=geometry)
+    return _alone(method, op, call)
+
+
+@kernel(Int8Convolution, Int8FullyConnected, backend="loops", storage=ANY_LAYOUT, priority=1)
+def of_codes(op: Int8Convolution | Int8FullyConnected, call: Call) -> Plan | Decline:
+    geometry, encoding = _geometry(op, call), Encoding("int8", is_integer=call.inputs[1].dtype != FLOAT32)
+    if (depth := geometry.channels // geometry.groups * geometry.taps) > DEEPEST_INT8:
+        return Decline(f"a sum of {depth} terms might not fit in int32")
+    if _narrow_group_size(geometry) and depth <= _DEEPEST_IN_FLOATS and op.dtype == FLOAT32:
+        make = functools.partial(_core.products.depthwise_of_codes, geometry, encoding, call.threads)
+        return _alone(Method("depthwise_int8", make, takes_codes=True, takes_residual=False), op, call)
+    make = functools.partial(_core.products.encoded, geometry, encoding, call.threads)
+    return geometry.bars_staging() or _alone(Method("direct_int8", make, takes_codes=True), op, call)
 
 
 @kernel(Deconvolution, backend="loops", storage=ANY_LAYOUT)

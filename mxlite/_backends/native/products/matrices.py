@@ -15,8 +15,11 @@ from mxlite._backends.native.pointwise.program import Arrays
 from mxlite._backends.native.pointwise.regions import has_rows_along
 from mxlite._backends.native.pointwise.sweep import ANY_STORAGE
 from mxlite._backends.native.products import strides
+from mxlite._backends.native.products.encoding import Encoding
 from mxlite._backends.native.products.epilogue import Epilogue, EpilogueProgram
+from mxlite._backends.native.products.geometry import Geometry
 from mxlite._backends.native.products.strides import Stack
+from mxlite._backends.precision import asks_int8, bars_int8
 from mxlite._core import Role
 from mxlite._ops.linalg.products import BatchDot, Dot, MatMul
 from mxlite._runtime import Call, Decline, Input, Packed, Plan, Storage, kernel
@@ -86,9 +89,9 @@ def dimensions(product: Member) -> tuple[int, int, int, int]:
     return product.op.dimensions(*product.call.inputs)
 
 
-def left_factor(product: Member) -> Factor:
+def left_factor(product: Member, only_copy: bool = False) -> Factor:
     """Return the left operand with contiguous rows, which a transposed one is first copied into."""
-    for is_copied in False, True:
+    for is_copied in only_copy, True:
         if (left := factor(product, 0, is_copied)).stack.has_contiguous_rows:
             return left
     if isinstance(operand := product.operands[0], Member):
@@ -162,6 +165,43 @@ def _multiply(region: Region, product: Member, threads: int) -> Plan:
     return Plan(native, name, arrays.inputs, [member.output for member in region.stored])
 
 
+def _round_and_multiply(region: Region, product: Member, threads: int) -> Plan:
+    """Multiply in int8, as a fully connected layer whose weights are the right operand."""
+    left, right, (batch, m, k, n) = left_factor(product), factor(product, 1), dimensions(product)
+    if not _is_dense(left.stack):
+        if isinstance(operand := product.operands[0], Member):
+            raise MisfitError(operand, "int8 rounds a dense left operand")
+        left = left_factor(product, only_copy=True)
+    if moves := [member for member in region.members if member.role is Role.MOVE and not member.only_moves]:
+        raise MisfitError(moves[0], "int8 makes a dense result")
+    arrays = Arrays(left.source, right.source)
+    axis = -1 if product.output.shape[-1:] == (n,) else None
+    program = Epilogue(product.output.dense(), axis, arrays, takes_codes=True).finish(region, product)
+    geometry, encoding = Geometry.of_rows(batch * m, k, n), Encoding("int8", matrix=right.stack)
+    native, pack, nbytes = _core.products.encoded(geometry, encoding, threads, [], program)
+    name = f"product_int8:{_core.products.microkernel('int8')}"
+    arrays.inputs[1] = Packed(pack, [right.source], nbytes, (name, *right.stack[1:]))
+    return Plan(native, name, arrays.inputs, [member.output for member in region.stored])
+
+
+def _is_dense(stack: Stack) -> bool:
+    tall = stack.stacked()
+    return tall is not None and not tall.offset and (tall.rows == 1 or tall.row_stride == tall.columns)
+
+
+def why_float32(op: Product, call: Call) -> str:
+    """Say why a product cannot use the precision that was asked for, or nothing."""
+    if not asks_int8(call) or call.inputs[0].dtype != np.float32:
+        return f"a product has no {call.settings.precision} form"
+    if isinstance(op, BatchDot) or (isinstance(op, MatMul) and call.inputs[1].ndim > 2):
+        return "its right operand is a batch of matrices, and so no weights"
+    return bars_int8(call, *op.dimensions(*call.inputs)[2:])
+
+
+def is_rounded(product: Member) -> bool:
+    return product.form is _round_and_multiply
+
+
 def _stream(region: Region, product: Member, threads: int) -> Plan:
     """Multiply by a vector, which reads each element of the matrix once, where it lies."""
     if readers := region.readers(product):
@@ -188,11 +228,14 @@ def _alone(op: Product, call: Call, method: Callable[[Region, Member, int], Plan
     except MisfitError as error:
         return Decline(str(error))
     may_attend = call.inputs[1].ndim > 2 and is_large(call.inputs[1])  # Even one query of each head is worth fusing.
-    return plan._replace(fuses=Fusible(Role.PRODUCT, method, may_attend or plan.native.releases_gil))
+    fusible = Fusible(Role.PRODUCT, method, may_attend or plan.native.releases_gil)
+    return plan._replace(fuses=fusible, why_float32=why_float32(op, call))
 
 
 @kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED)
 def matrix_vector(op: Product, call: Call) -> Plan | Decline:
+    if not why_float32(op, call):
+        return Decline("it has no int8 form")
     if call.inputs[0].dtype != np.float64 or call.outputs[0].size == 1:  # BLAS has the best dot of two vectors.
         return require_float32(call.inputs[0]) or _alone(op, call, _stream)
     if isinstance(plan := _alone(op, call, _stream), Decline):
@@ -205,7 +248,8 @@ def matrix_vector(op: Product, call: Call) -> Plan | Decline:
 
 @kernel(Dot, BatchDot, MatMul, backend="loops", storage=Storage.DENSE | Storage.STRIDED)
 def product(op: Product, call: Call) -> Plan | Decline:
-    return require_float32(call.inputs[0]) or _alone(op, call, _multiply)
+    method = _multiply if why_float32(op, call) else _round_and_multiply
+    return require_float32(call.inputs[0]) or _alone(op, call, method)
 
 
 @kernel(Region, backend="loops", storage=ANY_STORAGE, priority=1)

@@ -4,8 +4,6 @@ import numpy as np
 
 from tests.backends.kernels.case import Case, f32, typed
 
-NATIVE = ""
-
 
 def codes(dtype, *shape):
     limits = np.iinfo(dtype)
@@ -17,14 +15,14 @@ EXACT = {"zero_point": 100, "dtype": "int32", "no_bias": True}
 WINDOW = {"kernel": (3, 3), "pad": (1, 1)}
 
 CASES = [
-    Case("_quantize", [f32(2, 11, 3, 3, low=-9, high=9, planted=(np.nan, np.inf, -np.inf))], NATIVE, **GRID),
-    Case("_quantize", [f32(70, low=-300, high=300, whole=True)], NATIVE, scale=2, zero_point=-3, dtype="int8"),
-    Case("_dequantize", [codes("int8", 2, 11, 3, 3)], NATIVE, **GRID),
-    Case("_dequantize", [codes("uint8", 2, 11, 3, 3), f32(2, 11, 3, 3)], NATIVE, **GRID),
-    Case("_int8_FullyConnected", [codes("uint8", 7, 40), f32(21, 40), f32(21)], NATIVE, num_hidden=21, **GRID),
-    Case("_int8_FullyConnected", [codes("int8", 3, 5, 3), codes("int8", 70, 15)], NATIVE, num_hidden=70, **EXACT),
+    Case("_quantize", [f32(2, 11, 3, 3, low=-9, high=9, planted=(np.nan, np.inf, -np.inf))], "loops", **GRID),
+    Case("_quantize", [f32(70, low=-300, high=300, whole=True)], "loops", scale=2, zero_point=-3, dtype="int8"),
+    Case("_dequantize", [codes("int8", 2, 11, 3, 3)], "loops", **GRID),
+    Case("_dequantize", [codes("uint8", 2, 11, 3, 3), f32(2, 11, 3, 3)], "loops", **GRID),
+    Case("_int8_FullyConnected", [codes("uint8", 7, 40), f32(21, 40), f32(21)], "loops", num_hidden=21, **GRID),
+    Case("_int8_FullyConnected", [codes("int8", 3, 5, 3), codes("int8", 70, 15)], "loops", num_hidden=70, **EXACT),
     *(
-        Case("_int8_Convolution", inputs, NATIVE, num_filter=inputs[1].shape[0], **attributes)
+        Case("_int8_Convolution", inputs, "loops", num_filter=inputs[1].shape[0], **attributes)
         for inputs, attributes in [
             ([codes("uint8", 2, 3, 9, 8), f32(20, 3, 3, 3), f32(20)], GRID | WINDOW),
             ([codes("uint8", 2, 8, 9, 8), f32(20, 8, 1, 1), f32(20)], GRID | {"kernel": (1, 1), "stride": (2, 2)}),

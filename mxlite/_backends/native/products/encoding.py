@@ -1,0 +1,28 @@
+"""The precision in which a native layer or product multiplies, and how its weights are packed for that."""
+
+from typing import NamedTuple
+
+from mxlite import _core
+from mxlite._backends.native.products.geometry import Geometry
+from mxlite._backends.native.products.strides import Stack
+from mxlite._backends.precision import asks_int8, bars_int8
+from mxlite._runtime import Call
+
+
+class Encoding(NamedTuple):
+    """The struct of that name in kernels/native/products/kernels.h."""
+
+    precision: str
+    is_integer: bool = False
+    matrix: Stack | None = None
+
+
+def why_float32(geometry: Geometry, call: Call) -> str:
+    """Say why the direct kernel cannot use the precision that was asked for, or nothing."""
+    if call.settings.precision == "float32":
+        return "no other precision was asked for"
+    if geometry.is_transposed:
+        return f"a deconvolution has no {call.settings.precision} form"
+    if asks_int8(call):
+        return bars_int8(call, geometry.channels // geometry.groups, geometry.filters // geometry.groups, geometry.taps)
+    return "" if _core.products.has_bfloat16() else "this CPU has no bfloat16 instructions"
