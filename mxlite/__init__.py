@@ -32,6 +32,7 @@ from mxlite._runtime.config import (
     winograd,
 )
 from mxlite._runtime.explain import explain
+from mxlite._runtime.layer_errors import keep_float32, precision_errors
 from mxlite._runtime.profile import profile, stats
 from mxlite._runtime.threads import get_num_threads, set_num_threads
 from mxlite._support import stored_names
@@ -115,11 +116,13 @@ __all__ = [
     "fusion",
     "get_num_threads",
     "gpu",
+    "keep_float32",
     "log_dispatch",
     "nd",
     "ndarray",
     "on_fallback",
     "precision",
+    "precision_errors",
     "profile",
     "random",
     "reports",

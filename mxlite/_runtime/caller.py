@@ -1,8 +1,10 @@
-"""Finding the user's line behind a call."""
+"""Finding the user's line, and the layer, behind a call."""
 
 import os
 import sys
-from typing import NamedTuple
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -11,6 +13,9 @@ class Caller(NamedTuple):
     filename: str
     lineno: int
 
+    def __str__(self) -> str:
+        return f"{self.filename}:{self.lineno}"
+
 
 def find_caller() -> Caller:
     """Return the innermost frame outside mxlite."""
@@ -18,3 +23,25 @@ def find_caller() -> Caller:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return Caller(frame.f_code.co_filename, frame.f_lineno)
+
+
+_layer_variables: dict[CodeType, str] = {}
+
+
+def runs_layers(function: Callable[..., Any], variable: str) -> None:
+    """Declare that a local `variable` of `function` holds the block or node that it runs. Calls pay nothing for it."""
+    _layer_variables[function.__code__] = variable
+
+
+def find_layer() -> tuple[str, str]:
+    """Return the name of the innermost block or node, and the user's line within it, if any. Else name the line."""
+    frame: FrameType | None = sys._getframe(1)
+    caller, line = str(find_caller()), ""
+    while frame is not None:
+        layer = frame.f_locals.get(_layer_variables[frame.f_code]) if frame.f_code in _layer_variables else None
+        if layer is not None and layer.name:
+            return layer.name, line
+        if not frame.f_code.co_filename.startswith(_PACKAGE):
+            line = caller
+        frame = frame.f_back
+    return caller, ""

@@ -16,6 +16,8 @@ from mxlite.errors import ExtensionError, InvalidValueError, MXNetError, suggest
 
 REFERENCE = "numpy"  # The backend that defines results. To run on it under another setting is to fall back.
 BACKENDS = ("auto", "onednn", "loops", REFERENCE)
+PRECISIONS = ("float32", "bfloat16", "int8")
+ONLY_LOWERED = "lowered"  # As `check`: measure the kernels of lower precisions, and judge none.
 
 # The value of the setting is a place in this list, so it only grows.
 _backends = list(BACKENDS)
@@ -32,7 +34,7 @@ class Settings(NamedTuple):
     explaining: bool  # The first call that is dispatched stops, and gives its description.
     fallback: str
     log: bool
-    check: bool
+    check: bool | str  # Or ONLY_LOWERED.
     fusion: bool
     winograd: bool
     precision: str
@@ -52,9 +54,10 @@ _FROM_ENVIRONMENT: dict[str, Sequence[Any]] = {
     "check": (False, True),
     "fusion": (True, False),
     "winograd": (True, False),
-    "precision": ("float32", "bfloat16", "int8"),
+    "precision": PRECISIONS,
 }
 _CHOICES = _FROM_ENVIRONMENT | dict.fromkeys(["recording", "training", "explaining"], (False, True))
+_CHOICES["check"] = (False, True, ONLY_LOWERED)
 
 _VERBOSE = "MXNET_STORAGE_FALLBACK_LOG_VERBOSE"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._runtime import guards
-from mxlite._runtime.checking import check_kernel
+from mxlite._runtime.checking import check_kernel, is_checked, reads_every_input
 from mxlite._runtime.config import REFERENCE, Settings
 from mxlite._runtime.decision import Decision, decide
 from mxlite._runtime.expansion import expander
@@ -107,8 +107,7 @@ class Composer:
         if decision.densified:
             self.steps += [_core.Step(guard, [], []) for guard in guards.densifying_kernels(decision)]
         expected = []
-        is_checked = self.settings.check and hasattr(decision.op, "reference") and not decision.op.is_random
-        if is_checked and not decision.row.is_reference:
+        if is_checked(decision):
             reads = [
                 read if self.slots[read].dtype == spec.dtype else self._convert(read, spec, decision.input_name(place))
                 for place, (read, spec) in enumerate(zip(reads, decision.call.inputs, strict=True))
@@ -131,7 +130,7 @@ class Composer:
         self.fallbacks += decision.is_fallback
 
         if expected:
-            compared = [*writes, *expected, *(reads if hasattr(decision.op, "error_scale") else reads[:1])]
+            compared = [*writes, *expected, *(reads if reads_every_input(decision) else reads[:1])]
             check = check_kernel(decision, [self.slots[slot] for slot in compared], len(writes))
             self.steps.append(_core.Step(check, compared, []))
 

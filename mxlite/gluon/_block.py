@@ -4,13 +4,16 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from mxlite import name as naming
 from mxlite import nd
+from mxlite._runtime.caller import runs_layers
+from mxlite._runtime.config import precision
 from mxlite._runtime.dialect import built_in, handed_out
+from mxlite._runtime.layer_errors import kept
 from mxlite._support.files import PathLike, atomic_write
 from mxlite.errors import FailedCheckError, InvalidTypeError, UnsupportedError
 from mxlite.gluon import _outline
@@ -257,11 +260,12 @@ class Block:
 
     @built_in
     def __call__(self, *args: Any) -> Any:
-        if not self._has_had_hooks:
+        if (names := kept.get()) is None and not self._has_had_hooks:
             return self.forward(args[0]) if len(args) == 1 else self.forward(*args)  # Python inlines the first form.
         for hook in list(self._forward_pre_hooks.values()):
             hook(self, args)
-        output = self.forward(*args)
+        with precision("float32") if names and names.holds(self.name) else nullcontext():
+            output = self.forward(*args)
         for hook in list(self._forward_hooks.values()):
             hook(self, args, output)
         return output
@@ -270,6 +274,9 @@ class Block:
     def forward(self, *args: Any) -> Any:
         """Compute the output from arrays. A subclass defines it."""
         raise UnsupportedError(f"{type(self).__name__} does not define forward")
+
+
+runs_layers(Block.__call__, "self")
 
 
 def _blocks_in(value: object) -> Iterator[Block]:

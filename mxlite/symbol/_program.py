@@ -10,10 +10,12 @@ from mxlite._ops.movement.convert import AmpCast, AmpMulticast
 from mxlite._ops.movement.identity import Identity
 from mxlite._runtime import Operator, Shape, calls, function
 from mxlite._runtime.attributes import plain
+from mxlite._runtime.caller import runs_layers
 from mxlite._runtime.config import settings
+from mxlite._runtime.layer_errors import Kept, kept
 from mxlite.errors import InvalidValueError, MXNetError
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, as_declared
-from mxlite.symbol._mixed_precision import LAYERS, PRECISION, in_precision, unless_idle
+from mxlite.symbol._mixed_precision import PRECISION, in_precision, unless_idle
 from mxlite.symbol._refitting import ShapeRule
 from mxlite.symbol._shapes import blame, complete, infer_shapes, open_shape, show_shape
 
@@ -34,6 +36,7 @@ class Program:
         self._slots: list[Any] = [None] * len(inputs)
         self._steps: list[_Step] = []
         self._open_shapes: dict[Node, int] = {}
+        self._bare_calls: dict[Node, Callable[..., Any]] = {}  # Those of nodes with a precision, without it.
         self._skips_copies = False
 
         slot_of = {Entry(node): slot for slot, node in enumerate(inputs)}
@@ -50,7 +53,8 @@ class Program:
                 call, arguments = self._bind(node, reads)
                 if isinstance(node.operator, AmpCast | AmpMulticast) and may_skip:
                     self._skips_copies, call = True, unless_idle(node, call)
-                elif PRECISION in node.attrs and node.operator.name in LAYERS:
+                elif PRECISION in node.attrs:
+                    self._bare_calls[node] = call
                     call = in_precision(node.attrs[PRECISION], call)
                 writes = self._add_step(node, call, arguments)
                 slot_of.update(zip(node.outputs, writes, strict=True))
@@ -75,7 +79,8 @@ class Program:
             shapes = self._resolved(tuple(array.shape for array in inputs))
             for slot, shape in zip(self._open_shapes.values(), shapes, strict=True):
                 slots[slot] = shape
-        for call, fetch, target, spent, node in self._steps:
+        steps = self._steps if (names := kept.get()) is None else self._steps_keeping(names)
+        for call, fetch, target, spent, node in steps:
             try:
                 slots[target] = call(*fetch(slots))
             except MXNetError as error:
@@ -83,6 +88,14 @@ class Program:
             for slot in spent:
                 slots[slot] = None
         return [slots[slot] for slot in self._results]
+
+    def _steps_keeping(self, names: Kept) -> list[_Step]:
+        """Return the steps, with those of the named nodes in float32."""
+        steps = self._steps.copy()
+        for place, (call, fetch, target, spent, node) in enumerate(steps):
+            if names.holds(node.name):
+                steps[place] = in_precision("float32", self._bare_calls.get(node, call)), fetch, target, spent, node
+        return steps
 
     @functools.cached_property
     def _with_copies(self) -> "Program":
@@ -119,6 +132,9 @@ class Program:
         fetch = itemgetter(*reads) if len(reads) > 1 else itemgetter(_span(reads))
         self._steps.append((call, fetch, _span(writes) if gives_list else writes[0], [], node))
         return writes
+
+
+runs_layers(Program.__call__, "node")
 
 
 def _resolve(inputs: Sequence[Node], nodes: Sequence[Node], graph: Graph, given: Sequence[Shape]) -> list[Shape]:
