@@ -24,6 +24,7 @@ mxlite inspect resnet 1x3x224x224
 mxlite run resnet cat.jpg --size 224x224 --time
 mxlite info
 mxlite ops Convolution
+mxlite bench script predict.py
 mxlite bench dispatch --json before.json
 mxlite bench op softmax 128x1000 axis=-1
 """

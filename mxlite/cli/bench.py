@@ -1,9 +1,10 @@
-"""`mxlite bench` and its three commands."""
+"""`mxlite bench` and its commands."""
 
 import argparse
 import math
 import os
 import re
+import sys
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,14 +16,19 @@ from mxlite._runtime.encoding import encodings
 from mxlite._runtime.spec import LAYOUT_NAMES
 from mxlite._support.files import check_writable
 from mxlite._support.progress import progress_bar
-from mxlite.bench import chart, results
+from mxlite._support.text import printable
+from mxlite.alias import _environment
+from mxlite.bench import chart, results, whole
 from mxlite.bench.compare import DEFAULT_THRESHOLD, compare
 from mxlite.bench.dispatch_suite import LARGEST_SHARED_SIZE, SECTIONS, run_suite
 from mxlite.bench.one_operator import run_function, run_operator
 from mxlite.bench.report import format_run
+from mxlite.bench.side_by_side import Outcome, Runner, side_by_side
 from mxlite.bench.timing import Progress
+from mxlite.cli.execute import add_program_arguments, program_of
+from mxlite.cli.model import add_model_arguments, open_model
 from mxlite.cli.parser import Commands, Parser, add_command, unknown
-from mxlite.errors import InvalidValueError
+from mxlite.errors import InvalidValueError, MissingFileError
 
 _DISPATCH_EXAMPLES = """
 mxlite bench dispatch --json before.json --chart dispatch.png
@@ -35,6 +41,14 @@ mxlite bench op softmax 128x1000 axis=-1
 mxlite bench op broadcast_add 256x256x3 3 --dtype float64
 mxlite bench op np.sum 1000x1000 axis=0
 mxlite bench op Convolution 1x64x56x56 kernel=3,3 pad=1,1 num_filter=64 --layout nhwc
+"""
+_SCRIPT_EXAMPLES = """
+mxlite bench script predict.py --image cat.jpg
+mxlite bench script --backend onednn,loops --precision int8 --repeat 3 -m detector.demo
+"""
+_MODEL_EXAMPLES = """
+mxlite bench model resnet 1x3x224x224
+mxlite bench model resnet cat.jpg --size 224x224 --backend auto --precision bfloat16,int8
 """
 _COMPARE_EXAMPLES = """
 mxlite bench compare before.json after.json
@@ -76,7 +90,7 @@ def _number(least: float, most: float) -> Callable[[str], float]:
     return parse
 
 
-def _add_run_options(parser: Parser, seconds: float) -> None:
+def _add_backend_option(parser: Parser) -> None:
     parser.add_argument(
         "--backend",
         type=_backends,
@@ -84,17 +98,50 @@ def _add_run_options(parser: Parser, seconds: float) -> None:
         metavar="LIST",
         help=f"any of {','.join(config.available_backends())} (default: all), or a plug-in's",
     )
+
+
+def _add_runner_options(parser: Parser) -> None:
+    _add_backend_option(parser)
+    parser.add_argument(
+        "--precision",
+        type=_names("precision", config.PRECISIONS),
+        action="extend",
+        default=[],
+        metavar="LIST",
+        help=f"also run in any of {','.join(config.PRECISIONS[1:])}",
+    )
+
+
+def _add_seconds_option(parser: Parser, seconds: float) -> None:
     parser.add_argument(
         "--seconds", type=_number(0, 86400), default=seconds, metavar="S", help="time to spend (default: %(default)s)"
     )
+
+
+def _add_run_options(parser: Parser, seconds: float) -> None:
+    _add_backend_option(parser)
+    _add_seconds_option(parser, seconds)
     parser.add_argument("--json", type=Path, metavar="PATH", help="save the results, for `mxlite bench compare`")
     parser.add_argument("--chart", type=Path, metavar="PATH", help="draw them as .png, .svg or .pdf; needs matplotlib")
 
 
 def register(commands: Commands) -> None:
     summary = "Measure what calls cost, and compare runs."
-    examples = "\n".join(text.split("\n")[1] for text in (_DISPATCH_EXAMPLES, _OP_EXAMPLES, _COMPARE_EXAMPLES))
+    every = _SCRIPT_EXAMPLES, _MODEL_EXAMPLES, _DISPATCH_EXAMPLES, _OP_EXAMPLES, _COMPARE_EXAMPLES
+    examples = "\n".join(text.split("\n")[1] for text in every)
     benchmarks = commands.add_parser("bench", help=summary, description=summary, examples=examples).add_commands()
+
+    parser = add_command(benchmarks, "script", _script, _SCRIPT_EXAMPLES)
+    _add_runner_options(parser)
+    parser.add_argument(
+        "--repeat", type=_number(1, 1000), default=1, metavar="N", help="show the fastest of N runs (default: 1)"
+    )
+    add_program_arguments(parser)
+
+    parser = add_command(benchmarks, "model", _model, _MODEL_EXAMPLES, overflow="inputs")
+    add_model_arguments(parser)
+    _add_runner_options(parser)
+    _add_seconds_option(parser, seconds=5)
 
     parser = add_command(benchmarks, "dispatch", _dispatch, _DISPATCH_EXAMPLES)
     parser.add_argument(
@@ -138,6 +185,53 @@ def register(commands: Commands) -> None:
     )
 
 
+def _chosen_backends(arguments: argparse.Namespace) -> list[str]:
+    return [name for name in config.available_backends() if name in (arguments.backend or [name])]
+
+
+def _runners(arguments: argparse.Namespace) -> list[Runner]:
+    """Return each backend in each precision. The references have only float32."""
+    precisions, backends = dict.fromkeys(["float32", *arguments.precision]), _chosen_backends(arguments)
+    runners = [Runner(backend, precision) for precision in precisions for backend in backends]
+    return [runner for runner in runners if runner.precision == "float32" or runner.backend != config.REFERENCE]
+
+
+def _show(outcomes: dict[Runner, Outcome]) -> int:
+    report, faults = side_by_side(outcomes)
+    print(*map(printable, report.split("\n")), sep="\n")
+    return 1 if faults else 0
+
+
+def _script(arguments: argparse.Namespace) -> int:
+    """Run a script on each backend, and compare the times and the values.
+
+    Each run is a new process with the same seeds, in which `mxnet` resolves to mxlite. Its
+    values are the arrays that it reads out, as by `asnumpy` or `print`. Options go before
+    the script. The exit status is 1 if a run fails, or differs in shapes, counts or NaN.
+    """
+    program, environment = program_of(arguments), _environment(arguments.gpu_as_cpu)
+    if not arguments.module and not os.path.exists(program[0]):
+        raise MissingFileError(f"there is no script {program[0]}")
+    script = whole.Script(program, environment, arguments.plugin or [])
+    with progress_bar() as progress:
+        outcomes = whole.run_script(script, _runners(arguments), int(arguments.repeat), progress)
+    if failed := [outcome for outcome in outcomes.values() if outcome.failure]:
+        print(failed[0].errors, end="", file=sys.stderr)
+    return _show(outcomes)
+
+
+def _model(arguments: argparse.Namespace) -> int:
+    """Run a checkpoint on each backend, and compare the times and the outputs.
+
+    It takes its inputs as `mxlite run` does. The exit status is 1 if a backend fails, or
+    differs in shapes or NaN.
+    """
+    names, bind = open_model(arguments)
+    with progress_bar() as progress:
+        outcomes = whole.run_model(names, bind, _runners(arguments), arguments.seconds, progress)
+    return _show(outcomes)
+
+
 def _benchmark(
     arguments: argparse.Namespace, measure: Callable[[list[str], Progress], results.Run], full_sweep: bool = False
 ) -> int:
@@ -148,9 +242,8 @@ def _benchmark(
         chart.check_chart(arguments.chart)
     if arguments.json and arguments.chart and os.path.realpath(arguments.json) == os.path.realpath(arguments.chart):
         raise InvalidValueError(f"--json and --chart both name {arguments.json}")
-    backends = [name for name in config.available_backends() if name in (arguments.backend or [name])]
     with progress_bar() as progress:
-        run = measure(backends, progress)
+        run = measure(_chosen_backends(arguments), progress)
     try:  # A closed pipe must not cost the files, nor a full disk the report.
         if arguments.json:
             results.save(run, arguments.json)
