@@ -60,21 +60,43 @@ MXLITE_INLINE Ints LoadCodes(const uint8_t* from, int64_t count) {
 #endif
 }
 
-// Writes the low bits of `count` lanes, or of all if that is fewer.
+// The low byte of each lane. GCC 12 would take them out one by one.
+template <class T>
+MXLITE_INLINE Narrow<T> LowBytes(Ints codes) {
+#if defined(__AVX512F__) && MXLITE_VECTOR_BYTES == 64
+  const auto all = reinterpret_cast<Register>(codes);
+  if constexpr (sizeof(T) == 1) {
+    return reinterpret_cast<Narrow<T>>(_mm512_maskz_cvtepi32_epi8(0xffff, all));
+  } else {
+    return reinterpret_cast<Narrow<T>>(_mm512_maskz_cvtepi32_epi16(0xffff, all));
+  }
+#elif defined(MXLITE_X86)
+  const auto bytes = reinterpret_cast<Register>(codes & 0xff);
+#if MXLITE_VECTOR_BYTES == 32
+  __m128i narrow =
+      _mm_packs_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1));
+#else
+  __m128i narrow = _mm_packs_epi32(bytes, bytes);
+#endif
+  if constexpr (sizeof(T) == 1) narrow = _mm_packus_epi16(narrow, narrow);
+  return LoadAs<Narrow<T>>(&narrow);
+#else
+  return __builtin_convertvector(codes, Narrow<T>);
+#endif
+}
+
+// Writes `count` lanes, or all if that is fewer. For a wider `T` than a byte, each must be one.
 template <class T>
 MXLITE_INLINE void StoreCodes(T* to, Ints codes, int64_t count) {
-#if defined(__AVX512F__) && MXLITE_VECTOR_BYTES == 64
-  const auto narrow = __builtin_convertvector(codes, Narrow<T>);
+  const Narrow<T> narrow = LowBytes<T>(codes);
   if (__builtin_expect(count >= kLanes, 1)) return StoreAs(to, narrow);
+#if defined(__AVX512F__) && MXLITE_VECTOR_BYTES == 64
   if constexpr (sizeof(T) == 1) {
     _mm_mask_storeu_epi8(to, (1u << count) - 1, reinterpret_cast<__m128i>(narrow));
   } else {
     _mm256_mask_storeu_epi16(to, (1u << count) - 1, reinterpret_cast<__m256i>(narrow));
   }
 #else
-  const auto narrow =
-      __builtin_convertvector(__builtin_convertvector(codes, Narrow<uint16_t>), Narrow<T>);
-  if (__builtin_expect(count >= kLanes, 1)) return StoreAs(to, narrow);
   std::memcpy(to, &narrow, count * sizeof(T));
 #endif
 }
