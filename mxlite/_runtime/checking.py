@@ -19,7 +19,7 @@ _WINDOW_SHARE = 0.1
 # How far each lower precision may move an operand's values. No scale of int8 is coarser than one for the whole array.
 _ROUNDINGS: dict[str, Callable[[Values], float | Values]] = {
     "bfloat16": lambda magnitudes: magnitudes / 2**8 + float(np.finfo(np.float32).tiny),
-    "int8": lambda magnitudes: largest(magnitudes) / 254,
+    "int8": lambda magnitudes: max(largest(magnitudes), 1e-35) / 254,  # Scales go no lower.
 }
 
 
@@ -105,7 +105,9 @@ def check_kernel(decision: Decision, specs: Sequence[Spec], count: int) -> _core
                 note_error(decision, actual, expected)
                 if decision.call.settings.check == ONLY_LOWERED:
                     continue
-                index = first_beyond(_lowered_bound(decision, inputs).reshape(expected.shape), actual, expected)
+                # An infinite operand leaves no scale, and may meet a value that was rounded to 0.
+                allowed = np.where(np.isinf(expected) & np.isnan(actual), actual, expected)
+                index = first_beyond(_lowered_bound(decision, inputs).reshape(expected.shape), actual, allowed)
             if index is not None:
                 raise KernelMismatchError(
                     f"{decision.op!r} on {', '.join(map(str, decision.call.inputs))}: {decision.row.backend} kernel "

@@ -50,12 +50,12 @@ def test_model(cli):
     mx.random.seed(0)
     mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=96, no_bias=True, name="fc").save("net-symbol.json")
     nd.save("net-0000.params", {"arg:fc_weight": nd.random.normal(shape=(96, 96))})
-    status, out, _ = cli("bench model net 64x96 --backend loops,numpy --precision bfloat16 --seconds 0")
+    status, out, _ = cli("bench model net 64x96 --backend loops,numpy --precision int8 --seconds 0")
     assert status == 0
-    assert out.split()[:4] == ["loops", "numpy", "loops", "bfloat16"]
+    assert out.split()[:4] == ["loops", "numpy", "loops", "int8"]
     exact, lowered = map(float, row(out, "relative"))
     assert exact < 1e-5
-    assert (1e-4 < lowered < 1e-2) == mx._core.products.has_bfloat16()
+    assert 1e-4 < lowered < 3e-2
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from mxlite.gluon import nn
 LAYER = {"num_hidden": 96, "no_bias": True}
 
 
-@pytest.fixture(autouse=True, params=["bfloat16"])
-def precision(request, monkeypatch):
-    if not _core.products.has_bfloat16():
+@pytest.fixture(autouse=True, params=["bfloat16", "int8"])
+def precision(request):
+    if request.param == "bfloat16" and not _core.products.has_bfloat16():
         pytest.skip("this CPU has no bfloat16")
     mx.random.seed(0)
     with mx.backend("loops"), mx.precision(request.param):
@@ -88,6 +88,8 @@ def test_checking_allows_for_the_rounding_and_no_more(precision, monkeypatch):
             normal(1, 96, 9, 9), normal(64, 96, 3, 3), normal(64), kernel=(3, 3), stride=(2, 2), num_filter=64
         )
         assert len(report.layers) == 2
+        for factor in (0, 1e-38, np.where(np.eye(64, 96), np.inf, 1)):
+            nd.FullyConnected(nd.array(x.asnumpy() * factor), w, **LAYER)
         rounding = checking._ROUNDINGS[precision]
         monkeypatch.setitem(checking._ROUNDINGS, precision, lambda magnitudes: rounding(magnitudes) / 100)
         with pytest.raises(mx.KernelMismatchError):
