@@ -41,6 +41,8 @@ lint: $(VENV)/has-lint
 bench: extension $(VENV)/has-test $(PEERS)/has-peers
 	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m pytest tests/benchmarks tests/hazards/test_neighbours.py $(PYTEST_FLAGS)
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.race --peers-python $(PEERS)/bin/python $(RACE_FLAGS)
+	$(UNTUNED) $(BIN)/python -m tests.benchmarks.race --peers-python $(PEERS)/bin/python --int8
+	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.int8_accuracy
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.np_encoder
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.decoding --peers-python $(PEERS)/bin/python
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.training --peers-python $(PEERS)/bin/python

@@ -5,6 +5,7 @@ and sentences of Python's manual, one at a time. The peers' packages must be on 
 """
 
 import argparse
+import contextlib
 import itertools
 import re
 import tempfile
@@ -95,7 +96,7 @@ def source(weights, names):
 
 
 def onnxruntime_network(name, weights, samples, shapes, *method):
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), contextlib.redirect_stdout(None):
         warnings.simplefilter("ignore")  # Tracing warns that it fixes the shapes.
         quantize_for_onnxruntime(name, weights, samples, shapes, Path(folder), *method)
         return load_onnxruntime(name, Path(folder), threads=1, shapes_repeat=False)

@@ -6,6 +6,9 @@ import pytest
 from mxlite import np
 from tests.benchmarks import gpt2
 from tests.benchmarks.array_programs import Version, best_times, on_mxlite
+from tests.benchmarks.nd_layers import calibrated_network, int8_network, nd_network
+from tests.benchmarks.networks import sample_inputs
+from tests.benchmarks.networks.builder import random_weights
 
 
 def double(x):
@@ -24,6 +27,16 @@ def test_only_versions_that_agree_with_numpy_are_timed():
     assert "differs from NumPy's" in failures["idle"]
     assert failures["broken"] == "RuntimeError: no such function"
     numpy.testing.assert_array_equal(values, numpy.arange(6.0))
+
+
+def test_the_int8_entrants_round_the_same_network():
+    inputs = sample_inputs("resnet18", 32)
+    exact = nd_network("resnet18")(*inputs)
+    for predict in (
+        int8_network("resnet18", random_weights()),
+        calibrated_network("resnet18", random_weights(), [inputs]),
+    ):
+        assert 1e-3 < numpy.abs(predict(*inputs) - exact).max() / numpy.abs(exact).max() < 0.1
 
 
 @pytest.mark.parametrize("library", [numpy, np], ids=["numpy", "mxlite"])
