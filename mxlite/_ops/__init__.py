@@ -13,6 +13,7 @@ from mxlite._ops.layers import (
     normalization,
     normalization_training,
     pooling,
+    quantized,
     recurrent,
     softmax,
     variants,

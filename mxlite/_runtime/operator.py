@@ -134,6 +134,10 @@ class Operator:
         """Name the inputs that these attributes call for. A symbol makes a variable of each that is not given."""
         return [name for name in self.inputs if name.isidentifier()]
 
+    def usual_dtypes(self) -> Sequence[DType]:
+        """Return a dtype that suits each used input, if a symbol could not guess them, as with codes beside floats."""
+        return ()
+
     def output_names(self) -> list[str]:
         """Name each output, as a symbol shows it after the node's own name."""
         return ["output"]

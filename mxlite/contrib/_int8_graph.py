@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mxlite._runtime.operator import find_operator
 from mxlite.contrib._calibration import Range
 from mxlite.errors import InvalidValueError
-from mxlite.symbol._attributes import parse_operator
+from mxlite.symbol._attributes import applied
 from mxlite.symbol._dtypes import infer_dtypes
 from mxlite.symbol._graph import Entry, Graph, Node
 from mxlite.symbol._mixed_precision import LAYERS, PRECISION
@@ -35,21 +34,18 @@ def calibrated(graph: Graph, ranges: Mapping[str, Range]) -> Graph:
         residuals = [side for side, entry in enumerate(node.inputs) if entry in codes]
         if node in layers:
             data, attrs = node.inputs[0], {key: text for key, text in node.attrs.items() if key != PRECISION}
-            twin = _call(f"_int8_{node.operator.name}", node.name, codes[data], *inputs[1:], **attrs, **encodings[data])
+            twin = applied(
+                f"_int8_{node.operator.name}", node.name, codes[data], *inputs[1:], **attrs, **encodings[data]
+            )
         elif node.operator.name == "elemwise_add" and residuals:  # So that the float values need never be stored.
             residual = node.inputs[residuals[0]]
-            twin = _call("_dequantize", node.name, codes[residual], inputs[1 - residuals[0]], **encodings[residual])
+            twin = applied("_dequantize", node.name, codes[residual], inputs[1 - residuals[0]], **encodings[residual])
         else:
             twin = Entry(Node(node.name, node.attrs, node.operator, inputs))
         copies.update(zip(node.outputs, twin.node.outputs, strict=True))
         for entry in encodings.keys() & node.outputs:
-            codes[entry] = _call("_quantize", f"{entry.name}_quantize", copies[entry], **encodings[entry])
+            codes[entry] = applied("_quantize", f"{entry.name}_quantize", copies[entry], **encodings[entry])
     return Graph(_with_nan(graph, layers, copies))
-
-
-def _call(operator: str, name: str, /, *inputs: Entry, **attributes: object) -> Entry:
-    attrs = {key: str(value) for key, value in attributes.items()}
-    return Entry(Node(name, attrs, parse_operator(find_operator(operator), attrs), inputs))
 
 
 def _encoding(layer: Node, ranges: Mapping[str, Range]) -> dict[str, float]:
@@ -92,22 +88,22 @@ def _with_nan(graph: Graph, layers: Mapping[Node, None], copies: Mapping[Entry, 
     for head in graph.heads:
         name, result = head.node.name, copies[head]
         if suspects[head.node] and dtypes[head].kind == "f":
-            rows = _call("Flatten", f"{name}_rows", result)
+            rows = applied("Flatten", f"{name}_rows", result)
             for index, (suspect, apart) in enumerate(suspects[head.node].items()):
                 if (suspect, apart) not in alarms:
                     alarms[suspect, apart] = _alarm(copies[suspect], apart)
                 alarm = alarms[suspect, apart]
                 if dtypes[head] != np.float32:
-                    alarm = _call("Cast", f"{name}_alarm{index}", alarm, dtype=dtypes[head])
-                rows = _call("broadcast_add", f"{name}_checked{index}", rows, alarm)
+                    alarm = applied("Cast", f"{name}_alarm{index}", alarm, dtype=dtypes[head])
+                rows = applied("broadcast_add", f"{name}_checked{index}", rows, alarm)
             result.node.name = f"{name}_unchecked"
-            result = _call("reshape_like", head.name.removesuffix("_output"), rows, result)
+            result = applied("reshape_like", head.name.removesuffix("_output"), rows, result)
         heads.append(result)
     return heads
 
 
 def _alarm(tensor: Entry, for_each_sample: bool) -> Entry:
     name = f"{tensor.name}_{'samples' if for_each_sample else 'all'}"
-    zeros = _call("_mul_scalar", f"{name}_zeros", tensor, scalar=0)
-    rows = _call("Reshape", f"{name}_rows", zeros, shape=(0 if for_each_sample else 1, -1))
-    return _call("sum", f"{name}_alarm", rows, axis=1, keepdims=True)
+    zeros = applied("_mul_scalar", f"{name}_zeros", tensor, scalar=0)
+    rows = applied("Reshape", f"{name}_rows", zeros, shape=(0 if for_each_sample else 1, -1))
+    return applied("sum", f"{name}_alarm", rows, axis=1, keepdims=True)

@@ -7,6 +7,7 @@ each filter a scale of its own, which is as fast as any other choice and the mos
 import inspect
 import itertools
 import logging
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -52,7 +53,7 @@ def quantize_graph(
     quantized_dtype: str = "int8",
     quantize_mode: str = "full",
     quantize_granularity: str = "tensor-wise",
-    LayerOutputCollector: Any = None,  # noqa: N803
+    LayerOutputCollector: Any = None,
     logger: _Logger = None,
 ) -> tuple[Symbol, _Params, _Params, Any]:
     """Return a model whose layers find their ranges on each run, and a collector to fill for `calib_graph`."""
@@ -72,6 +73,8 @@ def quantize_graph(
             if weight is not None and weight.dtype == np.float32:
                 node.attrs[PRECISION] = "int8"
     layers = marked_layers(graph)
+    if not layers:
+        warnings.warn("nothing was quantized: no float32 Convolution or FullyConnected of nd is left", stacklevel=2)
     if logger:
         logger.info("Quantizing %d layers", len(layers))
     collector = LayerOutputCollector if calib_mode == "customize" else None
@@ -140,7 +143,7 @@ def quantize_net_v2(
     calib_mode: str | None = "none",
     num_calib_examples: int | None = None,
     ctx: Context | None = None,
-    LayerOutputCollector: Any = None,  # noqa: N803
+    LayerOutputCollector: Any = None,
     logger: _Logger = None,
 ) -> SymbolBlock:
     """Return a quantized block, with copies of the parameters. It hybridizes `network`.
@@ -152,7 +155,7 @@ def quantize_net_v2(
     batches = iter(()) if calib_data is None and calib_mode in (None, "none") else _batches(calib_data)
     first = list(itertools.islice(batches, 1))
     shapes = data_shapes or getattr(calib_data, "provide_data", ())
-    sample = first[0] if first else [nd.zeros(shape, dtype=getattr(shapes[0], "dtype", None)) for _, shape in shapes]
+    sample = first[0] if first else [nd.zeros(each[1], dtype=getattr(each, "dtype", None)) for each in shapes]
     network.hybridize()
     if not sample and calib_data is None:
         raise InvalidValueError("data_shapes is required where there is no calib_data")
@@ -200,13 +203,13 @@ def _first_layer(block: Any) -> Any:
     return next(layers, block)
 
 
-def _input_count(network: HybridBlock) -> int:
-    """Tell how many of a batch's arrays the network takes. The rest are labels."""
+def _input_count(network: HybridBlock) -> int | None:
+    """Tell how many of a batch's arrays the network can take, or None for all. The rest are labels."""
     if isinstance(network, SymbolBlock):
         return len(network._graph.inputs)
     _, *parameters = inspect.signature(network.hybrid_forward).parameters.values()
-    inputs = [each for each in parameters if each.name not in network._reg_params]
-    return max(1, sum(each.kind is each.POSITIONAL_OR_KEYWORD and each.default is each.empty for each in inputs))
+    kinds = [each.kind for each in parameters if each.name not in network._reg_params]
+    return None if inspect.Parameter.VAR_POSITIONAL in kinds else kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
 def _batches(calib_data: Iterable[Any] | None) -> Iterator[list[NDArray]]:

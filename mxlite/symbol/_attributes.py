@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from mxlite import attribute
 from mxlite._runtime import Operator
 from mxlite._runtime.attributes import parse, plain
+from mxlite._runtime.operator import find_operator
 from mxlite.errors import InvalidValueError
-from mxlite.symbol._graph import ControlFlow, Node
+from mxlite.symbol._graph import ControlFlow, Entry, Node
 
 # MXNet stores these between double underscores, as it does all that is not the operator's, and shows them both ways.
 HINTS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
@@ -67,6 +68,12 @@ def parse_operator(definition: type[Operator], attrs: Mapping[str, str]) -> Oper
         if not is_reserved(key) and key != "ctx" and (key, value) != ("dtype", "None")
     )
     return (_parse if issubclass(definition, ControlFlow) else _parse_once)(definition, own)
+
+
+def applied(operator: str, name: str, /, *inputs: Entry, **attributes: object) -> Entry:
+    """Return the first output of a new node, for code that rewrites graphs."""
+    attrs = {key: str(value) for key, value in attributes.items()}
+    return Entry(Node(name, attrs, parse_operator(find_operator(operator), attrs), inputs))
 
 
 def _parse(definition: type[Operator], attrs: tuple[tuple[str, str], ...]) -> Operator:

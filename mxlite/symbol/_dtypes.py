@@ -83,7 +83,7 @@ def _backwards(node: Node, dtypes: dict[Entry, DType]) -> None:
     operator, result = node.operator, dtypes.get(Entry(node))
     if result is None or isinstance(operator, ControlFlow) or any(entry in dtypes for entry in node.inputs):
         return
-    if node.inputs and _own_dtype(operator) is None:
+    if node.inputs and _own_dtype(operator) is None and not operator.usual_dtypes():
         dtypes[node.inputs[0]] = result
 
 
@@ -95,6 +95,8 @@ def _own_dtype(operator: Operator) -> DType | None:
 @functools.lru_cache(maxsize=4096)
 def _complete(operator: Operator, inputs: tuple[DType | None, ...]) -> list[DType]:
     """Return the dtypes of the inputs and then of the outputs. An open input is float32 unless it has to differ."""
+    if len(usual := operator.usual_dtypes()) == len(inputs):
+        inputs = tuple(guess if dtype is None else dtype for dtype, guess in zip(inputs, usual, strict=True))
     own = _own_dtype(operator)
     known = [dtype for dtype in inputs if dtype is not None]
     candidates = [FLOAT32, *known[:1], np.dtype(np.int32)]

@@ -15,7 +15,7 @@ from mxlite.errors import FileError, InvalidValueError, MXNetError, UnsupportedE
 from mxlite.symbol._attributes import HINTS, parse_operator, reserved, variable
 from mxlite.symbol._control_flow import DEFINITIONS
 from mxlite.symbol._custom import Custom
-from mxlite.symbol._fused import FUSED, inlined, is_quantized
+from mxlite.symbol._fused import FUSED, Codes, inlined, is_quantized
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, call, check_nesting, has_np_nodes
 from mxlite.symbol._mixed_precision import widened
 from mxlite.symbol._shapes import open_shape
@@ -131,6 +131,7 @@ class _Reader:
     def __init__(self, version: int, is_np: bool) -> None:
         self._version, self._is_np = version, is_np
         self._definitions = operators_by_name() | DEFINITIONS | {"Custom": Custom}
+        self._codes = Codes()
 
     def graph(self, document: Mapping[str, Any], depth: int) -> Graph:
         check_nesting(depth)
@@ -146,6 +147,7 @@ class _Reader:
         for number in order:
             try:
                 nodes[number] = self._node(records[number], [_entry(nodes[n], k) for n, k in links[number]], depth)
+                self._codes.note(nodes[number])
             except MXNetError as error:
                 raise InvalidValueError(f"node {records[number].get('name', number)!r:.100}: {error}") from None
         heads = [_entry(nodes[number], output) for number, output in _links(document, "heads", len(records))]
@@ -173,7 +175,7 @@ class _Reader:
             return variable(name, attrs)
         if op in FUSED:
             if is_quantized(attrs):
-                return _placeholder(op, f"the quantized form of {op}", name, attrs, inputs)
+                return self._codes.lowered(name, attrs, self._subgraphs(record, depth), inputs)
             return inlined(name, self._subgraphs(record, depth), inputs)
         if (definition := self._definition(op, attrs)) is None:
             return _placeholder(op, f"the operator {op:.200}", name, attrs, inputs)

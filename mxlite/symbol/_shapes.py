@@ -302,6 +302,8 @@ def _infer(operator: Operator, shapes: tuple[Shape, ...]) -> list[Shape]:
 @functools.lru_cache(maxsize=4096)
 def _output_shapes(operator: Operator, shapes: tuple[Shape, ...]) -> list[Shape]:
     """Return the shapes of the outputs. They do not depend on dtypes, so any that the operator accepts will do."""
+    if len(usual := operator.usual_dtypes()) == len(shapes) > 0:
+        return [spec.shape for spec in infer_specs(operator, list(map(Spec, shapes, usual)))]
     refusals = []
     own = getattr(operator, "dtype", None) or FLOAT32
     for first, rest in [(FLOAT32, FLOAT32), (FLOAT32, own), (FLOAT32, _INT32), (_INT32, _INT32), (_UINT8, FLOAT32)]:

@@ -103,11 +103,6 @@ def test_a_cast_runs_only_if_it_changes_something(dtype, calls):
         assert sum(event.op.startswith("amp_") for event in profile.events) == calls
 
 
-def test_a_quantized_node_is_refused():
-    with pytest.raises(mx.errors.UnsupportedError, match="the quantized form of _sg_mkldnn_conv"):
-        sym.load_json(edited("residual", lambda node: node["attrs"].update(quantized="true")))
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
