@@ -44,7 +44,12 @@ def calibrated(graph: Graph, ranges: Mapping[str, Range]) -> Graph:
             twin = Entry(Node(node.name, node.attrs, node.operator, inputs))
         copies.update(zip(node.outputs, twin.node.outputs, strict=True))
         for entry in encodings.keys() & node.outputs:
-            codes[entry] = applied("_quantize", f"{entry.name}_quantize", copies[entry], **encodings[entry])
+            # Rounding keeps the order, so it can come before a maximum, where the layer before absorbs it.
+            pools = node.operator.name == "Pooling" and node.attrs.get("pool_type", "max") == "max"
+            source = inputs[0] if pools else copies[entry]
+            codes[entry] = applied("_quantize", f"{entry.name}_quantize", source, **encodings[entry])
+            if pools:
+                codes[entry] = applied("Pooling", f"{node.name}_codes", codes[entry], **node.attrs)
     return Graph(_with_nan(graph, layers, copies))
 
 

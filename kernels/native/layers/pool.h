@@ -1,4 +1,4 @@
-// The kernels for Pooling and its gradient, in float32.
+// The kernels for Pooling and its gradient.
 #pragma once
 
 #include "mxlite/kernel.h"
@@ -7,6 +7,8 @@
 namespace mxlite::native {
 
 Ref<Kernel> MakePoolKernel(const Pooling& pooling, int threads);
+// The maximum of 8-bit codes.
+Ref<Kernel> MakeCodePoolKernel(const Pooling& pooling, bool is_signed, int threads);
 // Reads the gradient of the output and, for a maximum, the data.
 Ref<Kernel> MakePoolGradientKernel(const Pooling& pooling, int threads);
 

@@ -112,12 +112,20 @@ void EncodedImage::EncodeLines(const Arrays& arrays) const {
   const auto grid = [&](int64_t sample) { return arrays.sample_grids + sample * measures_; };
   const uint32_t each_term = microkernel_.per_word == 4 ? 0x01010101 : 0x00010001;
   const int64_t groups = shape_.groups, length = shape_.channels / groups, width = shape_.input[2];
+  const int64_t lines = shape_.input[0] * shape_.input[1];
   staging_.FillWith(
       arrays.words, arrays.threads, [&](int64_t sample) { return grid(sample)->zero * each_term; },
       [&](float* to, int64_t line, int) {
-        Write(arrays, line * width * shape_.channels,
-              {to, staging_.pixel_words() / groups, nullptr, length, width * groups, length},
-              grid(line / (shape_.input[0] * shape_.input[1])), 0);
+        const int64_t sample = line / lines;
+        if (shape_.is_channels_first) {
+          Write(arrays, (sample * length * lines + line % lines) * width,
+                {to, staging_.pixel_words(), nullptr, 1, width, length, lines * width},
+                grid(sample), 0);
+        } else {
+          Write(arrays, line * width * shape_.channels,
+                {to, staging_.pixel_words() / groups, nullptr, length, width * groups, length},
+                grid(sample), 0);
+        }
       });
 }
 
@@ -148,11 +156,10 @@ void EncodedImage::MeasureSamples(const Arrays& arrays) const {
 // Returns the grid of a sample's finite values, and gives it to the windows that hold no others.
 Grid EncodedImage::SpareNonFinite(const float* sample, Grid* window_grids) const {
   const ConvolutionShape::Axes &in = shape_.input, &out = shape_.output, &kernel = shape_.kernel;
-  const int64_t channels = shape_.channels;
-  const auto is_finite = [](float value) { return std::isfinite(value); };
+  const int64_t channels = shape_.channels, pixels = in[0] * in[1] * in[2];
   Extremes extremes;
-  std::for_each_n(sample, in[0] * in[1] * in[2] * channels, [&](float value) {
-    if (is_finite(value))
+  std::for_each_n(sample, pixels * channels, [&](float value) {
+    if (std::isfinite(value))
       extremes = Joined(extremes, {std::bit_cast<int32_t>(value), std::bit_cast<uint32_t>(value)});
   });
   const Grid grid = Spanning(extremes);
@@ -171,9 +178,11 @@ Grid EncodedImage::SpareNonFinite(const float* sample, Grid* window_grids) const
         is_inside &= at >= 0 && at < in[axis];
         pixel = pixel * in[axis] + at;
       }
-      if (is_inside &&
-          !std::all_of(sample + pixel * channels, sample + (pixel + 1) * channels, is_finite))
-        window_grids[window] = kNotFinite;
+      for (int64_t channel = 0; is_inside && channel < channels; ++channel) {
+        const int64_t at =
+            shape_.is_channels_first ? channel * pixels + pixel : pixel * channels + channel;
+        if (!std::isfinite(sample[at])) window_grids[window] = kNotFinite;
+      }
     }
   }
   return grid;

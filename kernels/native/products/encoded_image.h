@@ -1,4 +1,4 @@
-// A layer's channels-last image as a microkernel of bfloat16 or int8 reads it.
+// A layer's image as a microkernel of bfloat16 or int8 reads it.
 //
 // For int8, floats are rounded to a grid that spans their own range: one for each row if a window
 // is a single pixel, and otherwise one for each sample. So no result depends on its batch.

@@ -89,11 +89,33 @@ struct IntegerSums {
     }
   }
 
+  template <class T>
+  MXLITE_INLINE static void Interleave(const Runs& runs, const auto& codes) {
+    for (int64_t run = 0; run < runs.count; run += kLanes) {
+      const int64_t count = runs.count - run < kLanes ? runs.count - run : kLanes;
+      float* to = runs.to + run * runs.to_stride;
+      for (int64_t term = 0; term < runs.length; ++to) {
+        Ints words{};
+        for (int place = 0; place < kPerWord && term < runs.length; ++place, ++term) {
+          const T* from = static_cast<const T*>(runs.from) + term * runs.plane + run;
+          words |= (codes(from, count) & 0xff) << place * 8 * sizeof(Code);
+        }
+        if (runs.to_stride == 1) {
+          StoreUpTo(to, FromBits(words), count);
+        } else {
+          for (int lane = 0; lane < count; ++lane)
+            StoreAs<int32_t>(to + lane * runs.to_stride, words[lane]);
+        }
+      }
+    }
+  }
+
   // `read(run)` gives what turns an address and a count into codes. Those past a run's end meet
   // weights of zero.
   template <class T>
   MXLITE_INLINE static void Write(const Runs& given, const auto& read) {
     const Runs runs = given;
+    if (runs.plane) return Interleave<T>(runs, read(0));
     for (int64_t run = 0; run < runs.count; ++run) {
       const T* from = static_cast<const T*>(runs.from) + run * runs.from_stride;
       Code* to = reinterpret_cast<Code*>(runs.to + run * runs.to_stride);

@@ -23,7 +23,8 @@ struct ConvolutionShape {
 
   int64_t batch, channels, filters, groups;
   Axes input, output, kernel, stride, dilation, padding;
-  bool is_channels_first;  // Of the input. Only the direct method in float32 takes that.
+  bool is_channels_first;  // Of the input. Only the direct method takes that, and in int8 for one
+                           // group.
   // A deconvolution: `stride` spreads the input out, and `padding`, which may be negative, goes
   // before it. The dense weights hold channels before filters, and their taps in reverse.
   bool is_transposed;

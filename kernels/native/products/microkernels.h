@@ -19,6 +19,9 @@ struct Runs {
   const void* from;
   int64_t from_stride;  // In elements.
   int64_t count, length;
+  // For int8 only. If not 0, a run's elements lie so far apart, and runs are adjacent and share a
+  // grid.
+  int64_t plane = 0;
 };
 
 struct Microkernel {

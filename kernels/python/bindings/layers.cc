@@ -21,6 +21,11 @@ void BindLayers(py::module_ module) {
   module.def("pooling", [](Pool pool, int64_t outer, int64_t channels, Axes axes, int threads) {
     return MakePoolKernel({pool, outer, channels, axes[0], axes[1], axes[2]}, threads);
   });
+  module.def("code_pooling",
+             [](bool is_signed, int64_t outer, int64_t channels, Axes axes, int threads) {
+               return MakeCodePoolKernel({Pool::kMax, outer, channels, axes[0], axes[1], axes[2]},
+                                         is_signed, threads);
+             });
   module.def(
       "pooling_gradient", [](Pool pool, int64_t outer, int64_t channels, Axes axes, int threads) {
         return MakePoolGradientKernel({pool, outer, channels, axes[0], axes[1], axes[2]}, threads);

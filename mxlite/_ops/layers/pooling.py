@@ -96,7 +96,7 @@ class Pooling(Pool):
     `global_pool` takes the whole image as one window, whatever the other attributes. With a `layout` such as 'NHWC',
     the channels are the last axis.
 
-    The maximum skips padding, and is the dtype's lowest finite value where nothing is left.
+    The maximum skips padding, and is the dtype's lowest finite value where nothing is left. It takes 8-bit codes.
     The average counts padding unless `count_include_pad` is False, but never the overhang; of nothing it is 0.
     'lp' is sum(x ** p_value) ** (1 / p_value), with no magnitudes taken.
 
@@ -118,7 +118,8 @@ class Pooling(Pool):
         return calls.transpose(pooled, (0, *range(2, data.ndim), 1))
 
     def infer(self, data: Spec) -> Spec:
-        check_floating(data)
+        if self.pool_type != "max" or data.dtype not in ("uint8", "int8"):
+            check_floating(data)
         check_rank(data, 3, 5)
         if self.layout is not None and len(self.layout) != data.ndim:
             raise InvalidValueError(f"layout is {self.layout!r}, expected a letter for each axis of data {data.shape}")
@@ -132,7 +133,9 @@ class Pooling(Pool):
         window = self.window(data)
         if self.pool_type == "max":
             meets_data = _reduce(np.logical_or, window, np.ones((1, 1, *data.shape[2:]), bool), False)
-            return np.where(meets_data, _reduce(np.maximum, window, data, -np.inf), np.finfo(data.dtype).min)
+            is_real = data.dtype.kind == "f"
+            lowest = (np.finfo if is_real else np.iinfo)(data.dtype).min
+            return np.where(meets_data, _reduce(np.maximum, window, data, -np.inf if is_real else lowest), lowest)
         data = data.astype(np.float64)
         if self.pool_type == "lp":
             assert self.p_value is not None

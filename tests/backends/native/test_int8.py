@@ -115,11 +115,12 @@ def test_a_result_depends_neither_on_its_batch_nor_on_earlier_calls():
 
 
 @every_machine
-@pytest.mark.parametrize("attributes", [WINDOW, {"kernel": (1, 1)}], ids=["3x3", "1x1"])
+@pytest.mark.parametrize(("channels", "side"), [(64, 3), (64, 1), (3, 7)])
 @pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf, -np.inf])
-def test_what_is_not_finite_reaches_the_outputs_that_it_would_in_float32(where, attributes, value):
-    data, weight = normal(2, 64, 7, 9), normal(70, 64, *attributes["kernel"])
-    data[1, 5, 0, 3] = weight[66, 9, -1, -1] = value
+def test_what_is_not_finite_reaches_the_outputs_that_it_would_in_float32(where, channels, side, value):
+    data, weight = normal(2, channels, 7, 19), normal(70, channels, side, side)
+    attributes = {"kernel": (side, side), "pad": (side // 2, side // 2)}
+    data[1, 2, 0, 3] = weight[66, 1, -1, -1] = value
     expected = convolve(data, weight, **attributes)
     with on(*where), mx.precision("int8"):
         actual = convolve(data, weight, **attributes)

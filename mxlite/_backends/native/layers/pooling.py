@@ -31,7 +31,8 @@ class PoolAxis(NamedTuple):
 @kernel(Pooling, backend="loops", storage=ANY_LAYOUT)
 def pooling(op: Pooling, call: Call) -> Plan | Decline:
     data = call.inputs[0]
-    if declined := require_float32(data):
+    is_codes = data.dtype.kind != "f"
+    if not is_codes and (declined := require_float32(data)):
         return declined
     if op.pool_type == "lp":
         return Decline("pool_type is 'lp'; only 'max', 'avg' and 'sum' are supported")
@@ -41,7 +42,7 @@ def pooling(op: Pooling, call: Call) -> Plan | Decline:
         return Decline(f"layout {data.layout_name} does not keep the spatial axes together")
     out = resized(data, call.outputs[0].shape)
 
-    if is_global(op, data):
+    if is_global(op, data) and not is_codes:
         fold = "max" if op.pool_type == "max" else "sum"
         stages = pairwise_stages(merge_axes(data, spatial), call.threads)
         divisor = math.prod(window.kernel) if op.pool_type == "avg" else 1
@@ -56,7 +57,10 @@ def pooling(op: Pooling, call: Call) -> Plan | Decline:
     shape = physical_shape(data)
     outer, channels = math.prod(shape[: places[0]]), math.prod(shape[places[-1] + 1 :])
     threads = threads_for(out.size * math.prod(window.kernel), GRAIN, call.threads)
-    native = _core.layers.pooling(_pool(op), outer, channels, axes, threads)
+    if is_codes:
+        native = _core.layers.code_pooling(data.dtype.kind == "i", outer, channels, axes, threads)
+    else:
+        native = _core.layers.pooling(_pool(op), outer, channels, axes, threads)
     return Plan(native, f"pooling:{op.pool_type}", [Input(0, data)], [out])
 
 

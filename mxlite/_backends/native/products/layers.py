@@ -210,6 +210,15 @@ def depthwise(op: Convolution, call: Call) -> Plan | Decline:
     return _alone(method, op, call, Role.DEPTHWISE)
 
 
+def _encoded(geometry: Geometry, encoding: Encoding, call: Call) -> Method:
+    is_int8 = encoding.precision == "int8"
+    if is_int8 and geometry.groups == 1:
+        geometry = geometry.reading(call.inputs[0])
+    make = functools.partial(_core.products.encoded, geometry, encoding, call.threads)
+    name = f"direct_{encoding.precision}"
+    return Method(name, make, reads_dense_image=geometry.is_channels_first, takes_codes=is_int8)
+
+
 @kernel(Convolution, FullyConnected, backend="loops", storage=ANY_LAYOUT)
 def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
     if declined := require_float32(call.inputs[0]):
@@ -218,8 +227,7 @@ def direct(op: Convolution | FullyConnected, call: Call) -> Plan | Decline:
     if declined := geometry.bars_staging():
         return declined
     if not (why := why_float32(geometry, call)):
-        make = functools.partial(_core.products.encoded, geometry, Encoding(call.settings.precision), call.threads)
-        return _alone(Method(f"direct_{call.settings.precision}", make, takes_codes=asks_int8(call)), op, call)
+        return _alone(_encoded(geometry, Encoding(call.settings.precision), call), op, call)
     geometry = geometry.reading(call.inputs[0])
     make = functools.partial(_core.products.direct, geometry, call.threads)
     method = Method("direct", make, why, reads_dense_image=geometry.is_channels_first, geometry=geometry)
@@ -234,8 +242,7 @@ def of_codes(op: Int8Convolution | Int8FullyConnected, call: Call) -> Plan | Dec
     if _narrow_group_size(geometry) and depth <= _DEEPEST_IN_FLOATS and op.dtype == FLOAT32:
         make = functools.partial(_core.products.depthwise_of_codes, geometry, encoding, call.threads)
         return _alone(Method("depthwise_int8", make, takes_codes=True, takes_residual=False), op, call)
-    make = functools.partial(_core.products.encoded, geometry, encoding, call.threads)
-    return geometry.bars_staging() or _alone(Method("direct_int8", make, takes_codes=True), op, call)
+    return geometry.bars_staging() or _alone(_encoded(geometry, encoding, call), op, call)
 
 
 @kernel(Deconvolution, backend="loops", storage=ANY_LAYOUT)

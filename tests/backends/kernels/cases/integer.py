@@ -19,6 +19,8 @@ CASES = [
     Case("_quantize", [f32(70, low=-300, high=300, whole=True)], "loops", scale=2, zero_point=-3, dtype="int8"),
     Case("_dequantize", [codes("int8", 2, 11, 3, 3)], "loops", **GRID),
     Case("_dequantize", [codes("uint8", 2, 11, 3, 3), f32(2, 11, 3, 3)], "loops", **GRID),
+    Case("Pooling", [codes("uint8", 2, 19, 9, 8)], "loops", stride=(2, 2), **WINDOW),
+    Case("Pooling", [codes("int8", 1, 3, 4, 5, 6)], "loops", kernel=(2, 3, 2), pad=(1, 0, 1)),
     Case("_int8_FullyConnected", [codes("uint8", 7, 40), f32(21, 40), f32(21)], "loops", num_hidden=21, **GRID),
     Case("_int8_FullyConnected", [codes("int8", 3, 5, 3), codes("int8", 70, 15)], "loops", num_hidden=70, **EXACT),
     *(
