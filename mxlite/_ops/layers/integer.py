@@ -1,7 +1,7 @@
 """Arrays of 8-bit codes, in which `code` stands for (code - zero_point) * scale, and the layers that multiply them.
 
-Every dialect's quantized graphs are spelled with these. Their callers see to it that a scale is positive and finite,
-and that a zero point is a code.
+Every dialect's quantized graphs are spelled with these. A graph's scales and zero points are checked as it is read.
+Eager callers check their own, since a repeated call runs no Python.
 """
 
 import math
@@ -19,6 +19,7 @@ from mxlite.errors import InvalidTypeError, InvalidValueError
 
 # The sums of more terms might not fit in int32.
 DEEPEST_INT8 = 65_536
+_UINT8: DType = np.dtype(np.uint8)
 _CODES = ("uint8", "int8")
 _LEAST_PEAK = np.float32(1e-35)  # So that 127 over it is finite.
 
@@ -37,13 +38,22 @@ def rounded_weights(weight: Array) -> tuple[Array, Array]:
     return codes.reshape(weight.shape), np.where(is_finite, peaks / 127, np.nan)
 
 
+class _Coded(Operator):
+    scale: Argument = 1
+    zero_point: Argument = 0
+
+    def __init__(self, **given: object) -> None:
+        super().__init__(**given)
+        if not (0 < self.scale < math.inf and self.zero_point in range(-128, 256)):
+            found = f"scale is {self.scale} and zero_point is {self.zero_point}"
+            raise InvalidValueError(f"{found}, expected a positive number and a code")
+
+
 @operator("_quantize", inputs=["data"])
-class Quantize(Operator):
+class Quantize(_Coded):
     """Return the nearest codes, with ties to even. Values beyond the range saturate, and NaN gives `zero_point`."""
 
-    scale: Argument
-    zero_point: Argument = 0
-    dtype: DType = np.dtype(np.uint8)
+    dtype: DType = _UINT8
 
     def infer(self, data: Spec) -> Spec:
         _check_dtype("the dtype of data", data.dtype, "float32")
@@ -56,11 +66,8 @@ class Quantize(Operator):
 
 
 @operator("_dequantize", inputs=["data", "addend?"])
-class Dequantize(Operator):
+class Dequantize(_Coded):
     """Return the values that the codes in `data` stand for, plus `addend`."""
-
-    scale: Argument
-    zero_point: Argument = 0
 
     def infer(self, data: Spec, addend: Spec | None = None) -> Spec:
         _check_dtype("the dtype of data", data.dtype, *_CODES)
@@ -74,15 +81,13 @@ class Dequantize(Operator):
         return values if addend is None else values + addend
 
 
-class OnCodes(Layer):
+class OnCodes(_Coded, Layer):
     """A layer whose `data` is codes. Its sums are exact.
 
     float32 weights are first rounded to int8, with a scale for each filter. The result is float32, or with a `dtype`
     of int32 the plain sums, for which the weights must be int8 and there is no bias.
     """
 
-    scale: Argument = 1
-    zero_point: Argument = 0
     dtype: DType = FLOAT32
 
     def check_parameters(self, data: Spec, *given: Spec | None) -> None:
