@@ -1,6 +1,7 @@
 // One thin factory for each oneDNN primitive.
 #include "onednn/primitives.h"
 
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <string_view>
@@ -29,6 +30,7 @@ constexpr std::pair<std::string_view, algorithm> kAlgorithms[] = {
     {"eltwise_elu", algorithm::eltwise_elu},
     {"eltwise_gelu_erf", algorithm::eltwise_gelu_erf},
     {"eltwise_hardsigmoid", algorithm::eltwise_hardsigmoid},
+    {"eltwise_linear", algorithm::eltwise_linear},
     {"eltwise_logistic", algorithm::eltwise_logistic},
     {"eltwise_relu", algorithm::eltwise_relu},
     {"eltwise_soft_relu", algorithm::eltwise_soft_relu},
@@ -62,9 +64,27 @@ memory::dims WindowDims(const Dims& values, int64_t offset = 0) {
 // oneDNN counts the gaps between taps.
 memory::dims Gaps(const Window& window) { return WindowDims(window.dilation, -1); }
 
-std::vector<int> LayerInputs(bool has_bias) {
-  if (has_bias) return {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS};
-  return {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS};
+// A kernel for the layer or product `Kind`, which ends in `steps`.
+template <class Kind, class... Parameters>
+Ref<Primitive> CreateFused(bool has_bias, const PostOps& steps, const Parameters&... parameters) {
+  std::vector<int> inputs = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS};
+  if (has_bias) inputs.push_back(DNNL_ARG_BIAS);
+  try {
+    dnnl::post_ops post_ops;
+    for (const auto& [name, operand, alpha] : steps) {
+      if (operand) {
+        inputs.push_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(post_ops.len()) | DNNL_ARG_SRC_1);
+        post_ops.append_binary(Algorithm(name), Describe(*operand));
+      } else {
+        post_ops.append_eltwise(Algorithm(name), alpha, 0);
+      }
+    }
+    dnnl::primitive_attr attributes = Attributes();
+    attributes.set_post_ops(post_ops);
+    return Replay(typename Kind::primitive_desc(Engine(), parameters..., attributes), inputs);
+  } catch (const dnnl::error& error) {
+    throw Unsupported(std::string("oneDNN ") + error.what());
+  }
 }
 
 memory::desc Bias(bool has_bias, const Spec& out) {
@@ -79,15 +99,6 @@ std::vector<int> MultipleInputs(size_t count) {
   std::vector<int> inputs(count);
   std::iota(inputs.begin(), inputs.end(), DNNL_ARG_MULTIPLE_SRC);
   return inputs;
-}
-
-template <class Kind>
-Ref<Primitive> Convolve(algorithm direct, const Spec& data, const Dims& weights, bool has_bias,
-                        const Spec& out, const Window& window) {
-  return Create<Kind>(LayerInputs(has_bias), kInference, direct, Describe(data),
-                      DescribeAnyLayout(weights), Bias(has_bias, out), Describe(out),
-                      WindowDims(window.stride), Gaps(window), WindowDims(window.pad_before),
-                      WindowDims(window.pad_after));
 }
 
 // Two primitives, of which the first leaves something in scratch memory for the second.
@@ -150,34 +161,105 @@ class MaximumGradient final : public TwoSteps {
   int64_t maxima_;
 };
 
+// Converts the first input of a layer.
+class AfterReorder final : public TwoSteps {
+ public:
+  AfterReorder(const memory::desc& from, const memory::desc& to, Ref<Primitive> layer)
+      : TwoSteps(Create<dnnl::reorder>({DNNL_ARG_SRC}, from, Engine(), to), layer, to) {
+    implementation = layer->implementation;
+  }
+
+  void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
+    void* const between = context.scratch;
+    first_->Run(inputs, {&between, 1}, Beyond(context));
+    SmallVector<const void*, 12> operands;
+    operands.append(inputs.begin(), inputs.end());
+    operands[0] = between;
+    second_->Run(operands, outputs, Beyond(context));
+  }
+
+  Packing PackWeights(const Spec& weights) const override { return second_->PackWeights(weights); }
+};
+
+class Scales final : public Kernel {
+ public:
+  Scales(int64_t channels, bool has_gamma, float epsilon)
+      : channels_(channels), has_gamma_(has_gamma), epsilon_(epsilon) {}
+
+  void Run(Inputs inputs, Outputs outputs, const Context&) const override {
+    for (int64_t i = 0; i < channels_; ++i) {
+      const double variance = static_cast<const float*>(inputs[0])[i];
+      const double gamma = has_gamma_ ? static_cast<const float*>(inputs[1])[i] : 1;
+      static_cast<float*>(outputs[0])[i] =
+          static_cast<float>(gamma / std::sqrt(variance + epsilon_));
+    }
+  }
+
+ private:
+  int64_t channels_;
+  bool has_gamma_;
+  float epsilon_;
+};
+
+// `create(data, weights, bias, out)` makes the primitive from those descriptors.
+Ref<Primitive> CreateLayer(const Layer& layer, const auto& create) {
+  const memory::desc given = Describe(layer.data);
+  const auto type = layer.in_bfloat16 ? memory::data_type::bf16 : memory::data_type::f32;
+  const memory::desc data = Describe(layer.data, type);
+  const Ref<Primitive> primitive = create(data, DescribeAnyLayout(layer.weights, type),
+                                          Bias(layer.has_bias, layer.out), Describe(layer.out));
+  if (!layer.in_bfloat16) return primitive;
+  return Make<AfterReorder>(given, data, primitive);
+}
+
+template <class Kind>
+Ref<Primitive> Convolve(algorithm direct, const Layer& layer, const Window& window) {
+  return CreateLayer(layer, [&](const auto&... arrays) {
+    return CreateFused<Kind>(layer.has_bias, layer.post_ops, kInference, direct, arrays...,
+                             WindowDims(window.stride), Gaps(window), WindowDims(window.pad_before),
+                             WindowDims(window.pad_after));
+  });
+}
+
 }  // namespace
 
-Ref<Primitive> Convolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
-                           const Window& window) {
-  return Convolve<dnnl::convolution_forward>(algorithm::convolution_direct, data, weights, has_bias,
-                                             out, window);
+bool HasBfloat16() {
+  const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
 }
 
-Ref<Primitive> Deconvolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
-                             const Window& window) {
-  return Convolve<dnnl::deconvolution_forward>(algorithm::deconvolution_direct, data, weights,
-                                               has_bias, out, window);
+Ref<Primitive> Convolution(const Layer& layer, const Window& window) {
+  return Convolve<dnnl::convolution_forward>(algorithm::convolution_direct, layer, window);
 }
 
-Ref<Primitive> InnerProduct(const Spec& data, const Dims& weights, bool has_bias, const Spec& out) {
-  return Create<dnnl::inner_product_forward>(LayerInputs(has_bias), kInference, Describe(data),
-                                             DescribeAnyLayout(weights), Bias(has_bias, out),
-                                             Describe(out));
+Ref<Primitive> Deconvolution(const Layer& layer, const Window& window) {
+  return Convolve<dnnl::deconvolution_forward>(algorithm::deconvolution_direct, layer, window);
 }
 
-Ref<Primitive> Matmul(const Spec& lhs, const Spec& rhs, const Spec& out) {
-  return Create<dnnl::matmul>(LayerInputs(false), Describe(lhs), Describe(rhs), Describe(out));
+Ref<Primitive> InnerProduct(const Layer& layer) {
+  return CreateLayer(layer, [&](const auto&... arrays) {
+    return CreateFused<dnnl::inner_product_forward>(layer.has_bias, layer.post_ops, kInference,
+                                                    arrays...);
+  });
+}
+
+Ref<Primitive> MatmulLayer(const Layer& layer) {
+  const memory::desc bias =
+      layer.has_bias ? DescribeDense({1, layer.out.shape[1]}) : memory::desc();
+  return CreateLayer(
+      layer, [&](const auto& data, const auto& weights, const auto&, const auto& out) {
+        return CreateFused<dnnl::matmul>(layer.has_bias, layer.post_ops, data, weights, bias, out);
+      });
+}
+
+Ref<Primitive> Matmul(const Spec& lhs, const Spec& rhs, const Spec& out, const PostOps& post_ops) {
+  return CreateFused<dnnl::matmul>(false, post_ops, Describe(lhs), Describe(rhs), Describe(out));
 }
 
 Ref<Primitive> MatmulOneByOne(int64_t count, const Spec& lhs, const Spec& rhs, const Spec& out) {
   const int64_t steps[] = {lhs.bytes(), rhs.bytes(), out.bytes()};
-  return Wrap(Matmul(lhs, rhs, out), [=](const Kernel& inner, Inputs inputs, Outputs outputs,
-                                         const Context& context) {
+  return Wrap(Matmul(lhs, rhs, out, {}), [=](const Kernel& inner, Inputs inputs, Outputs outputs,
+                                             const Context& context) {
     for (int64_t i = 0; i < count; ++i) {
       const void* const operands[] = {static_cast<const std::byte*>(inputs[0]) + i * steps[0],
                                       static_cast<const std::byte*>(inputs[1]) + i * steps[1]};
@@ -222,6 +304,10 @@ Ref<Primitive> PoolingGradient(const std::string& algorithm, const Spec& out, co
       kind, Describe(data), Describe(out), stride, taps, Gaps(window), before, after, forward);
   if (kind == dnnl::algorithm::pooling_max) return Make<MaximumGradient>(forward, backward);
   return Replay(backward, {DNNL_ARG_DIFF_DST}, {DNNL_ARG_DIFF_SRC});
+}
+
+Ref<Kernel> BatchNormScales(int64_t channels, bool has_gamma, float epsilon) {
+  return Make<Scales>(channels, has_gamma, epsilon);
 }
 
 Ref<Primitive> Lrn(const Spec& data, int64_t size, float alpha, float beta, float k) {

@@ -4,6 +4,7 @@
 // array's own. Inputs are passed to a kernel in the order of the factory's parameters.
 #pragma once
 
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -43,14 +44,35 @@ struct Window {
   Dims pad_after;
 };
 
-// These three read packed weights. `weights` is (groups, out, in, ...), or that without the groups.
-Ref<Primitive> Convolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
-                           const Window& window);
-Ref<Primitive> Deconvolution(const Spec& data, const Dims& weights, bool has_bias, const Spec& out,
-                             const Window& window);
-Ref<Primitive> InnerProduct(const Spec& data, const Dims& weights, bool has_bias, const Spec& out);
+// A step that a primitive applies to its sums before it stores them. The operands of the binary
+// ones follow the primitive's own inputs.
+struct PostOp {
+  std::string algorithm;
+  std::optional<Spec> operand;
+  float alpha;
+};
+using PostOps = std::vector<PostOp>;
 
-Ref<Primitive> Matmul(const Spec& lhs, const Spec& rhs, const Spec& out);
+// It reads data, packed weights, and a bias if it has one.
+struct Layer {
+  Spec data;
+  Dims weights;  // (groups, out, in, ...), or that without the groups.
+  bool has_bias;
+  Spec out;
+  PostOps post_ops;
+  bool in_bfloat16;  // The data and weights are rounded to it, and the sums are float32.
+};
+
+// Whether the CPU has instructions for it. Elsewhere oneDNN emulates it, slower than float32.
+bool HasBfloat16();
+
+Ref<Primitive> Convolution(const Layer& layer, const Window& window);
+Ref<Primitive> Deconvolution(const Layer& layer, const Window& window);
+Ref<Primitive> InnerProduct(const Layer& layer);
+// The same for a matrix, on oneDNN's matmul. Its weights are (in, out).
+Ref<Primitive> MatmulLayer(const Layer& layer);
+
+Ref<Primitive> Matmul(const Spec& lhs, const Spec& rhs, const Spec& out, const PostOps& post_ops);
 // For stacks of `count` matrices, given the specs of one. Each product is a run of its own.
 Ref<Primitive> MatmulOneByOne(int64_t count, const Spec& lhs, const Spec& rhs, const Spec& out);
 Ref<Primitive> Pooling(const std::string& algorithm, const Spec& data, const Spec& out,
@@ -64,6 +86,8 @@ Ref<Primitive> PoolingGradient(const std::string& algorithm, const Spec& out, co
 
 // Reads data, gamma if `has_gamma`, beta, mean and variance.
 Ref<Primitive> BatchNorm(const Spec& data, bool has_gamma, float epsilon);
+// Reads the variance, and gamma if `has_gamma`. Gives the factor of each channel in BatchNorm.
+Ref<Kernel> BatchNormScales(int64_t channels, bool has_gamma, float epsilon);
 // Reads data, gamma and beta, and normalises the last axis.
 Ref<Primitive> LayerNorm(const Spec& data, float epsilon);
 // Across channels. oneDNN divides `alpha` by `size`.

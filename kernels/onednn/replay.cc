@@ -25,6 +25,11 @@ constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
 constexpr int64_t kLongStreamBytes = 512 << 10;
 constexpr int64_t kLongContractionBytes = 64 << 10;
 
+// Routes own their primitives. oneDNN's cache lets them share the recent ones: the packers of one
+// layer at every shape, and products whose rows differ only in how they are grouped. It is small,
+// as it keeps those of evicted routes alive.
+constexpr int kSharedPrimitives = 128;
+
 int64_t descriptor_queries = 0;  // Kernels are built under the GIL.
 
 memory::data_type DataType(DType dtype) {
@@ -163,7 +168,10 @@ class ReplayKernel final : public Primitive {
     const memory::desc& descriptor = packed->descriptor;
     const Ref<Kernel> reorder =
         Create<dnnl::reorder>({DNNL_ARG_SRC}, Describe(weights), Engine(), descriptor);
-    return {FlushSubnormals(reorder, packed->bytes / SizeOf(DType::kFloat32)), packed->bytes,
+    // The instructions for bfloat16 take subnormals as zero by themselves.
+    const bool flushes = descriptor.get_data_type() == memory::data_type::f32;
+    const int64_t floats = packed->bytes / SizeOf(DType::kFloat32);
+    return {flushes ? FlushSubnormals(reorder, floats) : reorder, packed->bytes,
             BlockedFormat(descriptor)};
   }
 
@@ -192,8 +200,7 @@ class ReplayKernel final : public Primitive {
 const dnnl::engine& Engine() {
   // Never destroyed, as daemon threads may still be running kernels at exit.
   static const dnnl::engine* const engine = [] {
-    // The route cache owns every primitive. oneDNN's would keep the evicted ones alive.
-    dnnl::set_primitive_cache_capacity(0);
+    dnnl::set_primitive_cache_capacity(kSharedPrimitives);
     return new dnnl::engine(dnnl::engine::kind::cpu, 0);
   }();
   return *engine;
@@ -206,9 +213,10 @@ dnnl::primitive_attr Attributes() {
   return attributes;
 }
 
-memory::desc Describe(const Spec& spec) {
+memory::desc Describe(const Spec& spec) { return Describe(spec, DataType(spec.dtype)); }
+
+memory::desc Describe(const Spec& spec, memory::data_type type) {
   const memory::dims dims = CheckedDims(spec.shape);
-  const memory::data_type type = DataType(spec.dtype);
   const bool is_blocked = spec.layout && spec.layout->tiles().size() > dims.size();
   const memory::desc descriptor =
       is_blocked ? memory::desc(dims, type, BlockedTag(*spec.layout), /*allow_empty=*/true)
@@ -217,7 +225,8 @@ memory::desc Describe(const Spec& spec) {
     throw Unsupported("oneDNN cannot describe strides " + ToString(spec.strides));
   }
   if (spec.layout && (spec.layout->shape() != spec.shape ||
-                      static_cast<int64_t>(descriptor.get_size()) != spec.bytes())) {
+                      static_cast<int64_t>(descriptor.get_size() / memory::data_type_size(type)) !=
+                          spec.bytes() / SizeOf(spec.dtype))) {
     throw Unsupported("layout " + spec.layout->name() + " is not oneDNN's for shape " +
                       ToString(spec.shape));
   }
@@ -226,8 +235,8 @@ memory::desc Describe(const Spec& spec) {
 
 memory::desc DescribeDense(const Dims& shape) { return Describe({shape, DType::kFloat32, {}, {}}); }
 
-memory::desc DescribeAnyLayout(const Dims& shape) {
-  return {CheckedDims(shape), memory::data_type::f32, memory::format_tag::any};
+memory::desc DescribeAnyLayout(const Dims& shape, memory::data_type type) {
+  return {CheckedDims(shape), type, memory::format_tag::any};
 }
 
 Dims BlockedFormat(const memory::desc& descriptor) {

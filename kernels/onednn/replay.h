@@ -16,12 +16,15 @@ dnnl::primitive_attr Attributes();
 
 // Throws Unsupported for a dtype, layout or size that oneDNN does not have.
 dnnl::memory::desc Describe(const Spec& spec);
+// The same arrangement of elements of another type.
+dnnl::memory::desc Describe(const Spec& spec, dnnl::memory::data_type type);
 
 // Float32, in C order.
 dnnl::memory::desc DescribeDense(const Dims& shape);
 
-// Float32, in whichever layout the primitive prefers.
-dnnl::memory::desc DescribeAnyLayout(const Dims& shape);
+// In whichever layout the primitive prefers.
+dnnl::memory::desc DescribeAnyLayout(const Dims& shape,
+                                     dnnl::memory::data_type type = dnnl::memory::data_type::f32);
 
 // Numbers that are equal for equal blocked layouts.
 Dims BlockedFormat(const dnnl::memory::desc& descriptor);

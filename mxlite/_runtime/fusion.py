@@ -45,7 +45,7 @@ class _Outline:
             operands = [leaves[~feed] if feed < 0 else members[feed] for feed in self.feeds[place]]
             output = self.descriptions[place].outputs[part]
             member = members[place] = Member(decision.op, decision.call, decision.plan.fuses, operands, output)
-            member.part, member.first_argument = part, arguments
+            member.backend, member.part, member.first_argument = decision.row.backend, part, arguments
             is_needed = self.wanted >> place & 1 or (place in read_outside and not member.only_moves)
             member.is_stored = bool(is_needed) or place not in read_inside
             arguments += len(argument_names(decision.op))

@@ -28,6 +28,7 @@ class Member:
         self.op, self.call, self.operands = op, call, operands  # `call` is as its own builder was shown it.
         self.role, self.form = fusible.role, fusible.form
         self.output = output  # If it is stored, it must have exactly this spec.
+        self.backend = ""  # That of the row which would run it alone.
         self.part = 0  # Which of its call's outputs it is.
         self.first_argument = 0  # Where its run-time arguments start among the region's.
         self.is_stored = True

@@ -21,6 +21,8 @@ void BindOnednn(py::module_ module) {
   });
 
   py::class_<Window>(module, "Window").def(py::init<Dims, Dims, Dims, Dims>());
+  py::class_<PostOp>(module, "PostOp").def(py::init<std::string, std::optional<Spec>, float>());
+  py::class_<onednn::Layer>(module, "Layer").def(py::init<Spec, Dims, bool, Spec, PostOps, bool>());
   py::class_<Primitive, Kernel, Ref<Primitive>>(module, "Primitive")
       .def_readonly("implementation", &Primitive::implementation)
       .def("pack_weights", [](const Primitive& primitive, const Spec& weights) {
@@ -28,15 +30,18 @@ void BindOnednn(py::module_ module) {
         return py::make_tuple(packing.kernel, packing.bytes, packing.format);
       });
 
+  module.def("has_bfloat16", HasBfloat16);
   module.def("convolution", Convolution);
   module.def("deconvolution", Deconvolution);
   module.def("inner_product", InnerProduct);
+  module.def("matmul_layer", MatmulLayer);
   module.def("matmul", Matmul);
   module.def("matmul_one_by_one", MatmulOneByOne);
   module.def("pooling", onednn::Pooling);
   module.def("filter_gradient", FilterGradient);
   module.def("pooling_gradient", PoolingGradient);
   module.def("batch_norm", BatchNorm);
+  module.def("batch_norm_scales", BatchNormScales);
   module.def("layer_norm", LayerNorm);
   module.def("lrn", Lrn);
   module.def("batch_norm_training", BatchNormTraining);

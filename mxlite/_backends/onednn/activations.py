@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mxlite._backends.formula import is_large
 from mxlite._backends.geometry import is_padded
 from mxlite._backends.onednn.builder import UnsupportedError, onednn_kernel, optimized
 from mxlite._backends.onednn.guards import with_fallback
@@ -24,6 +25,8 @@ def activation(op: Activating, call: Call) -> Plan:
     # oneDNN's relu takes one slope, and its elu no scale.
     if not op.row.onednn or (isinstance(op, LeakyReLU) and op.act_type in ("prelu", "selu")):
         raise UnsupportedError(f"{getattr(op, 'act_type', op.name)} is not one of the activations that oneDNN serves")
+    if op.row.name == "gelu" and is_large(call.inputs[0]):
+        raise UnsupportedError("oneDNN's gelu loses digits below -2.2, and mending a large array takes too long")
     # oneDNN's softrelu is log(1 + exp(alpha * x)) / alpha.
     return _eltwise(op, call.inputs[0], *((1,) if op.row.onednn == "eltwise_soft_relu" else op.constants))
 

@@ -1,20 +1,29 @@
-"""What all oneDNN builders share: registration, declining, and packed weights."""
+"""What all oneDNN builders share: registration, declining, waiting, and packed weights."""
 
 import functools
 import os
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from mxlite import _core
 from mxlite._backends.dtypes import require_float32
 from mxlite._backends.geometry import ANY_LAYOUT
 from mxlite._core import onednn
 from mxlite._runtime import Call, Decline, Input, Operator, Packed, Plan, Spec, Storage, kernel
-from mxlite._runtime.table import Builder
+from mxlite._runtime.plan import Fusible
+from mxlite._runtime.table import Builder, rows_behind
 
 # A refusal can come from any depth, oneDNN's own included, so builders raise it.
 UnsupportedError = onednn.UnsupportedError
 RaisingBuilder: TypeAlias = Callable[[Any, Call], Plan]
+
+
+class LayerViews(NamedTuple):
+    """A layer's arrays in oneDNN's order of axes. `weights` views the dense weight."""
+
+    data: Spec
+    weights: Spec
+    out: Spec
 
 
 def onednn_kernel(
@@ -31,16 +40,36 @@ def onednn_kernel(
         def build_or_decline(op: Operator, call: Call) -> Plan | Decline:
             if not any_dtype and (declined := require_float32(call.inputs[0], call.outputs[0])):
                 return declined
-            _core.require_plain()  # Making a primitive takes longer than planning it.
             threads = min(call.threads, len(os.sched_getaffinity(0))) if spins else call.threads
             try:
-                return onednn.with_team(threads, lambda: build(op, call))
+                plan = with_team(threads, lambda: build(op, call))
             except UnsupportedError as error:
                 return Decline(str(error))
+            return plan._replace(fuses=_fusible(op, call, plan))
 
         return kernel(*families, backend="onednn", storage=storage)(build_or_decline)
 
     return register
+
+
+def with_team(threads: int, build: Callable[[], Plan]) -> Plan:
+    """Return `build()`, whose primitives are for that many threads and for these extents alone."""
+    _core.require_plain()  # Making a primitive takes longer than planning it.
+    return onednn.with_team(threads, build)
+
+
+def _fusible(op: Operator, call: Call, plan: Plan) -> Fusible | None:
+    """Let a call wait if the next row's would, and on its terms. So the regions that oneDNN leaves still fuse."""
+    for row in rows_behind(type(op), "onednn"):
+        takes_storage = all(spec.storage in row.storage for spec in call.inputs + call.outputs)
+        if takes_storage and isinstance(behind := row.build(op, call), Plan):
+            ours, theirs = (each.outputs or call.outputs for each in (plan, behind))
+            return behind.fuses if all(map(Spec.same_memory, ours, theirs)) else None
+    return None
+
+
+def inputs_of(plan: Plan, call: Call) -> Sequence[Input | Packed]:
+    return list(map(Input, range(len(call.inputs)), call.inputs)) if plan.inputs is None else plan.inputs
 
 
 def optimized(primitive: onednn.Primitive) -> onednn.Primitive:
@@ -66,11 +95,23 @@ def dense_inputs(call: Call, positions: Iterable[int]) -> list[Input]:
 
 
 def layer_plan(
-    primitive: onednn.Primitive, call: Call, data: Spec, weights: Spec, out: Spec, keeps: bool = True
+    create: Callable[[onednn.Layer], onednn.Primitive],
+    call: Call,
+    views: LayerViews,
+    post_ops: Sequence[onednn.PostOp],
+    keeps: bool = True,
+    why_float32: str = "",
 ) -> Plan:
-    """Plan a call on data, weight and perhaps bias. `weights` views the dense weight in oneDNN's order of axes."""
-    packer, nbytes, packed_format = optimized(primitive).pack_weights(weights)
-    key = "onednn", weights.shape, weights.strides, packed_format
-    packed = Packed(packer, dense_inputs(call, [1]), nbytes, key, keeps)
+    """Plan a call on data, weight and perhaps bias, in the precision that it asks for unless there is a reason."""
+    data, weights, out = views
+    why_float32 = why_float32 or ("" if onednn.has_bfloat16() else "this CPU has no bfloat16 instructions")
+    in_bfloat16 = call.settings.precision == "bfloat16" and not why_float32
     bias = dense_inputs(call, range(2, len(call.inputs)))
-    return Plan(primitive, primitive.implementation, [Input(0, data), packed, *bias], [out])
+    primitive = optimized(create(onednn.Layer(data, weights.shape, bool(bias), out, post_ops, in_bfloat16)))
+    packer, nbytes, packed_format = primitive.pack_weights(weights)
+    key = "onednn", weights.shape, weights.strides, packed_format, in_bfloat16
+    packed = Packed(packer, dense_inputs(call, [1]), nbytes, key, keeps)
+    source = Input(0, data if data.layout else call.inputs[0].dense())
+    name = primitive.implementation + ":bfloat16" * in_bfloat16
+    why_float32 = why_float32 if call.settings.precision == "bfloat16" else ""
+    return Plan(primitive, name, [source, packed, *bias], [out], why_float32=why_float32)

@@ -1,12 +1,13 @@
 """Gives a kernel that is right only on some values a fallback for the others. See kernels/onednn/guards.h."""
 
 import math
-from collections.abc import Sequence
 
 from mxlite._backends.geometry import ANY_LAYOUT, physical_shape
+from mxlite._backends.onednn.builder import inputs_of
 from mxlite._core import Kernel, onednn
-from mxlite._runtime import Call, Input, Operator, Packed, Plan, Spec, Storage
+from mxlite._runtime import Call, Input, Operator, Plan, Spec, Storage
 from mxlite._runtime.reference import reference_kernel
+from mxlite._runtime.region import Region
 from mxlite._runtime.table import rows_behind
 
 # oneDNN adds term by term in float32. If the terms are alike, a sum of so many can be off by 2e-5.
@@ -23,14 +24,14 @@ def with_fallback(op: Operator, call: Call, plan: Plan) -> Plan:
 
     The inputs that the kernel does not read as they are come after its own, dense and in the order of the call.
     """
-    operands = list(_inputs(plan, call))
+    operands = list(inputs_of(plan, call))
     forms = {operand.position: operand.spec for operand in operands if isinstance(operand, Input)}
     shown = [Input(position, forms.get(position, spec.dense())) for position, spec in enumerate(call.inputs)]
     operands += [operand for operand in shown if operand.position not in forms]
     call = call._replace(inputs=tuple(spec for _, spec in shown), outputs=tuple(plan.outputs or call.outputs))
-    behind = _next_kernel(op, call, shown)
+    behind = None if isinstance(op, Region) else _next_kernel(op, call, shown)
     fallback = behind or Plan(reference_kernel(op, call), "reference")
-    reads = [operands.index(operand) for operand in _inputs(fallback, call)]
+    reads = [operands.index(operand) for operand in inputs_of(fallback, call)]
     guarded = onednn.with_fallback(plan.native, fallback.native, reads, behind is None)
     return plan._replace(native=guarded, inputs=operands)
 
@@ -44,12 +45,8 @@ def _next_kernel(op: Operator, call: Call, shown: list[Input]) -> Plan | None:
             plan = row.build(op, call)
             if (
                 isinstance(plan, Plan)
-                and all(operand in shown for operand in _inputs(plan, call))
+                and all(operand in shown for operand in inputs_of(plan, call))
                 and tuple(plan.outputs or call.outputs) == call.outputs
             ):
                 return plan
     return None
-
-
-def _inputs(plan: Plan, call: Call) -> Sequence[Input | Packed]:
-    return list(map(Input, range(len(call.inputs)), call.inputs)) if plan.inputs is None else plan.inputs

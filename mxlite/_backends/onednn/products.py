@@ -1,10 +1,17 @@
 """Fully connected layers and matrix products."""
 
-import functools
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from mxlite._backends.onednn.builder import UnsupportedError, first_supported, layer_plan, onednn_kernel, optimized
+from mxlite._backends.onednn.builder import (
+    LayerViews,
+    UnsupportedError,
+    first_supported,
+    layer_plan,
+    onednn_kernel,
+    optimized,
+)
+from mxlite._backends.onednn.post_ops import Step, post_ops
 from mxlite._backends.onednn.views import swapped
 from mxlite._core import onednn
 from mxlite._ops.layers.fully_connected import FullyConnected
@@ -20,23 +27,34 @@ _MOST_FEATURES = 2**15
 
 @onednn_kernel(FullyConnected)
 def inner_product(op: FullyConnected, call: Call) -> Plan:
-    data, _, *bias = call.inputs
+    return plan_inner_product(op, call, [])
+
+
+def plan_inner_product(op: FullyConnected, call: Call, steps: Sequence[Step]) -> Plan:
+    data = call.inputs[0]
     _, rows, features, hidden = op.dimensions(data)
     if features > _MOST_FEATURES:
         raise UnsupportedError(f"oneDNN's sum over {features} features loses digits")
 
     def build(source: Spec) -> Plan:
-        # Opaque data keeps its axes, and packing puts the weights in the same order.
-        view = source if source.layout else Spec((rows, features), FLOAT32)
-        weights = Spec((hidden, *view.shape[1:]), FLOAT32)
-        primitive = onednn.inner_product(view, weights.shape, bool(bias), Spec((rows, hidden), FLOAT32))
-        return layer_plan(primitive, call, source, weights, call.outputs[0].dense())
+        out = Spec((rows, hidden), FLOAT32)
+        if source.layout:  # It keeps its axes, and packing puts the weights in the same order.
+            create, views = onednn.inner_product, LayerViews(source, Spec((hidden, *source.shape[1:]), FLOAT32), out)
+        else:
+            weights = swapped(Spec((hidden, features), FLOAT32), 0, 1)
+            create, views = onednn.matmul_layer, LayerViews(Spec((rows, features), FLOAT32), weights, out)
+        plan = layer_plan(create, call, views, post_ops(steps, out, 1))
+        return plan._replace(outputs=[call.outputs[0].dense()])
 
     return first_supported(build, [data, data.dense()] if data.layout and op.flatten else [data.dense()])
 
 
 @onednn_kernel(Dot, BatchDot, storage=Storage.DENSE)
 def dot(op: Dot | BatchDot, call: Call) -> Plan:
+    return plan_dot(op, call, [])
+
+
+def plan_dot(op: Dot | BatchDot, call: Call, steps: Sequence[Step]) -> Plan:
     batch, m, k, n = op.dimensions(*call.inputs)
 
     # With threads to spare, oneDNN 3.2.0 splits such a sum among them, and then adds up only one matrix's parts.
@@ -48,12 +66,15 @@ def dot(op: Dot | BatchDot, call: Call) -> Plan:
             return swapped(Spec((depth, columns, rows), FLOAT32), 1, 2)
         return Spec((depth, rows, columns), FLOAT32)
 
-    create = functools.partial(onednn.matmul_one_by_one, batch) if one_by_one else onednn.matmul
-    return _product(stack(m, k, op.transpose_a), stack(k, n, op.transpose_b), create)
+    return _product(stack(m, k, op.transpose_a), stack(k, n, op.transpose_b), steps, batch // depth)
 
 
 @onednn_kernel(MatMul, storage=Storage.DENSE)
 def matmul(op: MatMul, call: Call) -> Plan:
+    return plan_matmul(call, [])
+
+
+def plan_matmul(call: Call, steps: Sequence[Step]) -> Plan:
     lhs, rhs = (operand.shape for operand in call.inputs)
     rhs = rhs if len(rhs) > 1 else (*rhs, 1)
     if len(rhs) == 2:  # One matrix serves the whole stack, whose rows then make a single product.
@@ -62,10 +83,15 @@ def matmul(op: MatMul, call: Call) -> Plan:
     def stack(shape: Shape) -> Spec:
         return Spec((1,) * (max(len(lhs), len(rhs)) - len(shape)) + shape, FLOAT32)
 
-    return _product(stack(lhs), stack(rhs), onednn.matmul)
+    return _product(stack(lhs), stack(rhs), steps)
 
 
-def _product(lhs: Spec, rhs: Spec, create: Callable[[Spec, Spec, Spec], onednn.Primitive]) -> Plan:
+def _product(lhs: Spec, rhs: Spec, steps: Sequence[Step], runs: int = 1) -> Plan:
     out = Spec((*map(max, lhs.shape[:-2], rhs.shape[:-2]), lhs.shape[-2], rhs.shape[-1]), FLOAT32)
-    primitive = optimized(create(lhs, rhs, out))
-    return Plan(primitive, primitive.implementation)
+    if runs == 1:
+        primitive = onednn.matmul(lhs, rhs, out, post_ops(steps, out, out.ndim - 1))
+    elif steps:
+        raise UnsupportedError("each matrix is a run of its own")
+    else:
+        primitive = onednn.matmul_one_by_one(runs, lhs, rhs, out)
+    return Plan(optimized(primitive), primitive.implementation)

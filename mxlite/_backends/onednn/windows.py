@@ -5,15 +5,25 @@ Their results are channels-last. ResNet-50's convolutions take 106.5 ms so and 1
 """
 
 import math
+from collections.abc import Sequence
 
-from mxlite._backends.onednn.builder import UnsupportedError, first_supported, layer_plan, onednn_kernel, optimized
+from mxlite._backends.onednn.builder import (
+    LayerViews,
+    UnsupportedError,
+    first_supported,
+    inputs_of,
+    layer_plan,
+    onednn_kernel,
+    optimized,
+)
 from mxlite._backends.onednn.guards import MOST_TERMS, if_finite, with_fallback
+from mxlite._backends.onednn.post_ops import Step, post_ops
 from mxlite._backends.onednn.views import around, opaque_forms, swapped
 from mxlite._core import onednn
 from mxlite._ops.layers.convolution import Convolution, Deconvolution, FilterGradient
 from mxlite._ops.layers.pooling import MaxPoolingGradient, Pool, Pooling, SumPoolingGradient
 from mxlite._ops.layers.window import Window
-from mxlite._runtime import Call, Input, Plan, Spec
+from mxlite._runtime import Call, Input, Operator, Plan, Spec
 
 # oneDNN's generated code reaches within one image by signed 32-bit byte offsets.
 _MAX_IMAGE_BYTES = 2**31 - 1
@@ -27,24 +37,37 @@ _MAX_DILATED_BORDER = 4
 
 @onednn_kernel(Convolution, Deconvolution)
 def convolution(op: Convolution | Deconvolution, call: Call) -> Plan:
-    data, weight, *bias = call.inputs
+    return guard_long_sums(op, Input(1, call.inputs[1]), plan_convolution(op, call, []), op, call)
+
+
+def plan_convolution(op: Convolution | Deconvolution, call: Call, steps: Sequence[Step]) -> Plan:
+    data, weight = call.inputs[:2]
     data, out = data.in_layout("nhwc"), call.outputs[0].in_layout("nhwc")
     weights, window = _grouped(weight, op.num_group), op.window(data)
     create, border = onednn.convolution, max(window.before)
+    channels = data.shape[1] // op.num_group
+    why_float32 = f"bfloat16 takes channels in pairs, and a group has {channels}" if channels % 2 else ""
     if isinstance(op, Deconvolution):
+        if steps:
+            raise UnsupportedError("oneDNN's deconvolution runs post-ops element by element")
+        why_float32 = "a deconvolution has no bfloat16 form"
         create, border = onednn.deconvolution, max(window.span)
         first = weights.ndim - weight.ndim
         weights = swapped(weights, first, first + 1)  # oneDNN puts output channels first here too.
     _check_border(border)
-    primitive = create(data, weights.shape, bool(bias), out, _slide(window, data, out))
-    plan = layer_plan(primitive, call, data, weights, out, call.keeps_filters)
-    if weight.size // op.num_filter <= MOST_TERMS:
+    slide, views = _slide(window, data, out), LayerViews(data, weights, out)
+    ending = post_ops(steps, out, 1)
+    return layer_plan(lambda layer: create(layer, slide), call, views, ending, call.keeps_filters, why_float32)
+
+
+def guard_long_sums(layer: Convolution | Deconvolution, weight: Input, plan: Plan, op: Operator, call: Call) -> Plan:
+    """Have filters of one sign summed by a fallback. `op` is the layer, or the region that it leads."""
+    if weight.spec.size // layer.num_filter <= MOST_TERMS:
         return plan
-    # The dense weights are the last input, for the fallback.
-    filters = around(weight.dense(), 1 if isinstance(op, Deconvolution) else 0)
-    return with_fallback(
-        op, call, plan._replace(native=onednn.if_signs_are_mixed(primitive, len(call.inputs), filters.shape))
-    )
+    inputs, dense = inputs_of(plan, call), weight.spec.dense()
+    filters = around(dense, 1 if isinstance(layer, Deconvolution) else 0)
+    native = onednn.if_signs_are_mixed(plan.native, len(inputs), filters.shape)
+    return with_fallback(op, call, plan._replace(native=native, inputs=[*inputs, weight._replace(spec=dense)]))
 
 
 @onednn_kernel(FilterGradient, spins=True)
