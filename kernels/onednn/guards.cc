@@ -66,10 +66,7 @@ Ref<Kernel> If(Ref<Kernel> kernel, int operand, Check check) {
 
 const float* Floats(const void* data) { return static_cast<const float*>(data); }
 
-#ifdef __x86_64__
-[[gnu::target_clones("avx512f", "avx2", "default")]]
-#endif
-bool AnyBeyond(const float* begin, const float* end, float bound) {
+MXLITE_CLONED bool AnyBeyond(const float* begin, const float* end, float bound) {
   int found = 0;
 #pragma omp simd reduction(| : found)
   for (int64_t i = 0; i < end - begin; ++i) found |= std::abs(begin[i]) <= bound ? 0 : -1;

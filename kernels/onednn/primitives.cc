@@ -19,9 +19,6 @@ using dnnl::memory;
 constexpr dnnl::prop_kind kInference = dnnl::prop_kind::forward_inference;
 constexpr dnnl::prop_kind kTraining = dnnl::prop_kind::forward_training;
 
-// Beyond this, sums of a window's attributes and an extent could overflow oneDNN's ints.
-constexpr int64_t kMaxWindowAttribute = 1 << 15;
-
 constexpr std::pair<std::string_view, algorithm> kAlgorithms[] = {
     {"binary_add", algorithm::binary_add},
     {"binary_div", algorithm::binary_div},
@@ -47,18 +44,6 @@ algorithm Algorithm(const std::string& name) {
     if (known == name) return value;
   }
   throw std::invalid_argument("no oneDNN algorithm is named " + name);
-}
-
-memory::dims WindowDims(const Dims& values, int64_t offset = 0) {
-  memory::dims dims;
-  for (int64_t value : values) {
-    if (std::abs(value) > kMaxWindowAttribute) {
-      throw Unsupported("a window's size, stride, dilation or padding is " + ToString(values) +
-                        ", over " + std::to_string(kMaxWindowAttribute));
-    }
-    dims.push_back(value + offset);
-  }
-  return dims;
 }
 
 // oneDNN counts the gaps between taps.
@@ -223,10 +208,7 @@ Ref<Primitive> Convolve(algorithm direct, const Layer& layer, const Window& wind
 
 }  // namespace
 
-bool HasBfloat16() {
-  const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
-}
+bool HasBfloat16() { return HasIsa(dnnl::cpu_isa::avx512_core_bf16); }
 
 Ref<Primitive> Convolution(const Layer& layer, const Window& window) {
   return Convolve<dnnl::convolution_forward>(algorithm::convolution_direct, layer, window);

@@ -21,6 +21,9 @@ using dnnl::memory;
 // oneDNN's kernels keep extents and offsets in an int, mostly unchecked.
 constexpr int64_t kMaxElements = std::numeric_limits<int32_t>::max();
 
+// Beyond this, sums of a window's attributes and an extent could overflow oneDNN's ints.
+constexpr int64_t kMaxWindowAttribute = 1 << 15;
+
 // The traffic of about 20 microseconds' work. A contraction uses each byte many times.
 constexpr int64_t kLongStreamBytes = 512 << 10;
 constexpr int64_t kLongContractionBytes = 64 << 10;
@@ -206,6 +209,11 @@ const dnnl::engine& Engine() {
   return *engine;
 }
 
+bool HasIsa(dnnl::cpu_isa isa) {
+  const auto bits = static_cast<unsigned>(isa);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
+}
+
 dnnl::primitive_attr Attributes() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
@@ -237,6 +245,18 @@ memory::desc DescribeDense(const Dims& shape) { return Describe({shape, DType::k
 
 memory::desc DescribeAnyLayout(const Dims& shape, memory::data_type type) {
   return {CheckedDims(shape), type, memory::format_tag::any};
+}
+
+memory::dims WindowDims(const Dims& values, int64_t offset) {
+  memory::dims dims;
+  for (int64_t value : values) {
+    if (std::abs(value) > kMaxWindowAttribute) {
+      throw Unsupported("a window's size, stride, dilation or padding is " + ToString(values) +
+                        ", over " + std::to_string(kMaxWindowAttribute));
+    }
+    dims.push_back(value + offset);
+  }
+  return dims;
 }
 
 Dims BlockedFormat(const memory::desc& descriptor) {

@@ -11,6 +11,9 @@ namespace mxlite::onednn {
 
 const dnnl::engine& Engine();
 
+// Whether oneDNN uses that instruction set, or one that includes it.
+bool HasIsa(dnnl::cpu_isa isa);
+
 // Every primitive's: scratch memory comes from the executor, and float32 stays float32.
 dnnl::primitive_attr Attributes();
 
@@ -25,6 +28,9 @@ dnnl::memory::desc DescribeDense(const Dims& shape);
 // In whichever layout the primitive prefers.
 dnnl::memory::desc DescribeAnyLayout(const Dims& shape,
                                      dnnl::memory::data_type type = dnnl::memory::data_type::f32);
+
+// One of a window's attributes, with `offset` added. Throws Unsupported for a huge one.
+dnnl::memory::dims WindowDims(const Dims& values, int64_t offset = 0);
 
 // Numbers that are equal for equal blocked layouts.
 Dims BlockedFormat(const dnnl::memory::desc& descriptor);

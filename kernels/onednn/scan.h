@@ -5,6 +5,13 @@
 
 #include "mxlite/parallel.h"
 
+// Compiles a loop for each instruction set.
+#ifdef __x86_64__
+#define MXLITE_CLONED [[gnu::target_clones("avx512f", "avx2", "default")]]
+#else
+#define MXLITE_CLONED
+#endif
+
 namespace mxlite::onednn {
 
 // Without an early exit, so that it is vectorised.

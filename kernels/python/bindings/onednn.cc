@@ -1,5 +1,6 @@
 // Binds the kernels of kernels/onednn.
 #include "onednn/guards.h"
+#include "onednn/integer.h"
 #include "onednn/primitives.h"
 #include "onednn/recurrent.h"
 #include "onednn/repairs.h"
@@ -35,6 +36,9 @@ void BindOnednn(py::module_ module) {
   module.def("deconvolution", Deconvolution);
   module.def("inner_product", InnerProduct);
   module.def("matmul_layer", MatmulLayer);
+  module.def("has_exact_int8", HasExactInt8);
+  module.def("int8_convolution", Int8Convolution);
+  module.def("int8_matmul_layer", Int8MatmulLayer);
   module.def("matmul", Matmul);
   module.def("matmul_one_by_one", MatmulOneByOne);
   module.def("pooling", onednn::Pooling);

@@ -99,19 +99,16 @@ def layer_plan(
     call: Call,
     views: LayerViews,
     post_ops: Sequence[onednn.PostOp],
+    precision: str,
     keeps: bool = True,
-    why_float32: str = "",
 ) -> Plan:
-    """Plan a call on data, weight and perhaps bias, in the precision that it asks for unless there is a reason."""
+    """Plan a call on data, weight and perhaps bias."""
     data, weights, out = views
-    why_float32 = why_float32 or ("" if onednn.has_bfloat16() else "this CPU has no bfloat16 instructions")
-    in_bfloat16 = call.settings.precision == "bfloat16" and not why_float32
     bias = dense_inputs(call, range(2, len(call.inputs)))
-    primitive = optimized(create(onednn.Layer(data, weights.shape, bool(bias), out, post_ops, in_bfloat16)))
+    primitive = optimized(create(onednn.Layer(data, weights.shape, bool(bias), out, post_ops, precision == "bfloat16")))
     packer, nbytes, packed_format = primitive.pack_weights(weights)
-    key = "onednn", weights.shape, weights.strides, packed_format, in_bfloat16
+    key = "onednn", weights.shape, weights.strides, packed_format, precision
     packed = Packed(packer, dense_inputs(call, [1]), nbytes, key, keeps)
     source = Input(0, data if data.layout else call.inputs[0].dense())
-    name = primitive.implementation + ":bfloat16" * in_bfloat16
-    why_float32 = why_float32 if call.settings.precision == "bfloat16" else ""
-    return Plan(primitive, name, [source, packed, *bias], [out], why_float32=why_float32)
+    name = primitive.implementation if precision == "float32" else f"{primitive.implementation}:{precision}"
+    return Plan(primitive, name, [source, packed, *bias], [out])

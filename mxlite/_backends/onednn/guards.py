@@ -3,7 +3,7 @@
 import math
 
 from mxlite._backends.geometry import ANY_LAYOUT, physical_shape
-from mxlite._backends.onednn.builder import inputs_of
+from mxlite._backends.onednn.builder import UnsupportedError, inputs_of
 from mxlite._core import Kernel, onednn
 from mxlite._runtime import Call, Input, Operator, Plan, Spec, Storage
 from mxlite._runtime.reference import reference_kernel
@@ -34,6 +34,18 @@ def with_fallback(op: Operator, call: Call, plan: Plan) -> Plan:
     reads = [operands.index(operand) for operand in inputs_of(fallback, call)]
     guarded = onednn.with_fallback(plan.native, fallback.native, reads, behind is None)
     return plan._replace(native=guarded, inputs=operands)
+
+
+def with_next_row(op: Operator, call: Call, plan: Plan) -> Plan:
+    """Return `plan`, with the next row's to redo a run that fails its checks, even if that packs weights."""
+    answers = (row.build(op, call) for row in rows_behind(type(op), "onednn"))
+    behind = next((answer for answer in answers if isinstance(answer, Plan)), None)
+    if behind is None or list(behind.outputs or call.outputs) != list(plan.outputs or call.outputs):
+        raise UnsupportedError("no other kernel could redo a run on values that oneDNN gets wrong")
+    operands = list(inputs_of(plan, call))
+    operands += [operand for operand in inputs_of(behind, call) if operand not in operands]
+    reads = list(map(operands.index, inputs_of(behind, call)))
+    return plan._replace(native=onednn.with_fallback(plan.native, behind.native, reads, False), inputs=operands)
 
 
 def _next_kernel(op: Operator, call: Call, shown: list[Input]) -> Plan | None:

@@ -11,8 +11,11 @@ from mxlite._backends.onednn.builder import (
     onednn_kernel,
     optimized,
 )
+from mxlite._backends.onednn.integer import plan_rounded
 from mxlite._backends.onednn.post_ops import Step, post_ops
-from mxlite._backends.onednn.views import swapped
+from mxlite._backends.onednn.precision import floating_precision, is_rounded
+from mxlite._backends.onednn.views import matrix_views, swapped
+from mxlite._backends.precision import asks_int8, bars_int8
 from mxlite._core import onednn
 from mxlite._ops.layers.fully_connected import FullyConnected
 from mxlite._ops.linalg.products import BatchDot, Dot, MatMul
@@ -27,7 +30,7 @@ _MOST_FEATURES = 2**15
 
 @onednn_kernel(FullyConnected)
 def inner_product(op: FullyConnected, call: Call) -> Plan:
-    return plan_inner_product(op, call, [])
+    return plan_rounded(op, call) if is_rounded(op, call) else plan_inner_product(op, call, [])
 
 
 def plan_inner_product(op: FullyConnected, call: Call, steps: Sequence[Step]) -> Plan:
@@ -36,21 +39,25 @@ def plan_inner_product(op: FullyConnected, call: Call, steps: Sequence[Step]) ->
     if features > _MOST_FEATURES:
         raise UnsupportedError(f"oneDNN's sum over {features} features loses digits")
 
+    precision, why = floating_precision(op, call)
+
     def build(source: Spec) -> Plan:
-        out = Spec((rows, hidden), FLOAT32)
+        create, views = onednn.matmul_layer, matrix_views(rows, features, hidden)
         if source.layout:  # It keeps its axes, and packing puts the weights in the same order.
-            create, views = onednn.inner_product, LayerViews(source, Spec((hidden, *source.shape[1:]), FLOAT32), out)
-        else:
-            weights = swapped(Spec((hidden, features), FLOAT32), 0, 1)
-            create, views = onednn.matmul_layer, LayerViews(Spec((rows, features), FLOAT32), weights, out)
-        plan = layer_plan(create, call, views, post_ops(steps, out, 1))
-        return plan._replace(outputs=[call.outputs[0].dense()])
+            create, views = (
+                onednn.inner_product,
+                LayerViews(source, Spec((hidden, *source.shape[1:]), FLOAT32), views.out),
+            )
+        plan = layer_plan(create, call, views, post_ops(steps, views.out, 1), precision)
+        return plan._replace(outputs=[call.outputs[0].dense()], why_float32=why)
 
     return first_supported(build, [data, data.dense()] if data.layout and op.flatten else [data.dense()])
 
 
 @onednn_kernel(Dot, BatchDot, storage=Storage.DENSE)
 def dot(op: Dot | BatchDot, call: Call) -> Plan:
+    if isinstance(op, Dot):
+        _refuse_rounded(op, call)
     return plan_dot(op, call, [])
 
 
@@ -71,6 +78,8 @@ def plan_dot(op: Dot | BatchDot, call: Call, steps: Sequence[Step]) -> Plan:
 
 @onednn_kernel(MatMul, storage=Storage.DENSE)
 def matmul(op: MatMul, call: Call) -> Plan:
+    if call.inputs[1].ndim <= 2:
+        _refuse_rounded(op, call)
     return plan_matmul(call, [])
 
 
@@ -84,6 +93,11 @@ def plan_matmul(call: Call, steps: Sequence[Step]) -> Plan:
         return Spec((1,) * (max(len(lhs), len(rhs)) - len(shape)) + shape, FLOAT32)
 
     return _product(stack(lhs), stack(rhs), steps)
+
+
+def _refuse_rounded(op: Dot | MatMul, call: Call) -> None:
+    if asks_int8(call) and not bars_int8(call, *op.dimensions(*call.inputs)[2:]):
+        raise UnsupportedError("oneDNN rounds only layers to int8")
 
 
 def _product(lhs: Spec, rhs: Spec, steps: Sequence[Step], runs: int = 1) -> Plan:

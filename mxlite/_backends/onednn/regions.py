@@ -7,6 +7,7 @@ from mxlite._backends.geometry import ANY_LAYOUT
 from mxlite._backends.onednn import products, windows
 from mxlite._backends.onednn.builder import UnsupportedError, inputs_of, with_team
 from mxlite._backends.onednn.post_ops import Step, steps_of
+from mxlite._backends.onednn.precision import is_rounded
 from mxlite._core import Role
 from mxlite._ops.layers.convolution import Convolution, Deconvolution
 from mxlite._ops.layers.fully_connected import FullyConnected
@@ -40,6 +41,8 @@ def with_post_ops(region: Region, call: Call) -> Plan | Decline:
     if leader.sources:
         source = leader.sources[0]
         raise MisfitError(source if source.only_moves else leader, "oneDNN reads a whole array")
+    if is_rounded(leader.op, leader.call):
+        raise MisfitError(region.readers(leader)[0], "oneDNN's int8 sums are scaled after its post-ops would run")
     steps = _steps_after(region, leader)
     try:
         return with_team(call.threads, lambda: _plan(_Chain(region.members, leader), steps, call))

@@ -4,11 +4,16 @@ import math
 
 from mxlite._backends import geometry
 from mxlite._backends.geometry import physical_shape, places_of, tiles
-from mxlite._backends.onednn.builder import UnsupportedError
+from mxlite._backends.onednn.builder import LayerViews, UnsupportedError
 from mxlite._backends.onednn.guards import MOST_TERMS
+from mxlite._core import onednn
+from mxlite._ops.layers.window import Window
+from mxlite._ops.movement.creation import FLOAT32
 from mxlite._runtime import Call, Shape, Spec
 from mxlite._runtime.spec import contiguous_strides
 
+# oneDNN's generated code reaches within one image by signed 32-bit byte offsets.
+_MAX_IMAGE_BYTES = 2**31 - 1
 # Each lane of a vector has a sum of its own.
 _LONGEST_ROW = 8 * MOST_TERMS
 
@@ -47,6 +52,24 @@ def swapped(spec: Spec, first: int, second: int) -> Spec:
         return tuple(result)
 
     return Spec(exchange(spec.shape), spec.dtype, strides=exchange(contiguous_strides(spec.shape)))
+
+
+def grouped(weight: Spec, groups: int) -> Spec:
+    """View dense weights with an axis for the groups, if there are several."""
+    return Spec((groups, weight.shape[0] // groups, *weight.shape[1:]) if groups > 1 else weight.shape, weight.dtype)
+
+
+def matrix_views(rows: int, features: int, filters: int) -> LayerViews:
+    """View a layer as a product of matrices."""
+    weights = swapped(Spec((filters, features), FLOAT32), 0, 1)
+    return LayerViews(Spec((rows, features), FLOAT32), weights, Spec((rows, filters), FLOAT32))
+
+
+def slide(window: Window, *images: Spec) -> onednn.Window:
+    for image in images:
+        if math.prod(image.shape[1:]) * image.dtype.itemsize > _MAX_IMAGE_BYTES:
+            raise UnsupportedError(f"one sample of {image} takes 2 GiB or more")
+    return onednn.Window(window.stride, window.dilation, window.before, window.after)
 
 
 def opaque_forms(image: Spec) -> list[Spec]:

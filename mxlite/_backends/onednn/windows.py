@@ -17,16 +17,16 @@ from mxlite._backends.onednn.builder import (
     optimized,
 )
 from mxlite._backends.onednn.guards import MOST_TERMS, if_finite, with_fallback
+from mxlite._backends.onednn.integer import plan_rounded
 from mxlite._backends.onednn.post_ops import Step, post_ops
-from mxlite._backends.onednn.views import around, opaque_forms, swapped
+from mxlite._backends.onednn.precision import floating_precision, is_rounded
+from mxlite._backends.onednn.views import around, grouped, opaque_forms, slide, swapped
 from mxlite._core import onednn
 from mxlite._ops.layers.convolution import Convolution, Deconvolution, FilterGradient
 from mxlite._ops.layers.pooling import MaxPoolingGradient, Pool, Pooling, SumPoolingGradient
 from mxlite._ops.layers.window import Window
 from mxlite._runtime import Call, Input, Operator, Plan, Spec
 
-# oneDNN's generated code reaches within one image by signed 32-bit byte offsets.
-_MAX_IMAGE_BYTES = 2**31 - 1
 # oneDNN generates code for each position at the border, times each tap when pooling. That takes 1.3 s for a
 # convolution padded by 30000, and over 8 s for pooling 4000 taps padded by 3999 (16 channels, Zen 3).
 _MAX_BORDER = 2**12
@@ -37,27 +37,28 @@ _MAX_DILATED_BORDER = 4
 
 @onednn_kernel(Convolution, Deconvolution)
 def convolution(op: Convolution | Deconvolution, call: Call) -> Plan:
+    if is_rounded(op, call):
+        _check_border(max(op.window(call.inputs[0]).before))
+        return plan_rounded(op, call)
     return guard_long_sums(op, Input(1, call.inputs[1]), plan_convolution(op, call, []), op, call)
 
 
 def plan_convolution(op: Convolution | Deconvolution, call: Call, steps: Sequence[Step]) -> Plan:
     data, weight = call.inputs[:2]
     data, out = data.in_layout("nhwc"), call.outputs[0].in_layout("nhwc")
-    weights, window = _grouped(weight, op.num_group), op.window(data)
+    weights, window = grouped(weight, op.num_group), op.window(data)
     create, border = onednn.convolution, max(window.before)
-    channels = data.shape[1] // op.num_group
-    why_float32 = f"bfloat16 takes channels in pairs, and a group has {channels}" if channels % 2 else ""
     if isinstance(op, Deconvolution):
         if steps:
             raise UnsupportedError("oneDNN's deconvolution runs post-ops element by element")
-        why_float32 = "a deconvolution has no bfloat16 form"
         create, border = onednn.deconvolution, max(window.span)
         first = weights.ndim - weight.ndim
         weights = swapped(weights, first, first + 1)  # oneDNN puts output channels first here too.
     _check_border(border)
-    slide, views = _slide(window, data, out), LayerViews(data, weights, out)
-    ending = post_ops(steps, out, 1)
-    return layer_plan(lambda layer: create(layer, slide), call, views, ending, call.keeps_filters, why_float32)
+    sliding, views = slide(window, data, out), LayerViews(data, weights, out)
+    ending, (precision, why) = post_ops(steps, out, 1), floating_precision(op, call)
+    plan = layer_plan(lambda layer: create(layer, sliding), call, views, ending, precision, call.keeps_filters)
+    return plan._replace(why_float32=why)
 
 
 def guard_long_sums(layer: Convolution | Deconvolution, weight: Input, plan: Plan, op: Operator, call: Call) -> Plan:
@@ -77,19 +78,14 @@ def filter_gradient(op: FilterGradient, call: Call) -> Plan:
     _check_border(max(window.before))
     if window.dilation[-1] > 1 and window.before[-1] > _MAX_DILATED_BORDER:
         raise UnsupportedError(f"oneDNN can be wrong with dilation {window.dilation} and padding {window.before}")
-    slide = _slide(window, data, output)
-    primitive = optimized(onednn.filter_gradient(output, data, _grouped(weight, op.num_group), slide))
+    sliding = slide(window, data, output)
+    primitive = optimized(onednn.filter_gradient(output, data, grouped(weight, op.num_group), sliding))
     plan = Plan(primitive, primitive.implementation, [Input(0, output), Input(1, data)], [weight])
     if output.size // output.shape[1] <= MOST_TERMS:
         return plan
     return with_fallback(
         op, call, plan._replace(native=onednn.if_signs_are_mixed(primitive, 0, around(output, 1).shape))
     )
-
-
-def _grouped(weight: Spec, groups: int) -> Spec:
-    """View dense weights with an axis for the groups, if there are several."""
-    return Spec((groups, weight.shape[0] // groups, *weight.shape[1:]) if groups > 1 else weight.shape, weight.dtype)
 
 
 def _check_border(border: int) -> None:
@@ -105,7 +101,7 @@ def pooling(op: Pooling, call: Call) -> Plan:
 
     def build(source: Spec) -> Plan:
         out = call.outputs[0].in_layout(source.layout_name)
-        primitive = optimized(onednn.pooling(algorithm, source, out, window.kernel, _slide(window, source, out)))
+        primitive = optimized(onednn.pooling(algorithm, source, out, window.kernel, slide(window, source, out)))
         # A maximum drops NaN, and an average's sum can overflow.
         operand, checked = (0, source) if is_max else (-1, out)
         native = if_finite(primitive, operand, checked)
@@ -119,8 +115,8 @@ def pooling_gradient(op: MaxPoolingGradient | SumPoolingGradient, call: Call) ->
     inputs = [Input(position, spec.in_layout("nhwc")) for position, spec in enumerate(call.inputs)]
     output, data = inputs[0].spec, call.outputs[0].in_layout("nhwc")
     window = op.window(data)
-    algorithm, slide = _pooling_algorithm(op, window), _slide(window, data, output)
-    primitive = optimized(onednn.pooling_gradient(algorithm, output, data, window.kernel, slide))
+    algorithm, sliding = _pooling_algorithm(op, window), slide(window, data, output)
+    primitive = optimized(onednn.pooling_gradient(algorithm, output, data, window.kernel, sliding))
     plan = Plan(primitive, primitive.implementation, inputs, [data])
     if op.pool_type != "max":
         return plan
@@ -143,10 +139,3 @@ def _pooling_algorithm(op: Pool, window: Window) -> str:
     if window.after != window.before:
         raise UnsupportedError(f"oneDNN's average cannot count padding {window.before} and leave out the overhang")
     return "pooling_avg_include_padding"
-
-
-def _slide(window: Window, *images: Spec) -> onednn.Window:
-    for image in images:
-        if math.prod(image.shape[1:]) * image.dtype.itemsize > _MAX_IMAGE_BYTES:
-            raise UnsupportedError(f"one sample of {image} takes 2 GiB or more")
-    return onednn.Window(window.stride, window.dilation, window.before, window.after)
