@@ -1,8 +1,9 @@
 """The one file that compares backends: the order in which each setting tries them, and what `auto` prefers.
 
 `auto` ranks native kernels and oneDNN's together. One that reads storage as it is comes before one that needs a dense
-copy. Among equals the native one leads, as only it fuses, and oneDNN's need a pass that checks their values.
+copy. Among equals the native one leads, as it fuses more, and oneDNN's need a pass that checks their values.
 The functions here name the exceptions. Their times are for float32, on one thread, and by default on Zen 3.
+`python -m tests.benchmarks.backends` compares the two on each kind of call.
 """
 
 from collections.abc import Callable
@@ -42,6 +43,15 @@ def _depthwise(op: Deconvolution | FilterGradient, call: Call) -> str | None:
     return "each channel has one filter" if 1 < op.num_group == call.inputs[0].shape[1] == other.shape[1] else None
 
 
+def _few_filters(op: Deconvolution, call: Call) -> str | None:
+    """On two threads of Zen 5, oneDNN takes 0.55 to 0.65 of our time for 3 or 16 filters, 0.83 for 32, and 0.9 to 1.3
+    for more. It loses on small images, and may hand a sum of over 1,024 terms to the reference.
+    """
+    data, weight = call.inputs[:2]
+    is_thin = op.num_group == 1 and op.num_filter <= 32 and weight.size <= 1024 * op.num_filter
+    return f"there are only {op.num_filter} filters" if is_thin and data.size >= _LARGE_MATRIX else _depthwise(op, call)
+
+
 def _thin_product(op: matrices.Product, call: Call) -> str | None:
     """On Zen 5, with AVX-512 or AVX2, (m, k, n) of (24, 1000, 1000) and (40, 1000, 1000) take 1.05 to 1.45 of oneDNN's
     time, but up to 8 rows take 0.4 to 1.05. With a transposed left operand, (1000, 1000, n) takes 1.1 to 1.8 for n of 8
@@ -67,7 +77,7 @@ policies["auto"] = Policy(
     [["loops", "onednn"], ["numpy"]],
     {
         pooling.pooling: _onednn_is_faster(_short_runs),
-        layers.deconvolution: _onednn_is_faster(_depthwise),
+        layers.deconvolution: _onednn_is_faster(_few_filters),
         layers.filter_gradient: _onednn_is_faster(_depthwise),
         matrices.product: _onednn_is_faster(_thin_product),
     },

@@ -13,6 +13,7 @@ DEPTHWISE = {"kernel": (3, 3), "num_filter": 8, "num_group": 8, "no_bias": True}
 CALLS = {
     "is short": ("Pooling", [(700, 8, 14, 14)], {"kernel": (3, 3), "pool_type": "avg"}),
     "one filter": ("Deconvolution", [(1, 8, 9, 9), (8, 1, 3, 3)], DEPTHWISE),
+    "only 3 filters": ("Deconvolution", [(1, 32, 64, 64), (32, 3, 2, 2)], {"kernel": (2, 2), "num_filter": 3}),
     "only 2 terms": ("dot", [(400, 2), (2, 400)], {}),
     "24 rows": ("batch_dot", [(2, 24, 400), (2, 400, 400)], {}),
     "8 columns": ("dot", [(400, 400), (400, 8)], {"transpose_a": True}),

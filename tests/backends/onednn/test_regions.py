@@ -5,11 +5,12 @@ import pytest
 
 import mxlite as mx
 from mxlite import nd
-from mxlite._core import onednn
+from mxlite._core import active_isa, onednn
 from tests.backends.kernels.harness import assert_close
 
 pytestmark = pytest.mark.skipif(not onednn.available, reason="this build has no oneDNN")
 
+IS_PORTABLE = active_isa() == "portable"  # Below AVX2, oneDNN has fewer post-ops.
 CHANNELS = 44  # Not a whole number of vectors.
 
 
@@ -75,7 +76,7 @@ def test_what_follows_a_leader_becomes_post_ops_as_far_as_it_can(leader, ending)
     x, layer = draw(*shape), make()
     result, events = run(lambda: finish(layer(x), axis))
     assert_close(result, run(lambda: finish(layer(x), axis), "numpy")[0])
-    assert events[0][:2] == ("onednn", fused)
+    assert IS_PORTABLE or events[0][:2] == ("onednn", fused)
 
 
 @pytest.mark.parametrize("activation", [nd.relu, nd.LeakyReLU], ids=["relu", "leaky"])
@@ -86,7 +87,7 @@ def test_fused_activations_keep_nan_infinities_and_the_sign_of_zero(leader, acti
     extremes = nd.array(np.resize(np.float32([np.nan, np.inf, -np.inf, -3e38, 3e38, -1e10, 1e10]), layer(x).shape))
     result, events = run(lambda: activation(layer(x) + extremes))
     expected, _ = run(lambda: activation(layer(x) + extremes), "numpy")
-    assert [event[:2] for event in events] == [("onednn", 3)]
+    assert IS_PORTABLE or [event[:2] for event in events] == [("onednn", 3)]
     np.testing.assert_allclose(result, expected, rtol=1e-6)
     assert not np.signbit(result[result == 0]).any()
 
@@ -100,7 +101,7 @@ def test_filters_of_one_sign_send_the_whole_region_to_its_reference():
 
     before = mx.stats()["fallbacks"]
     result, events = run(block)
-    assert (events[0][:2], mx.stats()["fallbacks"] - before) == (("onednn", 4), 1)
+    assert IS_PORTABLE or (events[0][:2], mx.stats()["fallbacks"] - before) == (("onednn", 4), 1)
     assert_close(result, run(block, "numpy")[0])
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 
+import mxlite as mx
 from tests.fuzz.programs import calls, phrases
 from tests.fuzz.programs.writer import FAMILY, NAME, Operand, UnfitError, Writer
 
@@ -11,6 +12,8 @@ _SHAPES = [(72, 72), (100, 96), (5003,), (3, 2100), (1500, 3), (18, 18, 18), (4,
 _SHAPES += [(1, 32, 16, 16), (2, 24, 14, 14), (1, 45, 20, 20), (1, 64, 8, 8), (2, 16, 12, 15)]
 _WIDE = [(300, 280), (2, 24, 40, 40)]  # For several threads.
 LONG = range(94, 100)  # The members of each family that make far more calls than may wait.
+
+_BACKENDS = [name for name in mx.available_backends() if name != "numpy"]
 
 
 class RegionWriter(Writer):
@@ -24,7 +27,7 @@ class RegionWriter(Writer):
             growth = self._seed // 2 % 5
             shape = tuple(extent + (extent > 4) * (growth + axis) for axis, extent in enumerate(shape, 1))
         self._room = 4 * math.prod(shape) + 2000
-        self._emit(f"use(backend={self.pick('auto', 'loops')!r}, threads={self.pick(1, 2, 3, 8, 64)})")
+        self._emit(f"use(backend={self.pick(*_BACKENDS)!r}, threads={self.pick(1, 2, 3, 8, 64)})")
         self._random.seed(self._seed // 2)
         self.is_coarse, self._holding = self.chance(0.1), self.pick(0, 0.3, 0.3, 1)
         self._first = self._input(shape, dtype, self.dialect)
