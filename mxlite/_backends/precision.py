@@ -9,8 +9,10 @@ from mxlite._runtime import Call
 # Rounding a value of the data costs about as much as int8 saves on 16 of its multiply-adds, and scaling a sum likewise.
 _FEWEST_USES = 32
 _FEWEST_FILTERS = 16  # A vector of them.
-# Finding the scale of a row costs about as much as int8 saves on a thousand multiply-adds.
-_FEWEST_WEIGHTS = 4096
+# Without VNNI, fewer do not repay finding the scale of each row. tests/benchmarks/int8_layers.py measures them.
+_FEWEST_WEIGHTS = 16_384
+# Nor, for 3x3 filters, giving up Winograd's larger tiles in float32: 64 by 64 channels would take 1.15 to 1.4 as long.
+_FEWEST_IN_3X3 = 9 * 128 * 128
 
 
 def asks_int8(call: Call) -> bool:
@@ -26,6 +28,7 @@ def bars_int8(call: Call, channels: int, filters: int, taps: int = 1) -> str:
         return f"a sum of {depth} terms might not fit in int32"
     if filters < _FEWEST_FILTERS or filters * taps < _FEWEST_USES:
         return f"each value meets only {filters * taps} weights, so rounding it would cost more than it saves"
-    if depth < _FEWEST_USES or depth * filters < _FEWEST_WEIGHTS:
+    fewest = _FEWEST_IN_3X3 if taps == 9 else _FEWEST_WEIGHTS if taps < 9 else _FEWEST_WEIGHTS // 2
+    if depth < _FEWEST_USES or depth * filters < fewest:
         return f"{filters} sums of {depth} terms are too little work to repay rounding the data"
     return ""

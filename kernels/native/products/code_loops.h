@@ -24,6 +24,13 @@ struct CodeLoops {
   void (*widen)(float* to, const uint8_t* codes, int64_t count, uint8_t flip, int32_t zero);
   // Gives the low byte of the nearest integer plus `zero`.
   void (*narrow)(uint8_t* codes, const float* from, int64_t count, int32_t zero);
+
+  // The transforms of integer_winograd.h. The first makes 16 planes from 4x4 pixels of `words`
+  // pairs of int16. The second makes 2x2 pixels from 16 planes of int32, in whole vectors.
+  void (*spread_tile)(float* planes, int64_t plane_stride, const float* pixels, int64_t line_stride,
+                      int64_t words);
+  void (*gather_tile)(float* pixels, int64_t line_stride, int64_t pixel_stride, const float* planes,
+                      int64_t plane_stride, int64_t count);
 };
 
 MXLITE_DECLARE_SIMD_TABLE(CodeLoops);

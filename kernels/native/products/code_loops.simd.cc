@@ -65,11 +65,63 @@ void NarrowRow(uint8_t* codes, const float* from, int64_t count, int32_t zero) {
   }
 }
 
+template <class V>
+MXLITE_INLINE void Spread(V& a, V& b, V& c, V& d) {
+  const V sum = b + c;
+  a -= c, d = b - d, c -= b, b = sum;
+}
+
+void SpreadTile(float* planes, int64_t plane_stride, const float* pixels, int64_t line_stride,
+                int64_t words) {
+  using Pairs = Vector<uint16_t>;
+  for (int64_t at = 0; at < words; at += kLanes) {
+    Pairs tile[4][4];
+    MXLITE_UNROLL
+    for (int y = 0; y < 4; ++y) {
+      MXLITE_UNROLL
+      for (int x = 0; x < 4; ++x)
+        tile[y][x] = reinterpret_cast<Pairs>(
+            LoadUpTo(pixels + y * line_stride + x * words + at, words - at));
+      Spread(tile[y][0], tile[y][1], tile[y][2], tile[y][3]);
+    }
+    MXLITE_UNROLL
+    for (int x = 0; x < 4; ++x) {
+      Spread(tile[0][x], tile[1][x], tile[2][x], tile[3][x]);
+      MXLITE_UNROLL
+      for (int y = 0; y < 4; ++y)
+        StoreUpTo(planes + (4 * y + x) * plane_stride + at, reinterpret_cast<Floats>(tile[y][x]),
+                  words - at);
+    }
+  }
+}
+
+// What wraps round on the way comes back, as the results fit.
+void GatherTile(float* pixels, int64_t line_stride, int64_t pixel_stride, const float* planes,
+                int64_t plane_stride, int64_t count) {
+  for (int64_t at = 0; at < count; at += kLanes) {
+    Unsigneds halves[2][4];
+    MXLITE_UNROLL
+    for (int y = 0; y < 4; ++y) {
+      const auto point = [&](int x) {
+        return LoadAs<Unsigneds>(planes + (4 * y + x) * plane_stride + at);
+      };
+      halves[0][y] = point(0) + point(1) + point(2), halves[1][y] = point(1) - point(2) - point(3);
+    }
+    MXLITE_UNROLL
+    for (int x = 0; x < 2; ++x) {
+      const auto& [a, b, c, d] = halves[x];
+      StoreAs(pixels + x * pixel_stride + at, reinterpret_cast<Ints>(a + b + c) >> 2);
+      StoreAs(pixels + x * pixel_stride + at + line_stride, reinterpret_cast<Ints>(b - c - d) >> 2);
+    }
+  }
+}
+
 }  // namespace
 
 template <>
 const CodeLoops& TableFor<CodeLoops, kIsa>() {
-  static constexpr CodeLoops kLoops{Measure, RoundColumns, Widen, NarrowRow};
+  static constexpr CodeLoops kLoops{Measure,   RoundColumns, Widen,
+                                    NarrowRow, SpreadTile,   GatherTile};
   return kLoops;
 }
 

@@ -53,7 +53,9 @@ EncodedImage::EncodedImage(const ConvolutionShape& shape, Precision precision, C
       pixels_(Staging(shape).Corners()),
       parts_(DivideUp(threads, shape.batch)) {
   ScratchLayout scratch;
-  scratch.Reserve(is_in_place_ ? 0 : staging_.words());
+  // Winograd's tiles read a little past the end.
+  const int64_t beyond = shape.taps() == 9 ? (shape.output[2] + 3) * staging_.pixel_words() : 0;
+  scratch.Reserve(is_in_place_ ? 0 : staging_.words() + beyond);
   window_grids_ = scratch.Reserve(kGridFloats * (measures_ ? shape.pixels() : 1));
   const int64_t samples = measures_ && !by_rows_ ? shape.batch : 0;
   sample_grids_ = samples ? scratch.Reserve(kGridFloats * samples) : window_grids_;

@@ -21,6 +21,11 @@ struct IntegerSums {
     const Codes& codes = *block.codes;
     const int64_t channel = block.first_channel + tile.column;
     const Epilogue* epilogue = block.epilogue;
+    if (kPerWord == 2 && codes.sums) {
+      tile.ForEach(codes.sums, codes.sum_stride,
+                   [&](int row, int vector, const float* at, int64_t)
+                       MXLITE_LAMBDA { sums[row][vector] = Load(at); });
+    }
     const Grid* grid = codes.grids + tile.row * codes.grid_step;
     MXLITE_UNROLL
     for (int row = 0; row < kRows; ++row, grid += codes.grid_step) {

@@ -42,6 +42,7 @@ struct Encoding {
   Precision precision = Precision::kFloat32;
   // For int8: they are codes already, though given as float32, and so need no scales.
   bool is_integer = false;
+  bool by_winograd = false;  // As integer_winograd.h describes.
   // Where the right operand of a product lies, in place of dense filters.
   std::optional<Stack> matrix = {};
 };

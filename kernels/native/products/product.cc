@@ -29,11 +29,6 @@ int64_t EvenBlock(int64_t extent, int64_t most, int64_t unit) {
   return RoundUp(DivideUp(extent, DivideUp(extent, most)), unit);
 }
 
-template <class T>
-T* Advanced(T* first_or_null, int64_t offset) {
-  return first_or_null ? first_or_null + offset : nullptr;
-}
-
 // Notes that this thread begins a product with `panels`, and returns those with which it began the
 // product that came next last time, or null. A network's layers run in the same order on every
 // pass, so one can fetch the first weights of the next. A wrong guess is only ever prefetched.
@@ -248,13 +243,7 @@ void Product::MultiplyByDots(Block& block, const Chunk& chunk) const {
 void Product::Multiply(const Arrays& arrays, const Task& task, const float* const* rows, float* out,
                        const float* next, int thread) const {
   const SubnormalsAsZero mode(shape_.is_layer);
-  Codes codes{};
-  if (arrays.codes) {
-    codes = *arrays.codes;
-    codes.grids += task.row * codes.grid_step;
-    codes.residual = Advanced(codes.residual, Origin(task));
-    codes.out = Advanced(codes.out, Origin(task));
-  }
+  const Codes codes = arrays.codes ? CodesAt(*arrays.codes, task.row, Origin(task)) : Codes{};
   for (const Chunk& chunk : chunks_) {
     const bool is_last = &chunk == &chunks_.back();
     Block block{

@@ -10,6 +10,19 @@
 
 namespace mxlite::native {
 
+template <class T>
+T* Advanced(T* first_or_null, int64_t offset) {
+  return first_or_null ? first_or_null + offset : nullptr;
+}
+
+// Those of a block that begins at `row`, and at element `origin` of the output.
+inline Codes CodesAt(Codes codes, int64_t row, int64_t origin) {
+  codes.grids += row * codes.grid_step;
+  codes.residual = Advanced(codes.residual, origin);
+  codes.out = Advanced(codes.out, origin);
+  return codes;
+}
+
 // Offsets and strides count words.
 struct ProductShape {
   Pieces rows;  // Where each row of the left operand starts.

@@ -47,6 +47,9 @@ struct Codes {
   const uint8_t* residual = nullptr;
   uint8_t* out = nullptr;
   int32_t residual_flip = 0, out_zero = 0;
+  // If not null, the int32 sums have been made already, and the block has no depth. Only for pairs.
+  const float* sums = nullptr;
+  int64_t sum_stride = 0;
 };
 
 // A product whose panels fit in the second-level cache.

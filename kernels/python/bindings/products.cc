@@ -76,7 +76,7 @@ Stack ToStack(py::handle tuple) {
 Encoding ToEncoding(py::handle tuple) {
   Encoding encoding;
   py::object matrix;
-  Unpack(tuple, encoding.precision, encoding.is_integer, matrix);
+  Unpack(tuple, encoding.precision, encoding.is_integer, encoding.by_winograd, matrix);
   if (!matrix.is_none()) encoding.matrix = ToStack(matrix);
   return encoding;
 }
@@ -117,6 +117,7 @@ void BindProducts(py::module_ module) {
                                       ToEpilogue(epilogue), threads));
   });
   module.def("has_bfloat16", [] { return Has(Extension::kBfloat16); });
+  module.def("int8_terms_per_word", [] { return FindMicrokernel(Precision::kInt8).per_word; });
   module.def("microkernel", [](Precision precision) {
     return std::string(NameOf(ActiveIsa())) + FindMicrokernel(precision).suffix;
   });

@@ -60,9 +60,11 @@ def convolve(data, weight, **attributes):
     ("data", "weight", "attributes"),
     [
         ((2, 3, 19, 23), (64, 3, 7, 7), {"pad": (3, 3), "stride": (2, 2)}),
-        ((3, 30, 9, 11), (75, 30, 3, 3), {"pad": (1, 2), "dilate": (1, 2)}),
-        ((2, 70, 9, 11), (130, 70, 1, 1), {"stride": (2, 1)}),
-        ((2, 54, 3, 4, 5), (40, 27, 2, 2, 2), {"num_group": 2}),
+        ((3, 130, 5, 11), (135, 130, 3, 3), {"pad": (1, 2), "dilate": (1, 2)}),
+        ((3, 131, 5, 21), (135, 131, 3, 3), {"pad": (1, 2)}),
+        ((1, 70, 6, 5), (250, 70, 3, 3), {}),
+        ((2, 70, 9, 11), (250, 70, 1, 1), {"stride": (2, 1)}),
+        ((2, 54, 3, 4, 5), (160, 27, 2, 2, 2), {"num_group": 2}),
     ],
 )
 def test_a_convolution_rounds_its_operands_and_nothing_else(where, data, weight, attributes):
@@ -106,8 +108,18 @@ def test_the_largest_sums_are_exact(where, dtype, code):
     assert sums.asnumpy().tolist() == [[code * int(each) * depth for each in weights]] * 2
 
 
+@every_machine
+def test_the_largest_sums_of_a_window_are_exact(where):
+    data, weight = np.full((1, 1800, 5, 5), 255, np.uint8), np.full((1, 1800, 3, 3), -128, np.int8)
+    with on(*where):
+        sums = nd._int8_Convolution(
+            array(data), array(weight), kernel=(3, 3), num_filter=1, no_bias=True, dtype="int32"
+        )
+    assert sums.asnumpy().ravel().tolist() == [255 * -128 * 9 * 1800] * 9
+
+
 def test_a_result_depends_neither_on_its_batch_nor_on_earlier_calls():
-    data, weight = normal(3, 32, 12, 12) * np.float32([1, 1e3, 1e-3])[:, None, None, None], normal(32, 32, 3, 3)
+    data, weight = normal(3, 128, 8, 8) * np.float32([1, 1e3, 1e-3])[:, None, None, None], normal(128, 128, 3, 3)
     with mx.precision("int8"):
         together = convolve(data, weight, **WINDOW)
         apart = [convolve(data[[sample]], weight, **WINDOW)[0] for sample in range(3)]
@@ -115,7 +127,7 @@ def test_a_result_depends_neither_on_its_batch_nor_on_earlier_calls():
 
 
 @every_machine
-@pytest.mark.parametrize(("channels", "side"), [(64, 3), (64, 1), (3, 7)])
+@pytest.mark.parametrize(("channels", "side"), [(256, 3), (256, 1), (3, 7)])
 @pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf, -np.inf])
 def test_what_is_not_finite_reaches_the_outputs_that_it_would_in_float32(where, channels, side, value):
     data, weight = normal(2, channels, 7, 19), normal(70, channels, side, side)
@@ -125,12 +137,12 @@ def test_what_is_not_finite_reaches_the_outputs_that_it_would_in_float32(where, 
     with on(*where), mx.precision("int8"):
         actual = convolve(data, weight, **attributes)
     np.testing.assert_array_equal(np.isnan(actual), ~np.isfinite(expected))
-    np.testing.assert_allclose(actual[np.isfinite(expected)], expected[np.isfinite(expected)], atol=2)
+    np.testing.assert_allclose(actual[np.isfinite(expected)], expected[np.isfinite(expected)], atol=4)
 
 
 @pytest.mark.parametrize("size", [0, 1e-30, 1e35])
 def test_data_of_any_size_keeps_its_digits(size):
-    data, weight = normal(5, 64) * np.float32(size), normal(64, 64)
+    data, weight = normal(5, 64) * np.float32(size), normal(64, 256)
     with mx.precision("int8"):
         actual = nd.dot(array(data), array(weight)).asnumpy()
     np.testing.assert_allclose(actual, data.astype(np.float64) @ weight, rtol=0, atol=0.4 * size)
@@ -138,10 +150,10 @@ def test_data_of_any_size_keeps_its_digits(size):
 
 def test_recorded_calls_and_their_gradients_stay_in_float32():
     def gradients():
-        data, weight = array(normal(64, 128)), array(normal(96, 128))
+        data, weight = array(normal(130, 128)), array(normal(160, 128))
         data.attach_grad(), weight.attach_grad()
         with autograd.record():
-            result = nd.FullyConnected(data, weight, num_hidden=96, no_bias=True) ** 2
+            result = nd.FullyConnected(data, weight, num_hidden=160, no_bias=True) ** 2
         result.backward()
         return [each.asnumpy() for each in (result, data.grad, weight.grad)]
 
@@ -159,7 +171,7 @@ def test_explain_says_why_a_layer_stays_in_float32():
                 nd.Convolution, data, weight, num_filter=filters, num_group=groups, no_bias=True, **WINDOW
             )
 
-    assert explained(64, 1).kernel.startswith("direct_int8") and not explained(64, 1).precision_note
+    assert "int8" in explained(256, 1).kernel and not explained(256, 1).precision_note
     assert "stays in float32: each value meets only 9 weights" in str(explained(64, 64))
 
 

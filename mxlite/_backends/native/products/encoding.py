@@ -8,13 +8,24 @@ from mxlite._backends.native.products.strides import Stack
 from mxlite._backends.precision import asks_int8, bars_int8
 from mxlite._runtime import Call
 
+_MOST_WINOGRAD_CHANNELS = 1800  # Four times a sum must fit in int32.
+
 
 class Encoding(NamedTuple):
     """The struct of that name in kernels/native/products/kernels.h."""
 
     precision: str
     is_integer: bool = False
+    by_winograd: bool = False
     matrix: Stack | None = None
+
+
+def suits_integer_winograd(geometry: Geometry) -> bool:
+    """Tell whether it is faster than the direct method in int8. The sums are the same."""
+    is_plain = geometry.kernel == (1, 3, 3) and geometry.stride == geometry.dilation == (1, 1, 1)
+    if not is_plain or geometry.groups > 1 or geometry.output[0] > 1 or _core.products.int8_terms_per_word() > 2:
+        return False
+    return 16 <= geometry.channels <= _MOST_WINOGRAD_CHANNELS and min(geometry.output[1:]) > 2
 
 
 def why_float32(geometry: Geometry, call: Call) -> str:

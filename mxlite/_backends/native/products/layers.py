@@ -11,7 +11,7 @@ from mxlite._backends.native.pointwise.nests import UnwalkableError
 from mxlite._backends.native.pointwise.program import Arrays, leaf_of
 from mxlite._backends.native.pointwise.sweep import ANY_STORAGE
 from mxlite._backends.native.products.attached import Attached, prologue
-from mxlite._backends.native.products.encoding import Encoding, why_float32
+from mxlite._backends.native.products.encoding import Encoding, suits_integer_winograd, why_float32
 from mxlite._backends.native.products.epilogue import Coding, Epilogue, EpilogueProgram
 from mxlite._backends.native.products.geometry import (
     Geometry,
@@ -214,8 +214,9 @@ def _encoded(geometry: Geometry, encoding: Encoding, call: Call) -> Method:
     is_int8 = encoding.precision == "int8"
     if is_int8 and geometry.groups == 1:
         geometry = geometry.reading(call.inputs[0])
+        encoding = encoding._replace(by_winograd=suits_integer_winograd(geometry))
     make = functools.partial(_core.products.encoded, geometry, encoding, call.threads)
-    name = f"direct_{encoding.precision}"
+    name = f"{'exact_winograd' if encoding.by_winograd else 'direct'}_{encoding.precision}"
     return Method(name, make, reads_dense_image=geometry.is_channels_first, takes_codes=is_int8)
 
 
