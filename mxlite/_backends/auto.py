@@ -57,6 +57,8 @@ def _thin_product(op: matrices.Product, call: Call) -> str | None:
     time, but up to 8 rows take 0.4 to 1.05. With a transposed left operand, (1000, 1000, n) takes 1.1 to 1.8 for n of 8
     to 100, and 0.9 for 3. (1000, 1, 1000) and (1000, 3, 1000) take 1.1 to 1.7.
     """
+    if not matrices.why_float32(op, call):
+        return None
     _, m, k, n = op.dimensions(*call.inputs)
     if k * n >= _LARGE_MATRIX and 16 <= m < 48 and not matrices.may_be_weights(matrices.operand_stack(op, call, 1)):
         return f"{m} rows do not repay packing the right operand"

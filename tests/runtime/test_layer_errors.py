@@ -8,7 +8,7 @@ from mxlite import _core, nd
 from mxlite._runtime import checking
 from mxlite.gluon import nn
 
-LAYER = {"num_hidden": 96, "no_bias": True}
+LAYER = {"num_hidden": 160, "no_bias": True}
 
 
 @pytest.fixture(autouse=True, params=["bfloat16", "int8"])
@@ -27,22 +27,22 @@ def normal(*shape):
 def network(form):
     """Return a function of two layers, of which `second` is given weights that cancel, and so has the larger error."""
     net = nn.HybridSequential(prefix="")
-    net.add(nn.Dense(96, in_units=96, prefix="first_"), nn.Dense(96, in_units=96, prefix="second_"))
+    net.add(nn.Dense(160, in_units=160, prefix="first_"), nn.Dense(160, in_units=160, prefix="second_"))
     net.initialize(mx.init.Normal(0.1))
-    net[0].bias.set_data(nd.full(96, 30))
+    net[0].bias.set_data(nd.full(160, 30))
     net[1].weight.set_data(net[1].weight.data() - net[1].weight.data().mean(axis=1, keepdims=True))
     net.hybridize(form == "hybridized")
     if form != "bound":
         return net
     weights = {name: param.data() for name, param in net.collect_params().items()}
     with mx.AttrScope(__precision__=mx._runtime.config.settings().precision):  # keep_float32 wins over it.
-        executor = net(mx.sym.var("data")).bind(mx.cpu(), {"data": nd.zeros((64, 96)), **weights})
+        executor = net(mx.sym.var("data")).bind(mx.cpu(), {"data": nd.zeros((64, 160)), **weights})
     return lambda x: executor.forward(data=x)[0]
 
 
 @pytest.mark.parametrize("form", ["eager", "hybridized", "bound"])
 def test_the_worst_layer_is_named_and_can_be_kept(form):
-    net, x = network(form), normal(64, 96)
+    net, x = network(form), normal(64, 160)
     with mx.precision_errors() as report:
         net(x)
         lowered = net(x).asnumpy()
@@ -62,7 +62,7 @@ def test_the_worst_layer_is_named_and_can_be_kept(form):
 
 
 def test_a_plain_call_is_named_by_its_line_and_measured_against_float32(precision):
-    x, w = normal(64, 96), normal(96, 96)
+    x, w = normal(64, 160), normal(160, 160)
     x[0, 0] = np.nan
     with mx.precision_errors() as report:
         result = nd.FullyConnected(x, w, **LAYER).asnumpy()[1:]
@@ -77,18 +77,18 @@ def test_a_plain_call_is_named_by_its_line_and_measured_against_float32(precisio
 
 def test_a_name_that_nothing_has_is_reported():
     with pytest.warns(UserWarning, match="secnod"), mx.keep_float32(["first", "secnod"]):
-        network("eager")(normal(64, 96))
+        network("eager")(normal(64, 160))
 
 
 def test_checking_allows_for_the_rounding_and_no_more(precision, monkeypatch):
-    x, w = normal(64, 96), normal(96, 96)
+    x, w = normal(64, 160), normal(160, 160)
     with mx.check_kernels(), mx.precision_errors() as report:
         nd.FullyConnected(x, w, **LAYER)
         nd.Convolution(
-            normal(1, 96, 9, 9), normal(64, 96, 3, 3), normal(64), kernel=(3, 3), stride=(2, 2), num_filter=64
+            normal(1, 160, 9, 9), normal(128, 160, 3, 3), normal(128), kernel=(3, 3), stride=(2, 2), num_filter=128
         )
         assert len(report.layers) == 2
-        for factor in (0, 1e-38, np.where(np.eye(64, 96), np.inf, 1)):
+        for factor in (0, 1e-38, np.where(np.eye(64, 160), np.inf, 1)):
             nd.FullyConnected(nd.array(x.asnumpy() * factor), w, **LAYER)
         rounding = checking._ROUNDINGS[precision]
         monkeypatch.setitem(checking._ROUNDINGS, precision, lambda magnitudes: rounding(magnitudes) / 100)

@@ -118,6 +118,12 @@ def test_the_largest_sums_of_a_window_are_exact(where):
     assert sums.asnumpy().ravel().tolist() == [255 * -128 * 9 * 1800] * 9
 
 
+def test_a_product_is_rounded_whichever_backend_would_be_faster_in_float32():
+    with mx.precision("int8"):
+        found = mx.explain(nd.dot, nd.ones((1100, 500)), nd.ones((1100, 64)), transpose_a=True)
+    assert "int8" in found.kernel
+
+
 def test_a_result_depends_neither_on_its_batch_nor_on_earlier_calls():
     data, weight = normal(3, 128, 8, 8) * np.float32([1, 1e3, 1e-3])[:, None, None, None], normal(128, 128, 3, 3)
     with mx.precision("int8"):
