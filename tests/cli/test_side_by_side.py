@@ -48,9 +48,9 @@ def test_a_missing_script(cli):
 
 def test_model(cli):
     mx.random.seed(0)
-    mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=96, no_bias=True, name="fc").save("net-symbol.json")
-    nd.save("net-0000.params", {"arg:fc_weight": nd.random.normal(shape=(96, 96))})
-    status, out, _ = cli("bench model net 64x96 --backend loops,numpy --precision int8 --seconds 0")
+    mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=160, no_bias=True, name="fc").save("net-symbol.json")
+    nd.save("net-0000.params", {"arg:fc_weight": nd.random.normal(shape=(160, 160))})
+    status, out, _ = cli("bench model net 64x160 --backend loops,numpy --precision int8 --seconds 0")
     assert status == 0
     assert out.split()[:4] == ["loops", "numpy", "loops", "int8"]
     exact, lowered = map(float, row(out, "relative"))
