@@ -135,7 +135,7 @@ class Operator:
         return [name for name in self.inputs if name.isidentifier()]
 
     def usual_dtypes(self) -> Sequence[DType]:
-        """Return a dtype that suits each used input, if a symbol could not guess them, as with codes beside floats."""
+        """Return a dtype that suits each input in turn, if a symbol could not guess them, as codes beside floats."""
         return ()
 
     def output_names(self) -> list[str]:

@@ -95,8 +95,8 @@ def _own_dtype(operator: Operator) -> DType | None:
 @functools.lru_cache(maxsize=4096)
 def _complete(operator: Operator, inputs: tuple[DType | None, ...]) -> list[DType]:
     """Return the dtypes of the inputs and then of the outputs. An open input is float32 unless it has to differ."""
-    if len(usual := operator.usual_dtypes()) == len(inputs):
-        inputs = tuple(guess if dtype is None else dtype for dtype, guess in zip(inputs, usual, strict=True))
+    if len(usual := operator.usual_dtypes()) >= len(inputs):
+        inputs = tuple(guess if dtype is None else dtype for dtype, guess in zip(inputs, usual, strict=False))
     own = _own_dtype(operator)
     known = [dtype for dtype in inputs if dtype is not None]
     candidates = [FLOAT32, *known[:1], np.dtype(np.int32)]

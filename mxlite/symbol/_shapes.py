@@ -21,7 +21,7 @@ from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, Unsup
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Item, Node, Partial, as_declared, has_np_nodes
 
 _STAND_INS = (5040, 10080)  # Most groups, strides and splits divide them.
-_INT32, _UINT8 = np.dtype(np.int32), np.dtype(np.uint8)
+_INT32 = np.dtype(np.int32)
 
 
 def parse_shape(name: str, shape: object) -> Partial | None:
@@ -302,11 +302,11 @@ def _infer(operator: Operator, shapes: tuple[Shape, ...]) -> list[Shape]:
 @functools.lru_cache(maxsize=4096)
 def _output_shapes(operator: Operator, shapes: tuple[Shape, ...]) -> list[Shape]:
     """Return the shapes of the outputs. They do not depend on dtypes, so any that the operator accepts will do."""
-    if len(usual := operator.usual_dtypes()) == len(shapes) > 0:
+    if len(usual := operator.usual_dtypes()) >= len(shapes) > 0:
         return [spec.shape for spec in infer_specs(operator, list(map(Spec, shapes, usual)))]
     refusals = []
     own = getattr(operator, "dtype", None) or FLOAT32
-    for first, rest in [(FLOAT32, FLOAT32), (FLOAT32, own), (FLOAT32, _INT32), (_INT32, _INT32), (_UINT8, FLOAT32)]:
+    for first, rest in [(FLOAT32, FLOAT32), (FLOAT32, own), (FLOAT32, _INT32), (_INT32, _INT32)]:
         specs = [Spec(shape, rest if position else first) for position, shape in enumerate(shapes)]
         try:
             return [spec.shape for spec in infer_specs(operator, specs)]

@@ -19,6 +19,7 @@ from mxlite.errors import InvalidTypeError, InvalidValueError
 
 # The sums of more terms might not fit in int32.
 DEEPEST_INT8 = 65_536
+_INT8: DType = np.dtype(np.int8)
 _UINT8: DType = np.dtype(np.uint8)
 _CODES = ("uint8", "int8")
 _LEAST_PEAK = np.float32(1e-35)  # So that 127 over it is finite.
@@ -48,6 +49,14 @@ class _Coded(Operator):
             found = f"scale is {self.scale} and zero_point is {self.zero_point}"
             raise InvalidValueError(f"{found}, expected a positive number and a code")
 
+    def check_codes(self, name: str, dtype: DType) -> None:
+        _check_dtype(name, dtype, *_CODES)
+        if not np.iinfo(dtype).min <= self.zero_point <= np.iinfo(dtype).max:  # Kernels write it as padding.
+            raise InvalidValueError(f"zero_point is {self.zero_point}, expected a code of {dtype}")
+
+    def usual_code_dtype(self) -> DType:
+        return _INT8 if self.zero_point < 0 else _UINT8
+
 
 @operator("_quantize", inputs=["data"])
 class Quantize(_Coded):
@@ -57,7 +66,7 @@ class Quantize(_Coded):
 
     def infer(self, data: Spec) -> Spec:
         _check_dtype("the dtype of data", data.dtype, "float32")
-        _check_dtype("dtype", self.dtype, *_CODES)
+        self.check_codes("dtype", self.dtype)
         return Spec(data.shape, self.dtype)
 
     def reference(self, data: Array) -> Array:
@@ -69,8 +78,11 @@ class Quantize(_Coded):
 class Dequantize(_Coded):
     """Return the values that the codes in `data` stand for, plus `addend`."""
 
+    def usual_dtypes(self) -> list[DType]:
+        return [self.usual_code_dtype(), FLOAT32]
+
     def infer(self, data: Spec, addend: Spec | None = None) -> Spec:
-        _check_dtype("the dtype of data", data.dtype, *_CODES)
+        self.check_codes("the dtype of data", data.dtype)
         if addend is not None:
             _check_dtype("the dtype of addend", addend.dtype, "float32")
             check_shape("addend", addend, data.shape, "that is the shape of data")
@@ -90,8 +102,11 @@ class OnCodes(_Coded, Layer):
 
     dtype: DType = FLOAT32
 
+    def usual_dtypes(self) -> list[DType]:
+        return [self.usual_code_dtype(), FLOAT32 if self.dtype == FLOAT32 else _INT8, FLOAT32]
+
     def check_parameters(self, data: Spec, *given: Spec | None) -> None:
-        _check_dtype("the dtype of data", data.dtype, *_CODES)
+        self.check_codes("the dtype of data", data.dtype)
         _check_dtype("dtype", self.dtype, "float32", "int32")
         found = self.check_shapes(data, *given)
         _check_dtype("the dtype of weight", found["weight"].dtype, "int8", *["float32"] * (self.dtype == FLOAT32))

@@ -208,3 +208,11 @@ def test_a_block_of_codes_is_one_kernel(where, dtype, groups):
         assert len(profile.events) == 1 and result.layout == "nhwc"
     differences = np.abs(result.asnumpy().astype(int) - expected)
     assert differences.max() <= 1 and differences.mean() < 1e-3  # Only near a tie.
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [("uint8", -1), ("int8", 128)])
+def test_a_zero_point_is_a_code_of_its_dtype(dtype, zero):
+    layer = mx.sym._int8_Convolution(mx.sym.var("x"), num_filter=2, no_bias=True, zero_point=zero, name="c", **WINDOW)
+    assert layer.infer_shape(x=(1, 3, 4, 4))[1] == [(1, 2, 4, 4)]
+    with pytest.raises(mx.MXNetError, match=f"expected a code of {dtype}"):
+        layer.eval(x=nd.ones((1, 3, 4, 4), dtype=dtype), c_weight=nd.ones((2, 3, 3, 3)))[0].asnumpy()
