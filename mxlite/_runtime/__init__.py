@@ -1,5 +1,6 @@
 """The operator registry, the dispatch table, routes and settings, and the ways to watch them at work."""
 
+from mxlite._runtime import small
 from mxlite._runtime.attributes import DTYPES, Argument
 from mxlite._runtime.entry import function, invoke
 from mxlite._runtime.operator import Operator, find_operator, operator, operators
@@ -26,4 +27,5 @@ __all__ = [
     "kernel",
     "operator",
     "operators",
+    "small",
 ]

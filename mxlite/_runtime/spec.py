@@ -27,6 +27,7 @@ class Storage(enum.Flag):
     STRIDED = enum.auto()  # Dense, but not contiguous.
     OPAQUE = enum.auto()  # In tiles, which every backend can read.
     ENCODED = enum.auto()  # In a layout that a user has added.
+    SMALL = enum.auto()  # Weights in fewer bits, as small.py describes.
     CSR = enum.auto()
     ROW_SPARSE = enum.auto()
     SPARSE = CSR | ROW_SPARSE

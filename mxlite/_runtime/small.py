@@ -1,0 +1,154 @@
+"""Small weights: encoded layouts of arrays that are logically float32.
+
+Each line along the last axis is a run of blocks, the last of them padded with zeros, and lines follow one another.
+Those are the bytes that safetensors and GGUF files hold, so an array can lie in a mapped file. The layout `name.T`
+is that of a matrix whose transpose has the layout `name`.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mxlite import _core
+from mxlite._runtime.encoding import Allocate, Encoding, Values, add_encoding
+from mxlite._runtime.spec import DType, Shape, Spec, Storage
+from mxlite.errors import InvalidTypeError, InvalidValueError
+
+TRANSPOSED = ".T"
+# float16 rounds a smaller scale by over 3%. A block may have one, if some other block of its array is larger.
+LEAST_SCALE = 2.0**-20
+_BLOCK = 32
+_HALF = np.dtype("<f2")
+
+
+class Format(NamedTuple):
+    block: int  # In elements.
+    block_bytes: int
+    encode: Callable[[Values], Values]  # From a row of float32 for each block, to one of uint8.
+    decode: Callable[[Values], Values]
+
+    def line_bytes(self, length: int) -> int:
+        return -(-length // self.block) * self.block_bytes
+
+    def nbytes(self, shape: Shape) -> int:
+        return math.prod(shape[:-1]) * self.line_bytes(shape[-1])
+
+
+def _require_in_range(values: Values, rounded: Values) -> None:
+    if (lost := np.isfinite(values) & ~np.isfinite(rounded)).any():
+        raise InvalidValueError(f"{values[lost][0]!s} is beyond its range")
+
+
+def _encode_bfloat16(values: Values) -> Values:
+    bits = values.view(np.uint32)
+    halves = (np.where(np.isnan(values), bits | 0x400000, bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype("<u2")
+    _require_in_range(values, _decode_bfloat16(halves))
+    return halves.view(np.uint8)
+
+
+def _decode_bfloat16(blocks: Values) -> Values:
+    return (blocks.view("<u2").astype(np.uint32) << 16).view(np.float32)
+
+
+def _encode_float16(values: Values) -> Values:
+    _require_in_range(values, halves := values.astype(_HALF))
+    return halves.view(np.uint8)
+
+
+def _steps(values: Values, scales: Values) -> Values:
+    """Return the values in units of their blocks' scales, if float16 can hold those."""
+    if not np.isfinite(scales).all():
+        raise InvalidValueError("it cannot hold NaN or infinity")
+    peak = np.abs(scales).max(initial=0)
+    if np.isinf(_HALF.type(peak)) or 0 < peak < LEAST_SCALE or (peak == 0 and values.any()):
+        raise InvalidValueError(f"values of up to {np.abs(values).max()!s} need a scale beyond the range of float16")
+    steps: Values = values * np.where(np.abs(scales) < 1e-30, 0, 1 / scales)
+    return steps
+
+
+def _encode_q8(values: Values) -> Values:
+    scales = np.abs(values).max(1, keepdims=True) / 127
+    steps = _steps(values, scales)
+    codes = np.trunc(steps + np.copysign(np.nextafter(np.float32(0.5), np.float32(0)), steps))  # Ties go outwards.
+    return np.hstack([scales.astype(_HALF).view(np.uint8), codes.astype(np.int8).view(np.uint8)])
+
+
+def _encode_q4(values: Values) -> Values:
+    """The value of the greatest magnitude gets the code of -8, which has no positive twin."""
+    scales = np.take_along_axis(values, np.abs(values).argmax(1, keepdims=True), 1) / -8
+    codes = np.minimum(_steps(values, scales) + 8.5, 15).astype(np.uint8)
+    return np.hstack([scales.astype(_HALF).view(np.uint8), codes[:, :16] | codes[:, 16:] << 4])
+
+
+def _scales(blocks: Values) -> Values:
+    return blocks[:, :2].copy().view(_HALF).astype(np.float32)
+
+
+def _decode_q4(blocks: Values) -> Values:
+    values: Values = (np.hstack([blocks[:, 2:] & 15, blocks[:, 2:] >> 4]).view(np.int8) - 8) * _scales(blocks)
+    return values
+
+
+FORMATS = {
+    "bfloat16": Format(1, 2, _encode_bfloat16, _decode_bfloat16),
+    "float16": Format(1, 2, _encode_float16, lambda blocks: blocks.view(_HALF).astype(np.float32)),
+    "q8": Format(_BLOCK, 2 + _BLOCK, _encode_q8, lambda blocks: blocks[:, 2:].view(np.int8) * _scales(blocks)),
+    "q4": Format(_BLOCK, 2 + _BLOCK // 2, _encode_q4, _decode_q4),
+}
+
+
+def is_small(spec: Spec) -> bool:
+    return spec.storage is Storage.SMALL
+
+
+def format_name(spec: Spec) -> str:
+    return spec.layout_name.removesuffix(TRANSPOSED)
+
+
+def is_transposed(spec: Spec) -> bool:
+    return spec.layout_name.endswith(TRANSPOSED)
+
+
+def from_bytes(name: str, shape: Shape, data: Values) -> _core.NDArray:
+    """Make an array in a small layout from a vector of uint8."""
+    spec = Spec(shape, np.dtype(np.float32)).in_layout(name)
+    if data.size != (expected := FORMATS[format_name(spec)].nbytes(shape[::-1] if is_transposed(spec) else shape)):
+        raise InvalidValueError(f"{spec} takes {expected:,} bytes, but there are {data.size:,}")
+    return _core.encode(spec, lambda allocate: np.copyto(allocate(data.size), data))
+
+
+def _encode(name: str, transposes: bool, values: Values, allocate: Allocate) -> None:
+    if values.dtype != np.float32:
+        raise InvalidTypeError(f"layout {name} is for float32, but the dtype is {values.dtype}")
+    form, lines = FORMATS[name], values.T if transposes else values
+    padding = [(0, 0)] * (lines.ndim - 1) + [(0, -lines.shape[-1] % form.block)]
+    try:
+        with np.errstate(all="ignore"):
+            blocks = form.encode(np.pad(lines, padding).reshape(-1, form.block))
+    except InvalidValueError as error:
+        raise InvalidValueError(f"layout {name}: {error}") from None
+    allocate(blocks.size)[:] = blocks.ravel()
+
+
+def _decode(name: str, transposes: bool, data: Values, shape: Shape, dtype: DType) -> Values:
+    form, (*outer, length) = FORMATS[name], shape[::-1] if transposes else shape
+    with np.errstate(all="ignore"):
+        blocks = form.decode(data[: form.nbytes((*outer, length))].reshape(-1, form.block_bytes))
+    lines = blocks.reshape(*outer, length + -length % form.block)[..., :length]
+    return lines.T if transposes else lines
+
+
+def _check(name: str, transposes: bool, shape: Shape) -> None:
+    if not shape or (transposes and len(shape) != 2):
+        raise InvalidValueError(
+            f"layout {name} needs {'2 axes' if transposes else 'an axis'}, but the shape is {shape}"
+        )
+
+
+for _name in FORMATS:
+    for _transposes in False, True:
+        _functions = (functools.partial(each, _name, _transposes) for each in (_encode, _decode, _check))
+        add_encoding(Encoding(_name + TRANSPOSED * _transposes, Storage.SMALL, *_functions))
