@@ -7,8 +7,9 @@ from mxlite._runtime.config import REFERENCE
 from mxlite._runtime.foreign import ForeignKernel, blamed
 from mxlite._runtime.operator import Operator
 from mxlite._runtime.plan import Call, Decline, Plan, expansion_plan
+from mxlite._runtime.small import is_small
 from mxlite._runtime.spec import Spec, Storage
-from mxlite._runtime.table import Row, rows
+from mxlite._runtime.table import USUAL, Row, rows
 from mxlite.errors import ExtensionError, MXNetError
 
 
@@ -21,6 +22,7 @@ class Decision(NamedTuple):
     row: Row
     plan: Plan
     sparse: tuple[Spec, ...] = ()  # The call's sparse arrays.
+    rare: Storage = USUAL  # As `rows` takes it.
 
     @property
     def densified(self) -> list[Spec]:
@@ -116,6 +118,7 @@ def _may_replace_expansion(op: Operator, call: Call) -> bool:
 
 def decide(op: Operator, call: Call) -> Decision:
     expands = op.expands(call.settings) or (op.expands_sparse and any(spec.stype != "default" for spec in call.inputs))
+    rare = USUAL
     if expands:
         sparse: tuple[Spec, ...] = ()
         every = rows(type(op), call.settings.backend) if _may_replace_expansion(op, call) else []
@@ -123,13 +126,14 @@ def decide(op: Operator, call: Call) -> Decision:
     else:
         call = _with_stypes(op, call)
         sparse = tuple(spec for spec in call.inputs + call.outputs if spec.stype != "default")
-        candidates = rows(type(op), call.settings.backend, bool(sparse))
+        rare = Storage.SPARSE if sparse else Storage.SMALL if any(map(is_small, call.inputs)) else USUAL
+        candidates = rows(type(op), call.settings.backend, rare)
     declined: list[tuple[Row, str]] = []
     for row in candidates:
         shown = shown_to(row, call)
         answer = _ask(row, op, call, shown)
         if isinstance(answer, Plan):
-            return Decision(op, shown, tuple(declined), row, answer, sparse)
+            return Decision(op, shown, tuple(declined), row, answer, sparse, rare)
         declined.append((row, answer.reason))
     if expands:
         return Decision(op, call, tuple(declined), _EXPANSION, expansion(op, call))

@@ -86,8 +86,8 @@ def _candidates(description: Description) -> tuple[Candidate, ...]:
     setting = decision.call.settings.backend
     verdicts = {row: ("declined", reason) for row, reason in decision.declined}
     verdicts[decision.row] = ("chosen", decision.plan.kernel)
-    allowed = rows(type(decision.op), setting, bool(decision.sparse))
-    every = [row for name in available_backends() for row in rows(type(decision.op), name, bool(decision.sparse))]
+    allowed = rows(type(decision.op), setting, decision.rare)
+    every = [row for name in available_backends() for row in rows(type(decision.op), name, decision.rare)]
 
     def candidate(row: Row) -> Candidate:
         otherwise = ("not reached", "") if row in allowed else ("excluded", f"the backend is {setting}")

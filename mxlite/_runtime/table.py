@@ -27,6 +27,10 @@ class Policy(NamedTuple):
     objections: Mapping[Builder, Objection]  # A row that meets one has its turn after the rest of its group.
 
 
+# A row for such storage is only for the calls that have it, and then leads, as the others need dense copies.
+RARE = Storage.SPARSE | Storage.SMALL
+USUAL = Storage(0)
+
 policies: dict[str, Policy] = {}  # The backends fill it.
 
 
@@ -65,6 +69,10 @@ class Row:
     @property
     def is_sparse(self) -> bool:
         return bool(self.storage & Storage.SPARSE)
+
+    @property
+    def rare(self) -> Storage:
+        return self.storage & RARE
 
     @property
     def kind(self) -> Kind:
@@ -143,13 +151,13 @@ def remove_kernel(builder: Builder) -> None:
     _changed()
 
 
-def rows(definition: type[Operator], setting: str = "auto", sparse: bool = False) -> list[Row]:
+def rows(definition: type[Operator], setting: str = "auto", rare: Storage = USUAL) -> list[Row]:
     """Return the rows that a backend setting tries: by group, priority, FComputeEx first, then backend.
 
-    Rows for sparse storage are only for `sparse` calls. There even a reference comes before all that need dense data.
+    Rows for the call's `rare` storage come first, even references.
     A row that the setting may object to is listed at both of its turns.
     """
-    return list(_ranked(definition, setting, sparse, _changes))
+    return list(_ranked(definition, setting, rare, _changes))
 
 
 def rows_behind(definition: type[Operator], backend: str) -> list[Row]:
@@ -158,7 +166,7 @@ def rows_behind(definition: type[Operator], backend: str) -> list[Row]:
     return [row for row in later if row.backend != backend and row.is_built_in and not row.is_reference]
 
 
-def _rank_rows(definition: type[Operator], setting: str, sparse: bool, changes: int) -> list[Row]:
+def _rank_rows(definition: type[Operator], setting: str, rare: Storage, changes: int) -> list[Row]:
     ancestors = set(definition.__mro__)
     groups, objections = policies[config.base_of(setting)]
     places = {
@@ -173,12 +181,12 @@ def _rank_rows(definition: type[Operator], setting: str, sparse: bool, changes: 
     def rank(row: Row) -> tuple[bool, int, bool, int, bool, int]:
         group, place = places[row.backend]
         is_second_turn = row.objection is not objection(row)
-        return not row.is_sparse, group, is_second_turn, -row.priority, row.kind is Kind.FCompute, place
+        return not row.rare, group, is_second_turn, -row.priority, row.kind is Kind.FCompute, place
 
     inherited = (row for row in _rows.copy() if row.family in ancestors and row.backend in places)
     # By name, since an operator's variants for sparse calls are subclasses that keep it.
     own = (row for row in inherited if not row.is_exact or row.family.name == definition.name)
-    found = [row for row in own if sparse or not row.is_sparse]
+    found = [row for row in own if not row.rare or row.rare & rare]
     found += [dataclasses.replace(row, objection=objection(row)) for row in found if objection(row)]
     return sorted(found, key=rank)
 
