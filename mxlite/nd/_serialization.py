@@ -8,8 +8,10 @@ A file is a signature, a counted list of arrays and a counted list of names, all
     version 3  as 2, but rank 0 is a scalar; before, it marked an array that was never set
 """
 
+import contextlib
 import io
 import math
+import os
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, TypeAlias
@@ -20,8 +22,8 @@ from mxlite import _core
 from mxlite._core import NDArray, ndarray
 from mxlite._runtime import Shape, Spec, canonical
 from mxlite._runtime.sparse import from_parts, parts_of
-from mxlite._support.files import PathLike, atomic_write, open_to_read
-from mxlite.errors import FileError, InvalidTypeError, InvalidValueError, MXNetError, OutOfMemoryError
+from mxlite._support.files import PathLike, as_path, atomic_write, loading, open_to_read, other_kind
+from mxlite.errors import FileError, InvalidTypeError, InvalidValueError, MXNetError
 
 Arrays: TypeAlias = list[NDArray] | dict[str, NDArray]
 _Values: TypeAlias = np.ndarray[Any, Any]
@@ -42,21 +44,12 @@ _STORED_DTYPES = [
 ]
 _INT64, _BOOL, _BFLOAT16 = 6, 7, 12
 
-_OTHER_FORMATS = {
-    b"<": "an HTML or XML page, as a failed download leaves",
-    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to fetch the file itself",
-    b"{": "JSON text; a symbol is read by `sym.load`",
-    b"PK": "a zip archive, such as NumPy's .npz or a PyTorch checkpoint",
-    b"\x93NUMPY": "a NumPy .npy file, which `numpy.load` reads",
-    b"\x1f\x8b": "compressed with gzip; unpack it first",
-}
-
 
 class _Reader:
     """Reads one file from start to end. Nothing is allocated for bytes that the file does not have."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file: Any = file if file.seekable() else io.BytesIO(file.read())
+        self._file: Any = file
         self._left = self._file.seek(0, io.SEEK_END)
         self._file.seek(0)
 
@@ -86,9 +79,8 @@ class _Reader:
     def _check_signature(self) -> None:
         start = self._file.read(64)
         if not start.startswith(_SIGNATURE[: len(start)]):
-            text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
-            kinds = (f"it is {kind}" for prefix, kind in _OTHER_FORMATS.items() if text.startswith(prefix))
-            raise FileError(f"not a parameter file: {next(kinds, f'it starts with {start[:8]!r}')}")
+            cause = f"it is {kind}" if (kind := other_kind(start)) else f"it starts with {start[:8]!r}"
+            raise FileError(f"not a parameter file: {cause}")
         if not start:
             raise FileError("it is empty")
         self._file.seek(0)
@@ -204,21 +196,33 @@ def _by_name(names: list[str], arrays: list[NDArray]) -> dict[str, NDArray]:
     return named
 
 
-def _read(file: BinaryIO, source: object) -> Arrays:
-    try:
+def _read(file: BinaryIO, source: str, path: str = "") -> Arrays:
+    with loading(source), contextlib.ExitStack() as stack:
+        file = file if file.seekable() else io.BytesIO(file.read())
+        start = file.read(9)
+        file.seek(0)
+        if start != _SIGNATURE + b"\0":  # The signature alone may be the length of a safetensors header.
+            from mxlite.nd._tensor_files import parts  # Here, so that `import mxlite` is quicker.
+
+            if (found := parts.parts_of(path, file, stack)) is not None:
+                return parts.load(found)
+            if path.endswith(parts.SUFFIXES):
+                raise parts.refusal(file)
         return _Reader(file).contents()
-    except (MXNetError, OSError) as error:
-        kind = OutOfMemoryError if isinstance(error, MemoryError) else FileError
-        raise kind(f"cannot load {source}: {error}") from None
 
 
 def load(fname: PathLike) -> Arrays:
-    """Read the arrays of a parameter file: a dict if they have names, else a list.
+    """Read a parameter, safetensors or GGUF file: a dict of arrays if they have names, else a list.
 
-    All come to the CPU. bfloat16 becomes float32, and an unset array an empty one.
+    Shards are read by their index or their folder. 16-bit and quantized tensors stay small, as layouts of float32.
+    From a parameter file all arrays come to the CPU, bfloat16 becomes float32, and an unset array an empty one.
     """
-    with open_to_read(fname) as file:
-        return _read(file, fname)
+    if os.path.isdir(path := as_path(fname)):
+        from mxlite.nd._tensor_files.parts import file_in
+
+        path = file_in(path)
+    with open_to_read(path) as file:
+        return _read(file, path, path)
 
 
 def load_frombuffer(buf: bytes | bytearray | memoryview) -> Arrays:
@@ -277,8 +281,19 @@ def _names_and_arrays(data: object) -> tuple[list[bytes], list[NDArray]]:
 
 
 def save(fname: PathLike, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
-    """Write an array, or a list or dict of arrays, to a parameter file. A failure leaves the old file whole."""
+    """Write an array, or a list or dict of arrays, to a parameter file. A failure leaves the old file whole.
+
+    If the name ends in .safetensors, a dict is written in that format, which keeps small layouts.
+    """
     names, arrays = _names_and_arrays(data)
+    if (path := as_path(fname)).endswith(".gguf"):
+        raise InvalidValueError(f"cannot write {path}: mxlite only reads GGUF; a .safetensors file keeps small layouts")
+    if path.endswith(".safetensors"):
+        from mxlite.nd._tensor_files import safetensors
+
+        if not isinstance(data, Mapping):
+            raise InvalidTypeError(f"cannot write {path}: safetensors needs names, so data must be a dict")
+        return safetensors.save(path, data)
     # Only version 3 has scalars. MXNet reads it under `np_shape` alone, and then reads no other.
     tag = _V3 if any(array.ndim == 0 or isinstance(array, ndarray) for array in arrays) else _V2
     with atomic_write(fname) as file:

@@ -10,12 +10,12 @@ from mxlite.errors import InvalidValueError
 
 
 def save(file: PathLike, arr: np.ndarray | Sequence[np.ndarray] | Mapping[str, np.ndarray]) -> None:
-    """Write an array, or a list or dict of arrays, to a parameter file."""
+    """Write an array, or a list or dict of arrays, to a parameter file, or a dict to a .safetensors file."""
     nd.save(file, as_np(arr))
 
 
 def load(file: PathLike) -> Any:
-    """Read a parameter file as np arrays: a dict if they have names, else a list."""
+    """Read a parameter, safetensors or GGUF file as np arrays, as `nd.load` does."""
     return as_np(nd.load(file))
 
 

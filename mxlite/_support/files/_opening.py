@@ -5,7 +5,14 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
 
-from mxlite.errors import FileError, ForbiddenFileError, InvalidTypeError, MissingFileError
+from mxlite.errors import (
+    FileError,
+    ForbiddenFileError,
+    InvalidTypeError,
+    MissingFileError,
+    MXNetError,
+    OutOfMemoryError,
+)
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -36,6 +43,16 @@ def open_to_read(path: PathLike) -> BinaryIO:
         return open(name, "rb")
     except OSError as error:
         raise _reworded(error, f"cannot read {path}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def loading(source: str) -> Iterator[None]:
+    """Blame the block's errors on what `source` holds."""
+    try:
+        yield
+    except (MXNetError, OSError) as error:
+        kind = OutOfMemoryError if isinstance(error, MemoryError) else FileError
+        raise kind(f"cannot load {source}: {error}") from None
 
 
 @contextlib.contextmanager
