@@ -7,6 +7,7 @@ from mxlite._backends.native.products.encoding import Encoding
 from mxlite._backends.native.products.epilogue import EpilogueProgram
 from mxlite._backends.native.products.geometry import Geometry
 from mxlite._backends.native.products.strides import Stack
+from mxlite._backends.native.small import SmallMatrix
 from mxlite._core import Kernel
 from mxlite._runtime import DType
 
@@ -50,6 +51,8 @@ def winograd_filter_gradient(geometry: Geometry, tile: int, threads: int) -> Ker
 def product(
     left: Stack, right: Stack, out: Stack, may_be_packed: bool, epilogue: EpilogueProgram, threads: int
 ) -> LayerKernels: ...
+def decode_small(matrix: SmallMatrix, gather: Kernel | None, threads: int) -> Kernel: ...
+def small_product(rows: int, right: SmallMatrix, epilogue: EpilogueProgram, threads: int) -> Kernel: ...
 def matrix_vector(matrices: Stack, vectors: Stack, dtype: DType, threads: int) -> Kernel: ...
 def attention(
     queries: Stack, keys: Stack, values: Stack, out: Stack, output: int, weigh: Attached, threads: int

@@ -27,8 +27,6 @@ class Policy(NamedTuple):
     objections: Mapping[Builder, Objection]  # A row that meets one has its turn after the rest of its group.
 
 
-# A row for such storage is only for the calls that have it, and then leads, as the others need dense copies.
-RARE = Storage.SPARSE | Storage.SMALL
 USUAL = Storage(0)
 
 policies: dict[str, Policy] = {}  # The backends fill it.
@@ -72,7 +70,10 @@ class Row:
 
     @property
     def rare(self) -> Storage:
-        return self.storage & RARE
+        """The storage that it is there for. Such a row is only for the calls that have it, and then leads."""
+        if self.is_sparse:
+            return Storage.SPARSE
+        return Storage.SMALL if Storage.SMALL in self.storage and Storage.OPAQUE not in self.storage else USUAL
 
     @property
     def kind(self) -> Kind:
@@ -186,7 +187,7 @@ def _rank_rows(definition: type[Operator], setting: str, rare: Storage, changes:
     inherited = (row for row in _rows.copy() if row.family in ancestors and row.backend in places)
     # By name, since an operator's variants for sparse calls are subclasses that keep it.
     own = (row for row in inherited if not row.is_exact or row.family.name == definition.name)
-    found = [row for row in own if not row.rare or row.rare & rare]
+    found = [row for row in own if row.rare in (USUAL, rare)]
     found += [dataclasses.replace(row, objection=objection(row)) for row in found if objection(row)]
     return sorted(found, key=rank)
 

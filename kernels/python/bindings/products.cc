@@ -1,6 +1,8 @@
-// Binds the kernels of kernels/native/products. Each description arrives as a tuple of its fields.
+// Binds the kernels of kernels/native/products and small. Each description arrives as a tuple of
+// its fields.
 #include "native/products/kernels.h"
 #include "native/products/triangular.h"
+#include "native/small/kernels.h"
 #include "python/bindings/families.h"
 #include "python/bindings/passes.h"
 
@@ -81,6 +83,13 @@ Encoding ToEncoding(py::handle tuple) {
   return encoding;
 }
 
+SmallMatrix ToSmall(py::handle tuple) {
+  SmallMatrix matrix;
+  Unpack(tuple, matrix.format, matrix.lines, matrix.length, matrix.line_bytes,
+         matrix.is_transposed);
+  return matrix;
+}
+
 py::tuple FromLayer(const LayerKernels& kernels) {
   return py::make_tuple(kernels.run, kernels.pack, kernels.packed_bytes);
 }
@@ -151,6 +160,18 @@ void BindProducts(py::module_ module) {
                            py::handle epilogue, int threads) {
     return FromLayer(MatrixProduct(ToStack(left), ToStack(right), ToStack(out), may_be_packed,
                                    ToEpilogue(epilogue), threads));
+  });
+  BindEnum<SmallFormat>(module, "SmallFormat",
+                        {{"bfloat16", SmallFormat::kBfloat16},
+                         {"float16", SmallFormat::kFloat16},
+                         {"q8", SmallFormat::kQ8},
+                         {"q4", SmallFormat::kQ4}});
+  module.def("decode_small", [](py::handle matrix, py::handle gather, int threads) {
+    return MakeDecodingKernel(ToSmall(matrix),
+                              gather.is_none() ? nullptr : gather.cast<Ref<Kernel>>(), threads);
+  });
+  module.def("small_product", [](int64_t rows, py::handle right, py::handle epilogue, int threads) {
+    return MakeSmallProductKernel(rows, ToSmall(right), ToEpilogue(epilogue), threads);
   });
   module.def("matrix_vector",
              [](py::handle matrices, py::handle vectors, DType dtype, int threads) {

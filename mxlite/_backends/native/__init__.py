@@ -1,7 +1,7 @@
 """Builders of our own kernels, which users know as the backend `loops`. Importing this package registers them."""
 
 # ruff: noqa: F401
-from mxlite._backends.native import half, random, recurrent, sparse, updates
+from mxlite._backends.native import half, random, recurrent, small, sparse, updates
 from mxlite._backends.native.layers import (
     compositions,
     local_response,

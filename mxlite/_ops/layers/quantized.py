@@ -364,7 +364,7 @@ class _Recurrent(_Twin):
     """What stands in the place of its data's range is a scale and a shift."""
 
     def output_names(self) -> list[str]:
-        return self.original.output_names(self)
+        return self.original(**self.shared()).output_names()
 
     def infer(self, *given: Spec | None) -> Spec | list[Spec]:
         operands = (Spec(spec.shape, FLOAT32) for spec in self.checked_operands(given))

@@ -62,7 +62,7 @@ def _geometry(op: _Layer, call: Call) -> Geometry:
     return geometry.transposed() if isinstance(op, Deconvolution) else geometry
 
 
-def _in_place(operand: Member, image: Spec) -> Input | None:
+def in_place(operand: Member, image: Spec) -> Input | None:
     """Return the leaf beneath some moves, if that is the very memory that the kernel would read."""
     if not operand.only_moves or operand.output.dtype != image.dtype:
         return None
@@ -91,7 +91,7 @@ def _plan(region: Region, layer: Member, call: Call) -> Plan:
     image, made = (spec.in_layout("nhwc" if is_image else "dense") for spec in (shown[0], layer.output))
     image = shown[0] if method.reads_dense_image else image
     weight, *bias = _parameters(layer)
-    source = Input(data.position, image) if isinstance(data, Leaf) else _in_place(data, image)
+    source = Input(data.position, image) if isinstance(data, Leaf) else in_place(data, image)
     # A prologue leaves the kernel's first input unused, and its second is known only once the kernel has been made.
     stand_in = Input(0, call.inputs[0])
     arrays = Arrays(
@@ -130,7 +130,7 @@ def _plan_pair(region: Region, first: Member, second: Member, call: Call) -> Pla
         raise MisfitError(second, "another call needs what comes before it")
     data, shown = first.operands[0], first.call.inputs[0]
     image = shown if first.form.reads_dense_image else shown.in_layout("nhwc")
-    source = Input(data.position, image) if isinstance(data, Leaf) else _in_place(data, image)
+    source = Input(data.position, image) if isinstance(data, Leaf) else in_place(data, image)
     if source is None or any(
         spec.dense() != between.dense() for spec in (second.call.inputs[0], second.sources[0].output)
     ):
