@@ -1,4 +1,6 @@
 // Decodes a small matrix, or the lines that a gather picks from one.
+#include <numeric>
+
 #include "mxlite/parallel.h"
 #include "native/small/reader.h"
 
@@ -41,6 +43,20 @@ class DecodingKernel final : public Kernel {
 };
 
 }  // namespace
+
+const float* SmallReader::Halves() {
+  static const float* const table = [] {
+    std::vector<uint16_t> bits(1 << 16);
+    std::iota(bits.begin(), bits.end(), 0);
+    const void* all = bits.data();
+    float* values =
+        new float[bits.size()];  // Never freed, since threads may outlive static objects.
+    ActiveTable<CastLoops>().find(DType::kFloat32, DType::kFloat16)(values, {&all, 1, 0},
+                                                                    bits.size());
+    return values;
+  }();
+  return table;
+}
 
 Ref<Kernel> MakeDecodingKernel(const SmallMatrix& matrix, Ref<Kernel> gather, int threads) {
   return Make<DecodingKernel>(matrix, std::move(gather), threads);

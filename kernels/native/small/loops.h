@@ -20,6 +20,7 @@ struct SmallLines {
   const std::byte* data;
   int64_t stride;  // In bytes.
   int64_t count, length;
+  const float* halves;  // The value of each float16, by its bits.
 };
 
 // A few rows of a product's left operand, and of its output.

@@ -51,47 +51,52 @@ MXLITE_INLINE Floats FromHalves(Narrow<uint16_t> halves) {
 #endif
 }
 
-MXLITE_INLINE Floats ScaleOf(const std::byte* block) {
-  return FromHalves(Narrow<uint16_t>{} + LoadAs<uint16_t>(block));
-}
-
-struct Bfloat16 {
+struct Unscaled {
   static constexpr int64_t kBytes = 2 * kSmallBlock;
   static constexpr bool kIsPadded = false;
+  MXLITE_INLINE Unscaled(const std::byte* block, const SmallLines&) : block(block) {}
+
+  const std::byte* block;
+};
+
+// Looking the scale up takes only loads, where the shuffle units are what limits these loops.
+struct Scaled {
+  static constexpr bool kIsPadded = true;
+  MXLITE_INLINE Scaled(const std::byte* block, const SmallLines& lines)
+      : codes(block + 2), scale(Splat(lines.halves[LoadAs<uint16_t>(block)])) {}
+
+  const std::byte* codes;
+  Floats scale;
+};
+
+struct Bfloat16 : Unscaled {
+  using Unscaled::Unscaled;
   MXLITE_INLINE Floats operator[](int part) const {
     return FromBits(LoadWide<uint16_t>(block + 2 * kLanes * part) << 16);
   }
-
-  const std::byte* block;
 };
 
-struct Float16 {
-  static constexpr int64_t kBytes = 2 * kSmallBlock;
-  static constexpr bool kIsPadded = false;
+struct Float16 : Unscaled {
+  using Unscaled::Unscaled;
   MXLITE_INLINE Floats operator[](int part) const {
     return FromHalves(LoadAs<Narrow<uint16_t>>(block + 2 * kLanes * part));
   }
-
-  const std::byte* block;
 };
 
-struct Q8 {
+struct Q8 : Scaled {
   static constexpr int64_t kBytes = 2 + kSmallBlock;
-  static constexpr bool kIsPadded = true;
+  using Scaled::Scaled;
   MXLITE_INLINE Floats operator[](int part) const {
-    return ToFloats(LoadWide<int8_t>(block + 2 + kLanes * part)) * scale;
+    return ToFloats(LoadWide<int8_t>(codes + kLanes * part)) * scale;
   }
-
-  const std::byte* block;
-  Floats scale = ScaleOf(block);
 };
 
 // The low halves of 16 bytes are the first 16 codes, and the high halves the rest.
-struct Q4 {
+struct Q4 : Scaled {
   static constexpr int64_t kBytes = 2 + kSmallBlock / 2;
-  static constexpr bool kIsPadded = true;
+  using Scaled::Scaled;
   MXLITE_INLINE Floats operator[](int part) const {
-    const Ints pairs = LoadWide<uint8_t>(block + 2 + kLanes * (part % (kParts / 2)));
+    const Ints pairs = LoadWide<uint8_t>(codes + kLanes * (part % (kParts / 2)));
     const bool is_low = part < kParts / 2;
 #if defined(__AVX512F__) && MXLITE_VECTOR_BYTES == 64
     // One vector holds all 16 values, and the lookup reads only four bits of an index.
@@ -102,18 +107,16 @@ struct Q4 {
     return ToFloats((is_low ? pairs & 15 : pairs >> 4) - 8) * scale;
 #endif
   }
-
-  const std::byte* block;
-  Floats scale = ScaleOf(block);
 };
 
 // Decodes the `count` values at the end of a line that do not fill a block, and then zeros.
 template <class Format>
-void DecodeEnd(float (&to)[kSmallBlock], const std::byte* from, int64_t count) {
+void DecodeEnd(float (&to)[kSmallBlock], const std::byte* from, int64_t count,
+               const SmallLines& lines) {
   std::byte copy[Format::kBytes] = {};
   std::memcpy(copy, from,
               Format::kIsPadded ? Format::kBytes : count * Format::kBytes / kSmallBlock);
-  const Format block{copy};
+  const Format block(copy, lines);
   MXLITE_UNROLL
   for (int part = 0; part < kParts; ++part) Store(to + part * kLanes, block[part]);
 }
@@ -125,7 +128,7 @@ void Decode(float* to, int64_t to_stride, const SmallLines& given) {
     const std::byte* from = lines.data + line * lines.stride;
     int64_t at = 0;
     for (; at + kSmallBlock <= lines.length; at += kSmallBlock, from += Format::kBytes) {
-      const Format block{from};
+      const Format block(from, lines);
       Floats values[kParts];
       MXLITE_UNROLL
       for (int part = 0; part < kParts; ++part) values[part] = block[part];
@@ -134,7 +137,7 @@ void Decode(float* to, int64_t to_stride, const SmallLines& given) {
     }
     if (at == lines.length) continue;
     float end[kSmallBlock];
-    DecodeEnd<Format>(end, from, lines.length - at);
+    DecodeEnd<Format>(end, from, lines.length - at, lines);
     std::memcpy(to + at, end, (lines.length - at) * sizeof(float));
   }
 }
@@ -155,7 +158,7 @@ MXLITE_INLINE void DotTile(const FewRows& rows, const SmallLines& lines, int64_t
     ahead += kLines * Format::kBytes;
     MXLITE_UNROLL
     for (int line = 0; line < kLines; ++line) {
-      const Format block{from + line * lines.stride};
+      const Format block(from + line * lines.stride, lines);
       MXLITE_UNROLL
       for (int part = 0; part < kParts; ++part) {
         const Floats weights = block[part];
@@ -196,7 +199,7 @@ void MultiplyTransposed(const FewRows& rows, const SmallLines& lines) {
   const int64_t blocks = lines.length / kSmallBlock, rest = lines.length % kSmallBlock;
   for (int64_t line = 0; rest && line < lines.count; ++line) {
     float end[kSmallBlock];
-    DecodeEnd<Format>(end, lines.data + line * lines.stride + blocks * Format::kBytes, rest);
+    DecodeEnd<Format>(end, lines.data + line * lines.stride + blocks * Format::kBytes, rest, lines);
     for (int64_t row = 0; row < rows.count; ++row) {
       const float* left = rows.left + row * rows.left_stride + blocks * kSmallBlock;
       float sum = 0;
@@ -222,7 +225,7 @@ MXLITE_INLINE void AddLines(const FewRows& rows, const SmallLines& lines, int64_
       MXLITE_UNROLL
       for (int line = 0; line < kLines; ++line) {
         __builtin_prefetch(from + (line + 2 * kLines) * lines.stride);
-        const Format block{from + line * lines.stride};
+        const Format block(from + line * lines.stride, lines);
         MXLITE_UNROLL
         for (int part = 0; part < kParts; ++part) sums[part] += block[part] * factors[line];
       }
@@ -246,7 +249,7 @@ void Multiply(const FewRows& given_rows, const SmallLines& given_lines) {
   const int64_t blocks = lines.length / kSmallBlock, rest = lines.length % kSmallBlock;
   for (line = 0; rest && line < lines.count; ++line) {
     float end[kSmallBlock];
-    DecodeEnd<Format>(end, lines.data + line * lines.stride + blocks * Format::kBytes, rest);
+    DecodeEnd<Format>(end, lines.data + line * lines.stride + blocks * Format::kBytes, rest, lines);
     for (int64_t row = 0; row < rows.count; ++row) {
       float* out = rows.out + row * rows.out_stride + blocks * kSmallBlock;
       for (int64_t at = 0; at < rest; ++at)

@@ -9,7 +9,7 @@ namespace mxlite::native {
 namespace {
 
 // More rows repay decoding panels. Those cost more to make from columns, which are transposed.
-constexpr int64_t kMostRowsWithColumns = 12, kMostRowsWithRows = 3;
+constexpr int64_t kMostRowsWithColumns = 28, kMostRowsWithRows = 3;
 constexpr int64_t kMostTaskRows = 100 * kTileRows, kMostChunkDepth = 512, kTaskColumns = 64;
 // In bytes of the weights. A task of few rows streams so many, and again from the cache for each
 // further group of rows.

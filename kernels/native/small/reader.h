@@ -24,7 +24,7 @@ class SmallReader {
     const Range lines = is_transposed() ? columns : rows, along = is_transposed() ? rows : columns;
     return {static_cast<const std::byte*>(data) + lines.begin * matrix_.line_bytes +
                 along.begin / kSmallBlock * loops_.block_bytes,
-            matrix_.line_bytes, lines.size(), along.size()};
+            matrix_.line_bytes, lines.size(), along.size(), halves_};
   }
 
   void Decode(float* to, int64_t to_stride, const void* data, Range rows, Range columns) const {
@@ -46,6 +46,9 @@ class SmallReader {
   // What is transposed at a time, which stays in the first-level cache.
   static constexpr int64_t kLines = 16, kLength = 256, kStride = kLength + 16;
 
+  static const float* Halves();
+
+  const float* halves_ = Halves();
   SmallMatrix matrix_;
   const FormatLoops& loops_;
   PlaneLoop copy_ = ActiveTable<CopyLoops>().find_plane(sizeof(float));

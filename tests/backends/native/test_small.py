@@ -51,7 +51,7 @@ def test_decoding_and_gathering_are_exact(isa, threads, layout, suffix):
 def test_products(isa, threads, layout, transposes, depth, columns):
     weights, decoded = small(normal(columns, depth) if transposes else normal(depth, columns), layout)
     with machine(isa, threads):
-        for rows in 1, 2, 3, 7, 13, 61:
+        for rows in 1, 2, 3, 7, 29, 61:
             left = normal(rows, depth)
             actual = served(lambda left=left: nd.dot(nd.array(left), weights, transpose_b=transposes), "product")
             expected = left.astype(np.float64) @ (decoded.T if transposes else decoded)
