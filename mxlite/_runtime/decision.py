@@ -7,7 +7,7 @@ from mxlite._runtime.config import REFERENCE
 from mxlite._runtime.foreign import ForeignKernel, blamed
 from mxlite._runtime.operator import Operator
 from mxlite._runtime.plan import Call, Decline, Plan, expansion_plan
-from mxlite._runtime.small import is_small
+from mxlite._runtime.small import is_small, transposed
 from mxlite._runtime.spec import Spec, Storage
 from mxlite._runtime.table import USUAL, Row, rows
 from mxlite.errors import ExtensionError, MXNetError
@@ -98,6 +98,14 @@ def expansion(op: Operator, call: Call) -> Plan:
 _EXPANSION = Row(Operator, "any", ~Storage(0), 0, expansion)
 
 
+def relabelling(op: Operator, call: Call) -> Plan:
+    return Plan(_core.sharing_kernel(), "the same bytes", outputs=[transposed(call.inputs[0])])
+
+
+# Nor does this, as layouts belong to none.
+_RELABELLING = Row(Operator, "any", Storage.SMALL, 0, relabelling)
+
+
 def _with_stypes(op: Operator, call: Call) -> Call:
     """Give each output the storage type that the operator makes. The route converts it for any other destination."""
     if op.casts_to_out and call.has_destination:
@@ -117,6 +125,8 @@ def _may_replace_expansion(op: Operator, call: Call) -> bool:
 
 
 def decide(op: Operator, call: Call) -> Decision:
+    if op.transposes_matrix() and is_small(call.inputs[0]) and call.inputs[0].ndim == 2 and not call.has_destination:
+        return Decision(op, call, (), _RELABELLING, relabelling(op, call), rare=Storage.SMALL)
     expands = op.expands(call.settings) or (op.expands_sparse and any(spec.stype != "default" for spec in call.inputs))
     rare = USUAL
     if expands:

@@ -9,11 +9,17 @@ from mxlite._runtime.plan import Call, Plan
 from mxlite._runtime.reference import argument_names
 from mxlite._runtime.region import Leaf, Member, MisfitError, Region
 from mxlite._runtime.route import Composer, Description
+from mxlite._runtime.spec import Spec
 from mxlite._runtime.table import rows
 
 
 def _as_bits(places: Iterable[int]) -> int:
     return sum(1 << place for place in places)
+
+
+def _as_seen(leaf: Leaf, shown: Spec) -> Leaf:
+    """An encoded leaf is dense to a member whose own row could not read it. The route decodes it."""
+    return leaf._replace(spec=leaf.spec.dense()) if leaf.spec.is_encoded and not shown.is_encoded else leaf
 
 
 class _Outline:
@@ -42,7 +48,8 @@ class _Outline:
         for place in taken:
             decision, part = self.descriptions[place].decision, self.parts[place]
             assert decision.plan.fuses
-            operands = [leaves[~feed] if feed < 0 else members[feed] for feed in self.feeds[place]]
+            feeds = zip(self.feeds[place], decision.call.inputs, strict=True)
+            operands = [_as_seen(leaves[~feed], shown) if feed < 0 else members[feed] for feed, shown in feeds]
             output = self.descriptions[place].outputs[part]
             member = members[place] = Member(decision.op, decision.call, decision.plan.fuses, operands, output)
             member.backend, member.part, member.first_argument = decision.row.backend, part, arguments

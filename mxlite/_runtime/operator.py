@@ -112,6 +112,10 @@ class Operator:
         """Tell whether `expand` serves the call, and no kernel. It takes NDArrays and calls other operators."""
         return False
 
+    def transposes_matrix(self) -> bool:
+        """Tell whether the result of a valid call on a matrix is its transpose, which small weights need not copy."""
+        return False
+
     def lowered(self, call: "Call") -> "Operator":
         """Return the operator that serves a valid call: this one, or one with the same values and better kernels."""
         return self

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mxlite import _core
-from mxlite._runtime import guards
+from mxlite._runtime import guards, small
 from mxlite._runtime.checking import check_kernel, is_checked, reads_every_input
 from mxlite._runtime.config import REFERENCE, Settings
 from mxlite._runtime.decision import Decision, decide
@@ -237,7 +237,7 @@ def _may_wait(description: Description) -> bool:
     is_watched = settings.recording or settings.check or (description.fallback and settings.fallback != "allow")
     if not settings.fusion or is_watched or settings.base_backend == REFERENCE:
         return False
-    if any(spec.is_encoded for spec in (*description.inputs, *outputs)):
+    if any(spec.is_encoded for spec in (*(each for each in description.inputs if not small.is_small(each)), *outputs)):
         return False
     fits = all(spec.size * spec.dtype.itemsize <= _core.physical_memory for spec in outputs)
     return fits and not any(spec.layout and spec.layout.is_padded for spec in outputs)

@@ -3,12 +3,14 @@
 Each line along the last axis is a run of blocks, the last of them padded with zeros, and lines follow one another.
 Those are the bytes that safetensors and GGUF files hold, so an array can lie in a mapped file. The layout `name.T`
 is that of a matrix whose transpose has the layout `name`.
+
+A small array is read-only, and the core never converts one in place. So its aliases and transposes share its bytes.
 """
 
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,6 +100,7 @@ FORMATS = {
     "q8": Format(_BLOCK, 2 + _BLOCK, _encode_q8, lambda blocks: blocks[:, 2:].view(np.int8) * _scales(blocks)),
     "q4": Format(_BLOCK, 2 + _BLOCK // 2, _encode_q4, _decode_q4),
 }
+NAMES = frozenset(name + suffix for name in FORMATS for suffix in ("", TRANSPOSED))
 
 
 def is_small(spec: Spec) -> bool:
@@ -112,12 +115,23 @@ def is_transposed(spec: Spec) -> bool:
     return spec.layout_name.endswith(TRANSPOSED)
 
 
+def transposed(spec: Spec) -> Spec:
+    """Return the spec under which a matrix's bytes are its transpose."""
+    return Spec(spec.shape[::-1], spec.dtype).in_layout(format_name(spec) + TRANSPOSED * (not is_transposed(spec)))
+
+
+def to_bytes(array: _core.NDArray) -> Values:
+    """Return a read-only vector of uint8 on the array's own memory."""
+    return _core.encoded_bytes(array)
+
+
 def from_bytes(name: str, shape: Shape, data: Values) -> _core.NDArray:
-    """Make an array in a small layout from a vector of uint8."""
+    """Make an array on the very memory of a vector of uint8, such as a mapped file's. That must never change."""
     spec = Spec(shape, np.dtype(np.float32)).in_layout(name)
     if data.size != (expected := FORMATS[format_name(spec)].nbytes(shape[::-1] if is_transposed(spec) else shape)):
         raise InvalidValueError(f"{spec} takes {expected:,} bytes, but there are {data.size:,}")
-    return _core.encode(spec, lambda allocate: np.copyto(allocate(data.size), data))
+    is_usable = data.flags.c_contiguous and data.ctypes.data % _HALF.alignment == 0
+    return _core.frozen(_core.borrow_encoded(spec, data if is_usable else data.copy()))
 
 
 def _encode(name: str, transposes: bool, values: Values, allocate: Allocate) -> None:
@@ -150,5 +164,5 @@ def _check(name: str, transposes: bool, shape: Shape) -> None:
 
 for _name in FORMATS:
     for _transposes in False, True:
-        _functions = (functools.partial(each, _name, _transposes) for each in (_encode, _decode, _check))
+        _functions: list[Any] = [functools.partial(each, _name, _transposes) for each in (_encode, _decode, _check)]
         add_encoding(Encoding(_name + TRANSPOSED * _transposes, Storage.SMALL, *_functions))

@@ -8,6 +8,8 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import numpy as np
+
 from mxlite import name as naming
 from mxlite import nd
 from mxlite._runtime.caller import runs_layers
@@ -17,7 +19,7 @@ from mxlite._runtime.layer_errors import kept
 from mxlite._support.files import PathLike, atomic_write
 from mxlite.errors import FailedCheckError, InvalidTypeError, UnsupportedError
 from mxlite.gluon import _outline
-from mxlite.gluon._parameter import DEFAULT_INITIALIZER, Contexts, Parameter, Registered, begin_epoch
+from mxlite.gluon._parameter import DEFAULT_INITIALIZER, Contexts, Parameter, Registered, begin_epoch, change_layouts
 from mxlite.gluon._parameter_dict import ParameterDict, assign
 from mxlite.gluon._summary import summarize
 from mxlite.nd._named_files import load_named
@@ -253,6 +255,17 @@ class Block:
             child.cast(dtype)
         for param in self.params.values():
             param.cast(dtype)
+
+    def to_layout(self, name: str, select: str | None = None) -> None:
+        """Hold parameters as small weights, 'bfloat16', 'float16', 'q8' or 'q4', and freeze them. Or as 'dense' again.
+
+        It takes all float32 matrices, or with `select` the parameters whose names match that regular expression.
+        Values that they are given later, as by `load_parameters`, get the layout too.
+        """
+        params = list(self.collect_params(select).values())
+        if select is None and name != "dense":
+            params = [param for param in params if len(param.shape or ()) == 2 and np.dtype(param.dtype) == np.float32]
+        change_layouts(params, name)
 
     def summary(self, *inputs: Any) -> None:
         """Run the block on `inputs`, and print each layer's output shape and number of parameters."""

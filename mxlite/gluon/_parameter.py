@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 import numpy as np
 
 from mxlite import autograd, initializer, nd, symbol
-from mxlite._runtime import Shape
+from mxlite._runtime import Shape, small
 from mxlite._runtime.dialect import as_nd, as_np, is_np_array, is_scoped_np, np_class
 from mxlite._runtime.sparse import densified
 from mxlite.context import Context, current_context, entered_context
-from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, check_choice
+from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError, check_choice, named
 from mxlite.nd import NDArray
 from mxlite.nd._sparse_methods import stored_whole
 
@@ -83,6 +83,7 @@ class Parameter:
     Whatever `stype` is, the values are held whole and dense, so that an update costs only its gradient's rows.
     """
 
+    _layout = "dense"  # Or that of small weights, which all new values then get.
     _stays_np = False  # It was made under `use_np`, and its users outside expect np arrays too.
     _np_class: type[Any] | None = None  # The class that was chosen there.
 
@@ -209,7 +210,10 @@ class Parameter:
         """Make new arrays that hold `values`."""
         with autograd.pause():
             values = as_nd(densified(values))
-            self._adopt([values.astype(self.dtype, copy=False).copyto(context) for context in self._ctx_list])
+            values = values.astype(self.dtype, copy=False)
+            if self._layout != "dense" or values.layout in small.NAMES:
+                values = values.to_layout(self._layout)
+            self._adopt([values.copyto(context) for context in self._ctx_list])
 
     def _adopt(self, copies: list[NDArray]) -> None:
         self._data, self._grad, self._deferred_init = copies, None, None
@@ -249,7 +253,7 @@ class Parameter:
         if not self._ctx_list:
             raise FailedCheckError(self._uninitialized())
         self.shape = data.shape
-        if self._data is None:
+        if self._data is None or self._layout != "dense":
             self._fill(data if isinstance(data, NDArray) else nd.array(data, dtype=self.dtype))
             return
         with autograd.pause():
@@ -268,6 +272,9 @@ class Parameter:
     def cast(self, dtype: Any) -> None:
         """Change the dtype of the values and the gradients."""
         self._dtype, self._var = dtype, None
+        if self._layout != "dense" and np.dtype(dtype) == np.float32:
+            return
+        self._layout = "dense"
         if self._data is not None:
             with autograd.pause():
                 grads = self._grad or []
@@ -279,6 +286,8 @@ class Parameter:
         """Return the mean of the copies, which differ only if they are statistics, in the storage type `stype`."""
         with autograd.pause():
             copies = as_nd(self.list_data())
+            if self._layout != "dense":
+                return cast(NDArray, copies[0].copy())
             mean = nd.add_n(*copies) / len(copies) if len(copies) > 1 else as_nd(self.data()).copy()
             return stored_whole(mean, self._stype)
 
@@ -388,6 +397,24 @@ class Parameter:
             hints = {"lr_mult": self.lr_mult, "wd_mult": self.wd_mult, "init": self.init, "stype": self._stype}
             self._var = symbol.var(self.name, shape=self.shape, dtype=self.dtype, **hints)
         return self._var
+
+
+def change_layouts(params: Sequence[Parameter], name: str) -> None:
+    """Give all the parameters the layout `name`, or if one cannot have it, none. A shared array stays shared."""
+    check_choice("the layout", name, ["dense", *small.FORMATS])
+    changing, converted = [param for param in params if param._layout != name], dict[int, NDArray]()
+    for param in changing:
+        try:
+            if np.dtype(param.dtype) != np.float32:
+                raise InvalidTypeError(f"layout {name} is for float32, but the dtype is {np.dtype(param.dtype)}")
+            if param._data and id(param._data[0]) not in converted:
+                converted[id(param._data[0])] = param._data[0].detach().to_layout(name)
+        except MXNetError as error:
+            raise named(param.name, error) from None
+    for param, values in [(param, converted[id(param._data[0])] if param._data else None) for param in changing]:
+        param._layout, param._grad_req = name, "null"
+        if values is not None:
+            param._fill(values)
 
 
 _OWN_METHODS = dict(vars(Parameter))

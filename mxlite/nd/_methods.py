@@ -11,13 +11,14 @@ from numpy.typing import DTypeLike
 from mxlite import _core, autograd
 from mxlite._core import NDArray
 from mxlite._ops.movement.reshape import ExpandDims, Flatten, Reshape, Reshaping, Squeeze
+from mxlite._runtime import small
 from mxlite._runtime.attributes import parse
 from mxlite._runtime.dialect import as_np
 from mxlite._runtime.entry import blank
 from mxlite.autograd._tape import variable_of
 from mxlite.context import Context, cpu, labelled
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, named
-from mxlite.nd import _dlpack, _functions, _indexing, _pickling
+from mxlite.nd import _dlpack, _functions, _indexing, _pickling, _small
 from mxlite.nd._creation import parse_dtype, placed, zeros
 from mxlite.nd._operators import entry_point
 
@@ -52,6 +53,7 @@ class _Methods(_Base):
 
     # The core calls these for what it does not serve itself.
     _get_advanced = _indexing.get_advanced
+    _get_of_small = _small.get
     _set_advanced = _indexing.set_advanced
     _as_value = _indexing.as_value
 
@@ -92,13 +94,13 @@ class _Methods(_Base):
         return _cast(self, "float32" if dtype is None else dtype)
 
     def copy(self) -> NDArray:
-        """Return a copy that shares no memory with this array."""
-        return _copy(self)
+        """Return a copy that shares no memory with this array, unless it has small weights, which never change."""
+        return self._view(self.shape) if self.layout in small.NAMES else _copy(self)
 
     __copy__ = copy
 
     def __deepcopy__(self, memo: object) -> NDArray:
-        return _copy(self)
+        return self.__copy__()
 
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Write the values to an array of the same shape, in its dtype, or to a new one on a context. Return that."""
@@ -106,7 +108,7 @@ class _Methods(_Base):
             return _copyto(self, out=other)
         if not isinstance(other, Context):
             raise InvalidTypeError(f"copyto: other is a {type(other).__name__}, expected an NDArray or a context")
-        return placed(_copy(self), other.usable())
+        return placed(self.__copy__(), other.usable())
 
     def as_in_context(self, context: Context) -> NDArray:
         """Return this array if it is on `context`, and otherwise a copy."""
@@ -137,8 +139,16 @@ class _Methods(_Base):
         return _cast_storage(self, stype)
 
     def to_layout(self, name: str) -> NDArray:
-        """Return a copy in the layout 'dense', 'nhwc', 'nChw8c' or 'nChw16c'."""
-        result = _copyto(self, out=blank(self._spec.in_layout(name)))
+        """Return a copy in the layout 'dense', 'nhwc', 'nChw8c' or 'nChw16c'.
+
+        Or as small weights, which are read-only: 'bfloat16', 'float16', 'q8' or 'q4'.
+        """
+        spec = self._spec.in_layout(name)
+        if name in small.NAMES and name == self.layout:
+            return self.__copy__()
+        result = _copyto(self, out=blank(spec))
+        if name in small.NAMES:
+            _core.frozen(result)
         return result._as(type(self)) if isinstance(self, _core.ndarray) else result
 
     def flatten(self, inplace: bool = False) -> NDArray:

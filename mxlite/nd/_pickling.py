@@ -10,12 +10,14 @@ import numpy as np
 from mxlite import _core
 from mxlite._core import NDArray
 from mxlite._ops.movement.creation import new_shape
+from mxlite._runtime import small
 from mxlite.errors import InvalidValueError
 from mxlite.nd._serialization import load_record, record_of
 
 # Version 1 holds the dtype's name, the shape, and the values in C order as little-endian bytes.
 # Version 2, for sparse arrays, holds the array's bytes in a parameter file.
-_DENSE, _SPARSE = 1, 2
+# Version 3, for small weights, holds the layout's name, the shape, and the bytes as they are.
+_DENSE, _SPARSE, _SMALL = 1, 2, 3
 # An nd array that views an np one may have any of np's dtypes.
 _DTYPES = {dtype.name: dtype for dtype in map(np.dtype, "?bhilBHILefdFD")}
 
@@ -35,7 +37,9 @@ def payload(values: np.ndarray[Any, Any], protocol: int) -> pickle.PickleBuffer 
 
 
 def reduce(array: NDArray, protocol: Any) -> tuple[Callable[..., NDArray], tuple[object, ...]]:
-    """Describe `array` with no trace of its layout, which another machine may not have."""
+    """Describe `array` with no trace of a backend's layout, which another machine may not have."""
+    if array.layout in small.NAMES:
+        return restore, (_SMALL, array.layout, array.shape, payload(small.to_bytes(array), protocol))
     if array.stype != "default":
         return restore, (_SPARSE, b"".join(record_of(array)))
     values = contents(array, protocol)
@@ -51,11 +55,14 @@ def raw_bytes(data: Any) -> memoryview:
 
 
 def restore(version: int, *fields: object) -> NDArray:
-    if version not in (_DENSE, _SPARSE):
-        raise InvalidValueError(f"the pickled array has format version {version}, expected 1 or 2; update mxlite")
+    if version not in (_DENSE, _SPARSE, _SMALL):
+        raise InvalidValueError(f"the pickled array has format version {version}, expected 1 to 3; update mxlite")
     match fields:
         case (bytes(record),) if version == _SPARSE:
             return load_record(record)
+        case (str(name), tuple(shape), data) if version == _SMALL and name in small.NAMES:
+            held = np.frombuffer(raw_bytes(data), np.uint8)
+            return small.from_bytes(name, new_shape(shape), held if isinstance(data, bytes) else held.copy())
         case (str(name), tuple(shape), data) if version == _DENSE and name in _DTYPES:
             dtype, shape, raw = _DTYPES[name], shape and new_shape(shape), raw_bytes(data)
             if raw.nbytes == math.prod(shape) * dtype.itemsize:

@@ -11,7 +11,7 @@ import numpy
 
 from mxlite import _core, autograd
 from mxlite._core import NDArray, ndarray
-from mxlite._runtime import calls
+from mxlite._runtime import calls, small
 from mxlite.errors import InvalidValueError
 from mxlite.np import _accessors, _protocols, _saving
 from mxlite.np._creation import astype, check_device
@@ -60,7 +60,6 @@ class _Methods(_Base):
 
     device = property(lambda self: "cpu", doc="The device, as the Array API names it.")
     itemsize = property(lambda self: self.dtype.itemsize, doc="The bytes of one element.")
-    nbytes = property(lambda self: self.size * self.dtype.itemsize, doc="The bytes of all elements.")
     strides = property(
         lambda self: _attribute(self, "strides"), doc="The bytes from one element to the next, along each axis."
     )
@@ -80,6 +79,11 @@ class _Methods(_Base):
 
     def __new__(cls, *args: Any, **options: Any) -> Any:
         return _new(*args, **options)._as(cls)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all elements, which for small weights are fewer than the dtype's."""
+        return small.to_bytes(self).size if self.layout in small.NAMES else self.size * self.itemsize
 
     def to_numpy(self) -> Any:
         """Return a NumPy array on the same memory. pandas and Matplotlib ask for it by this name."""
@@ -107,7 +111,7 @@ class _Methods(_Base):
 
     def copy(self, order: Any = "C") -> Any:
         """Return a copy that shares no memory with this array."""
-        return calls._copy(self) if order == "C" else FUNCTIONS["copy"](self, order)
+        return self.__copy__() if order == "C" else FUNCTIONS["copy"](self, order)
 
     def flatten(self, order: Any = "C") -> Any:
         """Return a copy with one axis."""

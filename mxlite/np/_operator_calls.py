@@ -1,10 +1,10 @@
 """Which calls of np's functions are calls of operators. NumPy serves the others, and raises its own errors.
 
 A row takes the function's arguments, and returns what serves all calls of that kind, or None. The core asks once for
-each kind, so a row may look at ranks, dtypes, axes and names, and at whether strides are absent or zero. It may compare
-extents with each other, and ask whether one, or a size, is over a power of two. What it returns must keep no extent,
-and a row must not look at the value of an operand. It is not asked while `errstate` wants reports, or about arguments
-other than np arrays, scalars and plain Python values.
+each kind, so a row may look at ranks, dtypes, axes and names, at whether weights are small, and at whether strides are
+absent or zero. It may compare extents with each other, and ask whether one, or a size, is over a power of two. What it
+returns must keep no extent, and a row must not look at the value of an operand. It is not asked while `errstate` wants
+reports, or about arguments other than np arrays, scalars and plain Python values.
 """
 
 import functools
@@ -20,7 +20,7 @@ from mxlite import _core
 from mxlite._core import ndarray
 from mxlite._ops.pointwise.elementwise import Select
 from mxlite._ops.pointwise.numpy_only import ROWS
-from mxlite._runtime import DTYPES, calls, function
+from mxlite._runtime import DTYPES, calls, function, small
 from mxlite.np import _contractions
 from mxlite.np._spellings import spellings
 
@@ -387,7 +387,7 @@ def _split(a: Any, count: Any, /, axis: Any = 0) -> Function | None:
 
 @_row("ndarray.copy")
 def _copy(a: Any, /) -> _OnFirst:
-    return _OnFirst(calls._copy)
+    return _OnFirst(ndarray.__copy__ if a.layout in small.NAMES else calls._copy)
 
 
 def _rounded_up(count: int) -> int:
@@ -397,6 +397,8 @@ def _rounded_up(count: int) -> int:
 
 def _gathers(a: Any, indices: Any, axis: int) -> bool:
     are_indices = isinstance(indices, ndarray) and indices.ndim > 0 and indices.dtype in ("int32", "int64")
+    if are_indices and a.layout in small.NAMES:
+        return bool(indices.size and a.size)
     is_table = are_indices and _are_dense_floats(a) and math.prod(map(_rounded_up, a.shape[axis + 1 :])) >= 16
     return is_table and _rounded_up(indices.size) * _rounded_up(a.size) >= _LARGE * _rounded_up(a.shape[axis])
 

@@ -11,7 +11,9 @@ import numpy
 
 from mxlite import _core
 from mxlite._core import NDArray, ndarray
+from mxlite._runtime import small
 from mxlite.errors import InvalidValueError
+from mxlite.nd import _pickling
 from mxlite.nd._pickling import contents, payload, raw_bytes
 from mxlite.np import _ufuncs
 from mxlite.np._creation import array
@@ -65,7 +67,9 @@ def array_interface(self: ndarray) -> dict[str, Any]:
 
 
 def reduce(self: ndarray, protocol: Any) -> tuple[Callable[..., ndarray], tuple[object, ...]]:
-    """Describe the array with no trace of its layout, which another machine may not have."""
+    """Describe the array with no trace of a backend's layout, which another machine may not have."""
+    if self.layout in small.NAMES:
+        return restore_small, _pickling.reduce(self, protocol)[1]
     values = contents(self, protocol)
     description = _FORMAT_VERSION, values.dtype.str, values.shape
     if values.flags.fnc:  # A transpose need not be copied either.
@@ -83,6 +87,11 @@ def restore(version: int, dtype: str, shape: tuple[int, ...], data: Any, is_fort
     values = numpy.frombuffer(raw, dtype).reshape(shape, order="F" if is_fortran else "C")
     # Bytes from the stream become private, so that weights may be packed. A buffer from beside it stays shared.
     return array(values, copy=isinstance(data, bytes | bytearray) or None)
+
+
+def restore_small(*fields: Any) -> ndarray:
+    """Stored pickles name this function too. The fields are those of an nd array."""
+    return _core.as_np(_pickling.restore(*fields))
 
 
 def restore_scalar(value: Any) -> Any:

@@ -10,9 +10,10 @@ from mxlite import nd
 from mxlite._runtime import Call, DType, Operator, Shape, Spec, Storage, config, find_operator, function, invoke, kernel
 from mxlite._runtime.encoding import Values
 from mxlite._runtime.profile import Event, profile
+from mxlite._runtime.small import NAMES as SMALL_NAMES
 from mxlite._runtime.spec import LAYOUT_NAMES, LAYOUT_RANKS
 from mxlite._runtime.table import Builder, builder_name
-from mxlite.errors import InvalidTypeError
+from mxlite.errors import InvalidTypeError, InvalidValueError
 from mxlite.extend import PythonKernel
 from mxlite.testing._case import Case
 from mxlite.testing._values import as_list, assert_close, error_scale, in_layout, reference, require
@@ -23,6 +24,9 @@ _LAYOUT_MIXES = [
     ("dense", "nhwc", "nChw16c"),
     ("nChw8c", "dense", "nhwc"),
 ]
+
+
+_Mix = tuple[str, ...]
 
 
 class _Draw(NamedTuple):
@@ -37,6 +41,7 @@ def check(case: Case, backend: str = "auto", *, kernel: Builder | None = None, l
 
     It tries the built-in layouts and the added `layouts`, alone and mixed; new results, `out=`, views, add-to and
     writing over an input; and each twice, with other values. `kernel` is your builder, which must then serve a call.
+    Small weights, such as 'q8', are tried for the inputs that can be such, on values rounded to fit.
     """
     if not isinstance(case, Case) or isinstance(layouts, str):
         raise InvalidTypeError(f"check: it is given {case!r:.100} and {layouts!r}, expected a Case and a list of names")
@@ -55,6 +60,8 @@ def check(case: Case, backend: str = "auto", *, kernel: Builder | None = None, l
         calls = [(mixes[i % len(mixes)], requests[i % len(requests)]) for i in range(max(len(mixes), len(requests)))]
     events = []
     for (mix, request), draw in itertools.product(calls, draws):
+        if not SMALL_NAMES.isdisjoint(mix):
+            mix, draw = _with_small_weights(case, mix, request, draw)
         try:
             events += _check_call(case, backend, mix, request, draw)
         except AssertionError as error:
@@ -70,6 +77,20 @@ def _draw(case: Case, seed: int) -> _Draw:
     expected = reference(case.name, values, **case.attributes)
     before = [rng.integers(0, 4, result.shape).astype(result.dtype) for result in expected]
     return _Draw(values, expected, before, error_scale(case.name, values, **case.attributes))
+
+
+def _with_small_weights(case: Case, mix: _Mix, request: str | int, draw: _Draw) -> tuple[_Mix, _Draw]:
+    """Return a layout for each input and the destination, and a draw that they can hold. What is written is dense."""
+    written, values, layouts = [request, *_mutated(find_operator(case.name))], [], []
+    for position, (value, name) in enumerate(zip(draw.values, itertools.cycle(mix))):
+        try:
+            array = in_layout(value, "dense" if position in written else name)
+        except (InvalidTypeError, InvalidValueError):
+            array = in_layout(value, "dense")
+        values.append(array.asnumpy())
+        layouts.append(array.layout)
+    expected = reference(case.name, values, **case.attributes)
+    return (*layouts, "dense"), _Draw(values, expected, draw.before, error_scale(case.name, values, **case.attributes))
 
 
 def _mutated(definition: type[Operator]) -> list[int]:

@@ -268,7 +268,7 @@ def test_a_pickle_in_mxnets_form_loads():
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "cause"), [(b"(K\x01", b"(K\x03", "version 3"), (b"K\x02", b"K\x03", "damaged")]
+    ("old", "new", "cause"), [(b"(K\x01", b"(K\x04", "version 4"), (b"K\x02", b"K\x03", "damaged")]
 )
 def test_a_later_or_damaged_pickle_is_refused(old, new, cause):
     with pytest.raises(mx.MXNetError, match=cause):

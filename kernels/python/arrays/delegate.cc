@@ -5,6 +5,7 @@
 #include "python/arrays/numpy_api.h"
 #include "python/arrays/scalar.h"
 #include "python/arrays/shortcuts.h"
+#include "python/arrays/small.h"
 #include "python/dispatch/callable.h"
 #include "python/dispatch/modes.h"
 #include "python/dispatch/tape.h"
@@ -107,6 +108,7 @@ class Loans {
     type_ = ResultType(type_, argument.ptr());
     const Array& array = ArrayOf(argument.ptr());
     if (access == Access::kWrite) CheckWritable(array);  // A ufunc's `at` ignores the view's flag.
+    if (IsSmall(array)) return Lend(Wrap(Decoded(array)), access, depth);
     while (array.backing->pending || array.backing->layout) {
       BeforeRead(*array.backing, "NumPy read it");
       MakeDense(array);

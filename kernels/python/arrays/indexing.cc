@@ -159,9 +159,16 @@ PyObject* Row(const Array& array, PyObject* index, PyTypeObject* type = ndarray_
   return FinishView(std::move(result), array, position * Product(shape) * SizeOf(array.dtype));
 }
 
+PyObject* GetOfSmall(PyObject* self, PyObject* key) {
+  static PyObject* const name = PyUnicode_InternFromString("_get_of_small");
+  return PyObject_CallMethodOneArg(self, name, key);
+}
+
 PyObject* GetItem(PyObject* self, PyObject* key) {
   return Guarded([&] {
     const Array& array = ArrayOf(self);
+    if (IsSmall(array)) [[unlikely]]
+      return GetOfSmall(self, key);
     if (PyLong_CheckExact(key) && array.strides.empty() && !array.shape.empty()) {
       return RecordedView(self, key, Row(array, key));
     }
@@ -189,6 +196,7 @@ bool CanStretch(const Array& value, const Dims& shape) {
 Array Broadcast(const Array& value, const Dims& shape) {
   Array stretched = value;
   if (value.shape == shape) return stretched;
+  if (IsSmall(value)) return Broadcast(Decoded(value), shape);
   const Dims strides = value.strides.empty() ? ContiguousStrides(value.shape) : value.strides;
   stretched.shape = shape;
   stretched.strides = Dims(shape.size(), 0);
@@ -269,6 +277,8 @@ bool HasEllipsis(PyObject* key) { return std::ranges::count(ItemsOf(key), Py_Ell
 PyObject* NpGetItem(PyObject* self, PyObject* key) {
   return Guarded([&] {
     const Array& array = ArrayOf(self);
+    if (IsSmall(array)) [[unlikely]]
+      return GetOfSmall(self, key);
     const bool is_recorded = IsRecorded(self);
     if (PyLong_CheckExact(key) && array.strides.empty() && array.shape.size() > 1) {
       return RecordedView(self, key, Row(array, key, Py_TYPE(self)));

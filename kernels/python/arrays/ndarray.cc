@@ -8,6 +8,7 @@
 #include "python/arrays/numpy.h"
 #include "python/arrays/numpy_api.h"
 #include "python/arrays/scalar.h"
+#include "python/arrays/small.h"
 #include "python/regions/deferral.h"
 
 namespace mxlite::python {
@@ -154,7 +155,7 @@ PyGetSetDef attributes[] = {
     Attribute<IsOpaque>("is_opaque", "Whether the layout is a backend's own."),
     Attribute<Writable>(
         "writable",
-        "False if it is a broadcast, a diagonal or a window, or shares read-only memory."),
+        "False for small weights, broadcasts, diagonals, windows and shared read-only memory."),
     Attribute<SpecOf>("_spec", nullptr),
     Attribute<DenseSpecOf>("_dense_spec", nullptr),
     {"_origin", GetOrigin, SetOrigin, nullptr, nullptr},
@@ -409,6 +410,7 @@ void MakeDense(const Array& array) {
     throw Error(ErrorKind::kValue, "a " + backing.layout->name() +
                                        " array has no views; convert it with tostype('default')");
   }
+  if (IsSmall(array)) throw std::logic_error("a small array was about to be made dense");
   // The copy lets other threads run, and one of them may write or convert the backing meanwhile.
   while (backing.layout) {
     const uint64_t version = backing.version;
@@ -434,13 +436,19 @@ bool IsWritable(const Array& array) {
 }
 
 void CheckWritable(const Array& array) {
-  if (!IsWritable(array)) [[unlikely]] {
-    throw Error(
-        ErrorKind::kValue,
-        array.backing->read_only
-            ? "the destination shares a read-only NumPy array"
-            : "the destination is a broadcast, a diagonal or a window, and so is read-only");
+  if (IsWritable(array)) [[likely]]
+    return;
+  const std::string remedy = "; to_layout('dense') gives a copy that can be written";
+  if (IsSmall(array)) {
+    throw Error(ErrorKind::kValue, "the destination has the layout " +
+                                       array.backing->layout->name() + ", and so is read-only" +
+                                       remedy);
   }
+  throw Error(
+      ErrorKind::kValue,
+      array.backing->read_only
+          ? "the destination shares a read-only NumPy array, or is a view of small weights" + remedy
+          : "the destination is a broadcast, a diagonal or a window, and so is read-only");
 }
 
 void BindNDArray(py::module_ module) {
@@ -474,6 +482,7 @@ void BindNDArray(py::module_ module) {
   for (PyTypeObject* each : {ndarray_type, np_type}) {
     SetMetatype(reinterpret_cast<PyObject*>(each), metatype);
   }
+  BindSmall(module);
   module.def("empty", Empty);
   module.def("is_np",
              [](py::handle object) { return IsNpArray(object.ptr()) || IsScalar(object.ptr()); });

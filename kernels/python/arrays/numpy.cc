@@ -4,6 +4,7 @@
 #include "mxlite/parallel.h"
 #include "python/arrays/ndarray.h"
 #include "python/arrays/numpy_api.h"
+#include "python/arrays/small.h"
 #include "python/dispatch/tape.h"
 #include "python/regions/deferral.h"
 
@@ -224,6 +225,7 @@ py::object CopyToNumPy(const Array& array) {
 }
 
 py::object ExportToNumPy(const Array& array) {
+  if (IsSmall(array)) return ExportToNumPy(Decoded(array));
   do {
     DetachSaved(*array.backing);
     BeforeWrite(*array.backing, "NumPy was given a view");

@@ -66,6 +66,13 @@ bool NeedsCopy(const Array& array, const Dims& shape) {
   return false;
 }
 
+bool ReversesTwoAxes(std::span<PyObject* const> axes, bool is_default) {
+  const auto is = [](PyObject* item, int64_t axis) {
+    return PyLong_CheckExact(item) && ToInteger(item) == axis;
+  };
+  return is_default || (axes.size() == 2 && is(axes[0], 1) && is(axes[1], 0));
+}
+
 PyObject* Reshaped(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords,
                    Dialect dialect) {
   return Guarded([&] {
@@ -122,6 +129,14 @@ PyObject* NpTranspose(PyObject* self, PyObject* const* args, Py_ssize_t count, P
       items = {&PyTuple_GET_ITEM(args[0], 0), static_cast<size_t>(PyTuple_GET_SIZE(args[0]))};
     }
     const int64_t rank = std::ssize(array.shape);
+    if (IsSmall(array) && rank == 2 && !keywords && ReversesTwoAxes(items, count == 0))
+        [[unlikely]] {
+      static KnownOperator transpose("transpose");  // It shares the bytes.
+      Invocation invocation(transpose.signature());
+      invocation.AddInput(array);
+      invocation.is_users = true;
+      return Dispatch(invocation).release().ptr();
+    }
     const Dims strides = array.strides.empty() ? ContiguousStrides(array.shape) : array.strides;
     py::object result = NewNDArray(Py_TYPE(self));
     Array& view = ArrayOf(result.ptr());

@@ -8,6 +8,7 @@
 #include "python/arrays/np.h"
 #include "python/arrays/numpy_api.h"
 #include "python/arrays/scalar.h"
+#include "python/arrays/small.h"
 #include "python/dispatch/callable.h"
 
 namespace mxlite::python {
@@ -73,6 +74,8 @@ struct CallKey {
     if (!is_of_numpy && IsNpArray(object)) {
       const Array& array = ArrayOf(object);
       AddArray(static_cast<int>(array.dtype), array.shape, array.strides);
+      // The general function would decode it, so it is never too short for a quicker way.
+      if (IsSmall(array)) Put('w'), largest_array = INT64_MAX;
     } else if (is_of_numpy && PyArray_CheckExact(object)) {
       PyArrayObject* values = AsArray(object);
       if (!CanHold(PyArray_TYPE(values)) || !PyArray_ISBEHAVED_RO(values)) return false;

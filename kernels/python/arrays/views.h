@@ -2,6 +2,7 @@
 #pragma once
 
 #include "python/arrays/ndarray.h"
+#include "python/arrays/small.h"
 #include "python/dispatch/tape.h"
 #include "python/regions/deferral.h"
 
@@ -28,10 +29,15 @@ inline void Pin(const Array& array) {
   array.backing->pinned = true;
 }
 
-// Gives `result` the backing of `array`, from `offset` bytes on.
+// Gives `result` the backing of `array`, from `offset` bytes on. A view that rearranges a small
+// array looks into a decoded copy.
 inline PyObject* FinishView(py::object result, const Array& array, int64_t offset) {
-  Pin(array);
   Array& view = ArrayOf(result.ptr());
+  if (!IsSmall(array)) [[likely]] {
+    Pin(array);
+  } else if (view.shape != array.shape || !view.strides.empty()) {
+    return FinishView(std::move(result), Decoded(array), offset);
+  }
   view.backing = array.backing;
   view.offset = array.offset + offset;
   view.dtype = array.dtype;

@@ -57,6 +57,9 @@ py::object RunIntoNewArrays(const Route& route, InputArrays inputs, const Scalar
     Array* output = &ArrayOf(result.ptr());
     output->Reset(route.output(0));
     Run(route, inputs, arguments, {&output, 1});
+    // A transpose of small weights has their very bytes.
+    if (layout && !inputs.empty() && output->backing->buffer == inputs[0]->backing->buffer)
+      output->backing->read_only = true;
     return result;
   }
   py::list results;

@@ -26,8 +26,8 @@ bool Move(py::handle source_object, py::handle destination_object) {
   const bool is_same_kind = IsPlainArray(source_object.ptr())
                                 ? IsPlainArray(destination_object.ptr())
                                 : py::type::of(source_object).is(py::type::of(destination_object));
-  if (!IsSoleOwner(source) || from.pinned || !to.is_replaceable() || !is_same_kind ||
-      source.shape != destination.shape || source.dtype != destination.dtype) {
+  if (!IsSoleOwner(source) || from.pinned || !to.is_replaceable() || to.read_only ||
+      !is_same_kind || source.shape != destination.shape || source.dtype != destination.dtype) {
     return false;
   }
   to.buffer = from.buffer;

@@ -115,7 +115,9 @@ void Blueprint::RecordRoute(Ref<DescribedRoute> route, const py::list& specs) {
   RouteParts parts{route, {}, {}};
   for (py::handle spec : specs) {
     const py::object layout = spec.attr("layout");
-    if (!layout.is_none() && layout.attr("is_encoded").cast<bool>()) Spoil();
+    if (const Layout* made = route->slots[parts.slots.size()].spec.layout.get();
+        made && made->host_type())
+      Spoil();
     parts.slots.push_back({places(spec.attr("shape")), places(spec.attr("strides")),
                            places(layout.is_none() ? layout : layout.attr("physical_shape"))});
   }
@@ -159,7 +161,9 @@ Ref<DescribedRoute> Blueprint::Compose(const RouteParts& parts, const Registers&
   for (const Slot& slot : parts.slots) {
     const Spec& like = first.slots[specs.size()].spec;
     Spec& spec = specs.emplace_back(dims(slot.shape), like.dtype, nullptr, dims(slot.strides));
-    if (like.layout) {
+    if (like.is_encoded()) {
+      spec.layout = like.layout;  // Naming it has pinned its shape.
+    } else if (like.layout) {
       std::vector<Tile> tiles = like.layout->tiles();
       for (size_t index = 0; index < tiles.size(); ++index)
         tiles[index].extent = registers[slot.tiles[index]];

@@ -122,13 +122,17 @@ class CallWalk {
 
   // False for a call that cannot be refitted.
   bool Classify(RouteKey& key) {
-    if (std::ranges::any_of(arrays_.specs, &Spec::is_encoded)) return false;
     const auto add = [&](int64_t number) {
       key.Add(Varies(number) ? 2 : number);
       if (Varies(number)) extents.push_back(number);
     };
     AddHead(invocation_, circumstances_, key);
     for (const Spec& spec : arrays_.specs) {
+      if (spec.is_encoded()) {  // Its shape belongs to the class.
+        if (spec.layout->host_type()) return false;
+        key.Add(static_cast<uint64_t>(spec.dtype) | uint64_t{1} << 63), key.Add(spec.layout->id());
+        continue;
+      }
       const size_t tiles = spec.layout ? spec.layout->tiles().size() : 0;
       key.Add(static_cast<uint64_t>(spec.dtype) | spec.shape.size() << 8 |
               spec.strides.size() << 16 | tiles << 24);
@@ -226,7 +230,7 @@ class CallWalk {
   }
 
   py::object Shown(const Spec& spec) {
-    if (!recording) return FromSpec(spec);
+    if (!recording || spec.is_encoded()) return FromSpec(spec);
     const py::tuple shape = Shown(spec.shape);
     py::object layout = py::none();
     if (spec.layout) {

@@ -53,6 +53,9 @@ class Transpose(Rearrange):
             raise InvalidValueError(f"axes is {self.axes}, expected each of the {data.ndim} axes of data {data.shape}")
         return data.transpose(check_axes(self.axes, data.ndim, "axes") if self.axes else None)
 
+    def transposes_matrix(self) -> bool:
+        return not self.axes or self.axes[0] % 2 == 1
+
     def gradient_data(self, grad: NDArray) -> NDArray:
         order = check_axes(self.axes or (), grad.ndim)
         return calls.transpose(grad, [order.index(axis) for axis in range(len(order))])
@@ -69,6 +72,9 @@ class SwapAxis(Rearrange):
 
     def reference(self, data: Array) -> Array:
         return data.swapaxes(check_axis(self.dim1, data.ndim, "dim1"), check_axis(self.dim2, data.ndim, "dim2"))
+
+    def transposes_matrix(self) -> bool:
+        return self.dim1 % 2 != self.dim2 % 2
 
     def gradient_data(self, grad: NDArray) -> NDArray:
         return calls.SwapAxis(grad, self.dim1, self.dim2)
