@@ -12,6 +12,7 @@ from mxlite.npx import random
 from mxlite.npx._functions import constraint_check, load, nonzero, reshape, save
 from mxlite.npx._operators import OPERATORS as _OPERATORS
 from mxlite.npx._switches import reset_np, set_np, use_np
+from mxlite.npx._transformer import gelu, rms_norm, rotary_embedding, scaled_dot_product_attention, silu
 from mxlite.npx.random import seed
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "cpu",
     "cpu_pinned",
     "current_context",
+    "gelu",
     "gpu",
     "image",
     "is_np_array",
@@ -30,9 +32,13 @@ __all__ = [
     "random",
     "reset_np",
     "reshape",
+    "rms_norm",
+    "rotary_embedding",
     "save",
+    "scaled_dot_product_attention",
     "seed",
     "set_np",
+    "silu",
     "use_np",
     "waitall",
 ]

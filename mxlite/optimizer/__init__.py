@@ -2,7 +2,7 @@
 
 from mxlite._support.stored_names import publish as _publish
 from mxlite.optimizer import contrib
-from mxlite.optimizer._adaptive import FTML, LAMB, AdaDelta, AdaGrad, Adam, Adamax, Ftrl, Nadam, RMSProp
+from mxlite.optimizer._adaptive import FTML, LAMB, AdaDelta, AdaGrad, Adam, Adamax, AdamW, Ftrl, Nadam, RMSProp
 from mxlite.optimizer._base import Optimizer, create, register
 from mxlite.optimizer._descent import NAG, SGD, SGLD, Signum, Test, ccSGD
 from mxlite.optimizer._large_batch import DCASGD, LARS, LBSGD
@@ -20,6 +20,7 @@ __all__ = [
     "AdaDelta",
     "AdaGrad",
     "Adam",
+    "AdamW",
     "Adamax",
     "Ftrl",
     "Nadam",
@@ -35,4 +36,4 @@ __all__ = [
     "register",
 ]
 
-_publish(__name__, ["DCASGD", "LARS", "LBSGD"])
+_publish(__name__, ["AdamW", "DCASGD", "LARS", "LBSGD"])

@@ -6,7 +6,7 @@ from typing import Any
 from mxlite._ops.headroom import at_least_float32, updated_in_float32
 from mxlite._runtime import calls
 from mxlite._runtime.dialect import built_in
-from mxlite.nd import NDArray
+from mxlite.nd import NDArray, full
 from mxlite.optimizer._base import Index, Optimizer, register, zeros_like
 
 
@@ -43,6 +43,38 @@ class Adam(_Adaptive):
         shared["lr"] *= math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
         shared.update(beta1=self.beta1, beta2=self.beta2, epsilon=self.epsilon, lazy_update=self.lazy_update)
         calls.adam_update(weight, grad, *state, out=(weight, *state), **shared)
+
+
+@register
+class AdamW(_Adaptive):
+    """Adam whose decay stays out of the averages: each step also takes `learning_rate * wd` of the weight away.
+
+    `epsilon` is added after the correction for bias, as in PyTorch.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
+
+    @built_in
+    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
+        shared, t = self._begin_update(index), self._index_update_count[index]
+        correction = math.sqrt(1 - self.beta2**t)
+        shared.update(eta=shared["lr"], lr=correction / (1 - self.beta1**t), epsilon=self.epsilon * correction)
+        with updated_in_float32(weight, *state) as (weight, *state):
+            grad = at_least_float32(grad)
+            rescale = full(1, shared.pop("rescale_grad"), dtype=weight.dtype)
+            outputs = weight, *state
+            calls._adamw_update(
+                weight, grad, *state, rescale, out=outputs, beta1=self.beta1, beta2=self.beta2, **shared
+            )
 
 
 @register

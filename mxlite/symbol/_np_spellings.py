@@ -282,6 +282,21 @@ _define(
     output_count=lambda options: 1 + options.get("returned", 0),
 )
 
+# MXNet lacks these.
+_define({"_npx_silu": lambda data, /: npx.silu(data)}, broadcasts=True)
+_define(
+    {
+        "_npx_gelu": lambda data, /, approximate="none": npx.gelu(data, approximate),
+        "_npx_rms_norm": lambda data, gamma=None, /, axis=-1, eps=1e-6: npx.rms_norm(data, gamma, axis, eps),
+        "_npx_rotary_embedding": lambda data, cos, sin, /, interleaved=False: npx.rotary_embedding(
+            data, cos, sin, interleaved
+        ),
+        "_npx_scaled_dot_product_attention": lambda query, key, value, mask=None, /, causal=False, scale=None: (
+            npx.scaled_dot_product_attention(query, key, value, mask, causal, scale)
+        ),
+    }
+)
+
 # Moves.
 _define(
     {

@@ -50,7 +50,8 @@ def function(op: str) -> Callable[..., Any]:
         options = defaults | dict(zip(order, args, strict=False), **options)
         if options.pop("out", None) is not None or len(args) > len(order):
             raise InvalidTypeError(f"{op}: a symbol takes no out, and by position only {', '.join(order)}")
-        return node(op, *[options.pop(name, None) for name in names[:count]], **options)
+        inputs = {name: options.pop(name, None) for name in names[:count]}
+        return node(op, *[each for name, each in inputs.items() if each is not None or name not in defaults], **options)
 
     compose.__doc__ = f"Add a node of `{op}`."
     return compose

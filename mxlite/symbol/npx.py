@@ -11,7 +11,8 @@ from mxlite.symbol._symbol import functions as _functions
 _all = _functions("")
 globals().update({name: _all[nd_name] for name, nd_name in _ND_NAMES.items()})
 
-_OWN = ("constraint_check", "nonzero", "relu", "reshape", "sigmoid")
+_OWN = ["constraint_check", "nonzero", "relu", "reshape", "sigmoid"]
+_OWN += ["gelu", "rms_norm", "rotary_embedding", "scaled_dot_product_attention", "silu"]
 globals().update({name: _function(f"_npx_{name}") for name in _OWN})
 
 

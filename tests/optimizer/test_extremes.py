@@ -10,7 +10,7 @@ from tests.ops.extremes import array, assert_rounded, drawn
 pytestmark = pytest.mark.filterwarnings("ignore:small updates of float16")
 
 SQUARING = ["adam", "nadam", "adagrad", "adadelta", "rmsprop", "centered", "ftrl", "ftml", "lamb"]
-ALL = [*SQUARING, "adamax", "sgd", "nag", "signum", "sgld"]
+ALL = [*SQUARING, "adamax", "adamw", "sgd", "nag", "signum", "sgld"]
 
 
 @pytest.fixture(autouse=True, params=["auto", "numpy"])

@@ -87,6 +87,18 @@ def test_multi_precision_keeps_steps_that_float16_would_lose():
         mx.optimizer.get_updater(mx.optimizer.SGD())(0, grad, weight)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_adamw_keeps_the_decay_out_of_its_averages(dtype):
+    expected, *grads = np.random.default_rng(0).standard_normal((6, 20))
+    optimizer = mx.optimizer.create("adamw", learning_rate=0.1, wd=0.5, epsilon=0.01, rescale_grad=0.5)
+    updater, weight, mean, var = mx.optimizer.get_updater(optimizer), nd.array(expected, dtype=dtype), 0, 0
+    for t, grad in enumerate(grads, 1):
+        updater(0, nd.array(2 * grad, dtype=dtype), weight)
+        mean, var = 0.9 * mean + 0.1 * grad, 0.999 * var + 0.001 * grad**2
+        expected = 0.95 * expected - 0.1 * mean / (1 - 0.9**t) / (np.sqrt(var / (1 - 0.999**t)) + 0.01)
+    np.testing.assert_allclose(weight.asnumpy(), expected, atol=5e-6)
+
+
 def test_adamax_leaves_an_element_with_no_gradient_alone():
     weight = nd.ones(2)
     mx.optimizer.get_updater(mx.optimizer.Adamax(learning_rate=0.5))(0, nd.array([0, 3]), weight)

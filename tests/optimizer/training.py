@@ -19,6 +19,7 @@ OPTIMIZERS = {
     "lars_corrected": ("lars", {"momentum": 0.9, "eta": 0.5}),
     "lbsgd": ("lbsgd", {"momentum": 0.9, "batch_scale": 2, "warmup_strategy": "sqrt", "updates_per_epoch": 1}),
     "lbsgd_lars": ("lbsgd", {"warmup_strategy": "lars"}),
+    "adamw": ("adamw", {}),
     **{name: (name, {}) for name in ["adam", "adamax", "nadam", "adagrad", "adadelta", "ftrl", "ftml", "sgld", "test"]},
 }
 

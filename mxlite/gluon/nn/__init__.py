@@ -2,11 +2,11 @@
 
 from mxlite.gluon._block import Block
 from mxlite.gluon._hybrid import HybridBlock, SymbolBlock
-from mxlite.gluon.nn._activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, Swish
+from mxlite.gluon.nn._activations import ELU, GELU, SELU, Activation, LeakyReLU, PReLU, SiLU, Swish
 from mxlite.gluon.nn._basic import Dense, Dropout, Embedding, Flatten
 from mxlite.gluon.nn._containers import HybridLambda, HybridSequential, Lambda, Sequential
 from mxlite.gluon.nn._convolution import Conv1D, Conv1DTranspose, Conv2D, Conv2DTranspose, Conv3D, Conv3DTranspose
-from mxlite.gluon.nn._normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
+from mxlite.gluon.nn._normalization import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
 from mxlite.gluon.nn._pooling import (
     AvgPool1D,
     AvgPool2D,
@@ -62,8 +62,10 @@ __all__ = [
     "MaxPool2D",
     "MaxPool3D",
     "PReLU",
+    "RMSNorm",
     "ReflectionPad2D",
     "Sequential",
+    "SiLU",
     "Swish",
     "SymbolBlock",
 ]

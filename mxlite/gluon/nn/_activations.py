@@ -1,5 +1,6 @@
 """Elementwise layers."""
 
+import math
 from typing import Any
 
 from mxlite import initializer
@@ -82,10 +83,21 @@ class SELU(HybridBlock):
 
 
 class GELU(HybridBlock):
-    """Multiplies each value by the normal distribution function at it."""
+    """Multiplies each value by the normal distribution function at it, or with 'tanh' by GPT-2's estimate of that."""
+
+    _approximate = "none"  # For blocks that were pickled without it.
+
+    def __init__(self, prefix: str | None = None, params: Any = None, *, approximate: str = "none") -> None:
+        if approximate not in ("none", "tanh"):
+            raise FailedCheckError(f"approximate is {approximate!r}, expected 'none' or 'tanh'")
+        super().__init__(prefix, params)
+        self._approximate = approximate
 
     @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
+        if self._approximate == "tanh":
+            near = F.clip(x, -20, 20)  # The sigmoid is 0 or 1 by then, and float16 still holds the cube.
+            return x * F.sigmoid((F.square(near) * 0.044715 + 1) * near * math.sqrt(8 / math.pi), name="fwd")
         return F.LeakyReLU(x, act_type="gelu", name="fwd")
 
 
@@ -99,3 +111,10 @@ class Swish(HybridBlock):
     @built_in
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return x * F.sigmoid(x if self._beta == 1 else x * self._beta, name="fwd")
+
+
+class SiLU(Swish):
+    """Gives `x * sigmoid(x)`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(1.0, **kwargs)

@@ -121,6 +121,32 @@ class LayerNorm(_Normalization):
         return F.LayerNorm(x, gamma, beta, axis=self._kwargs["axis"], eps=self._kwargs["eps"])
 
 
+class RMSNorm(_Normalization):
+    """Divides by the root of the mean square along the last axis, and multiplies by `gamma`."""
+
+    def __init__(
+        self,
+        in_channels: int = 0,
+        epsilon: float = 1e-6,
+        scale: bool = True,
+        gamma_initializer: Any = "ones",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._kwargs = {"eps": epsilon, "scale": scale}
+        self._add_vector("gamma", in_channels, gamma_initializer, scale)
+
+    @built_in
+    def hybrid_forward(self, F: Any, x: Any, gamma: Any) -> Any:
+        if not self.gamma.shape[0]:
+            # A broadcast does not tell inference gamma's shape. LayerNorm does, and its values go unused.
+            x = F.reshape_like(x, F.stop_gradient(F.LayerNorm(x, gamma, gamma)))
+        is_half = np.dtype(self.gamma.dtype) == np.float16  # Its squares would overflow.
+        x = F.cast(x, "float32") if is_half else x
+        x = F.broadcast_div(x, F.sqrt(F.mean(F.square(x), axis=-1, keepdims=True) + self._kwargs["eps"]))
+        return F.broadcast_mul(F.cast(x, "float16") if is_half else x, gamma)
+
+
 class GroupNorm(_Normalization):
     """Standardizes each group of channels of each sample. `gamma` and `beta` have a value for each group."""
 
