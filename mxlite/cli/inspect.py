@@ -1,4 +1,4 @@
-"""`mxlite inspect`: what a checkpoint holds, and all that would keep it from running."""
+"""`mxlite inspect`: what a checkpoint or a file of tensors holds, and all that would keep it from running."""
 
 import argparse
 import math
@@ -18,6 +18,8 @@ _EXAMPLES = """
 mxlite inspect resnet
 mxlite inspect resnet-0010.params 1x3x224x224
 mxlite inspect deploy.json --params weights.params data=1x3x600x800 im_info=1x3
+mxlite inspect model.safetensors
+mxlite inspect model-q4_0.gguf
 """
 
 
@@ -31,9 +33,27 @@ def run(arguments: argparse.Namespace) -> int:
     """List a checkpoint's inputs, outputs, parameters and operators, and whatever is unsupported.
 
     With the shapes of the inputs, it gives those of the outputs and checks those of the parameters.
+    Of a safetensors or GGUF file, or of shards by their index or folder, it lists the metadata and the tensors.
     The exit status is 1 if it finds a problem.
     """
-    from mxlite.symbol._survey import survey  # Here, so that other commands start sooner.
+    from mxlite.cli import tensor_listing  # Here, so that other commands start sooner.
+
+    if (parts := tensor_listing.find_parts(arguments.checkpoint)) is None:
+        sections = _checkpoint_sections(arguments)
+    elif arguments.shapes or arguments.params or arguments.epoch is not None:
+        raise InvalidValueError(f"{arguments.checkpoint} has no graph, so it takes no shapes, --params or --epoch")
+    else:
+        sections = tensor_listing.sections_of(parts)
+    for title, rows in sections.items():
+        if rows:
+            print(f"{title}:\n{format_table([['', *map(printable, row)] for row in rows])}\n")
+    hint = " Give the inputs' shapes to check more." * (parts is None and not arguments.shapes)
+    print(f"Problems found: {len(sections['Problems']) or 'none'}.{hint}")
+    return int(bool(sections["Problems"]))
+
+
+def _checkpoint_sections(arguments: argparse.Namespace) -> dict[str, list[list[str]]]:
+    from mxlite.symbol._survey import survey
 
     files = find_files(arguments)
     symbol, operators, unsupported = survey(files.graph)
@@ -55,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [[name, format_shape(shapes.get(name))] for name in checkpoint.inputs]
     labels = [[name, f"{format_shape(shapes.get(name))} (a label)"] for name in checkpoint.labels]
     unused = sorted(checkpoint.stored.keys() - set(checkpoint.variables))
-    sections = {
+    return {
         "Files": [["graph", files.graph], ["parameters", files.params or "none found"]],
         "Inputs": inputs + labels,
         "Outputs": [[name, format_shape(shape)] for name, shape in zip(names, outputs, strict=True)],
@@ -64,11 +84,6 @@ def run(arguments: argparse.Namespace) -> int:
         "Operators": [[name, str(count)] for name, count in operators.most_common()],
         "Problems": problems,
     }
-    for title, rows in sections.items():
-        if rows:
-            print(f"{title}:\n{format_table([['', *map(printable, row)] for row in rows])}\n")
-    print(f"Problems found: {len(problems) or 'none'}." + " Give the inputs' shapes to check more." * (not given))
-    return int(bool(problems))
 
 
 def _shape(text: str) -> Shape:

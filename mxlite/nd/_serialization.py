@@ -206,8 +206,6 @@ def _read(file: BinaryIO, source: str, path: str = "") -> Arrays:
 
             if (found := parts.parts_of(path, file, stack)) is not None:
                 return parts.load(found)
-            if path.endswith(parts.SUFFIXES):
-                raise parts.refusal(file)
         return _Reader(file).contents()
 
 

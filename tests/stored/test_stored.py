@@ -1,4 +1,4 @@
-"""What earlier releases stored still opens, whole. Each folder here holds what the release of its name wrote."""
+"""What earlier releases stored still opens, whole. Each name here gives a release, or a format's version."""
 
 import pickle
 from pathlib import Path
@@ -65,3 +65,13 @@ def test_records():
 def test_a_profile_and_an_explanation(stored):
     assert [event.op for event in stored["profile"].events] == ["relu"] and "relu" in str(stored["profile"])
     assert "float32[2,1,3,3]" in str(stored["explanation"])
+
+
+def test_safetensors_of_version_1():
+    arrays = nd.load(FOLDER.parent / "version-1.safetensors")
+    expected = numpy.tile(numpy.arange(-8, 8, dtype="f4"), (2, 3))[:, :40] * [[1], [-2]]
+    for layout in "bfloat16", "float16", "q8", "q4", "q4.T":
+        values = arrays[layout].asnumpy().T if layout.endswith(".T") else arrays[layout].asnumpy()
+        assert (arrays[layout].layout, values.dtype) == (layout, "f4")
+        numpy.testing.assert_allclose(values, expected, rtol=0, atol=0.07 if layout == "q8" else 0)
+    assert arrays["half"].dtype == numpy.float16 and (arrays["half"].asnumpy() == expected).all()

@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 from mxlite._core import NDArray
 from mxlite._support.files import open_to_read, other_kind
+from mxlite._support.files.mapping import map_if_safe
 from mxlite.errors import FileError, MXNetError, listed
 from mxlite.nd._tensor_files import gguf, safetensors
 from mxlite.nd._tensor_files.tensors import Header, array_of, damaged
@@ -61,7 +62,7 @@ def _part(path: str, file: BinaryIO) -> Part | None:
     return None
 
 
-def refusal(file: BinaryIO) -> FileError:
+def _refusal(file: BinaryIO) -> FileError:
     """Say what a file is, that was to be of these formats."""
     start = _start(file)
     if cause := other_kind(start):
@@ -89,14 +90,14 @@ def _shards(path: str, index: BinaryIO, stack: contextlib.ExitStack) -> Iterator
     names_by_shard: dict[str, set[str]] = {}
     for name, shard in places.items():
         # The shard itself may be a link, as in Hugging Face's cache.
-        if not isinstance(shard, str) or os.sep in shard or shard in ("", os.curdir, os.pardir):
+        if not isinstance(shard, str) or os.sep in shard or not shard.strip(".") or not shard.isprintable():
             raise FileError(f"the index names the shard {shard!r:.100}, expected a file in its own folder")
         names_by_shard.setdefault(shard, set()).add(name)
     for shard, names in sorted(names_by_shard.items()):
         with _blaming(shard):
             file = stack.enter_context(open_to_read(shard_path := os.path.join(os.path.dirname(path), shard)))
             if (part := _part(shard_path, file)) is None:
-                raise refusal(file)
+                raise _refusal(file)
             tensors = [tensor for tensor in part.header.tensors if tensor.name in names]
             if missing := names - {tensor.name for tensor in tensors}:
                 raise FileError(f"it lacks {listed(sorted(missing), 5)}, which the index puts there")
@@ -104,12 +105,14 @@ def _shards(path: str, index: BinaryIO, stack: contextlib.ExitStack) -> Iterator
 
 
 def parts_of(path: str, file: BinaryIO, stack: contextlib.ExitStack) -> list[Part] | None:
-    """Read the headers of a model, or return None if `file` is of another format. `stack` closes the shards."""
+    """Read the headers of a model, or return None if neither `file` nor its name is one's. `stack` closes shards."""
     if part := _part(path, file):
         return [part]
     start = _start(file).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")  # JSON may be in UTF-16.
     if path and start.startswith(b"{") and (b'"weight_map"' in start or path.endswith(_INDEX_SUFFIX)):
         return list(_shards(path, file, stack))
+    if path.endswith(SUFFIXES):
+        raise _refusal(file)
     return None
 
 
@@ -129,7 +132,8 @@ def load(parts: list[Part]) -> dict[str, NDArray]:
         raise FileError(f"mxlite does not read {', nor '.join(faults[:8])}{known}")
     arrays: dict[str, NDArray] = {}
     for part in parts:
-        arrays |= {tensor.name: array_of(tensor, part.file) for tensor in part.header.tensors}
+        mapping = map_if_safe(part.file)
+        arrays |= {tensor.name: array_of(tensor, part.file, mapping) for tensor in part.header.tensors}
         if _stamp(part.file) != part.stamp:
             raise FileError(f"{part.path} changed while it was read")
     return arrays

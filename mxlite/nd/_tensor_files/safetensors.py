@@ -12,6 +12,7 @@ writes only to a name or to memory, from all the arrays at once, so not to a dra
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
@@ -40,7 +41,9 @@ _BLOCKED = [name + ending for name in small.FORMATS if name not in _HALVES for e
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(entries := dict(pairs)) < len(pairs):
-        raise ValueError("a name is given twice")
+        ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"{name!r:.100} is given twice")
+    "".join(entries).encode()  # JSON can spell half of a surrogate pair, which no save would take.
     return entries
 
 
@@ -62,7 +65,7 @@ def _tensor(name: str, entry: object, start: int) -> tuple[Tensor, int]:
     """Return the tensor, and where it ends."""
     match entry:
         case {"dtype": str(type_name), "shape": list(shape), "data_offsets": [first, last]}:
-            if _are_counts(shape) and _are_counts([first, last]):
+            if len(type_name) < 32 and _are_counts(shape) and _are_counts([first, last]):
                 tensor = Tensor(name, type_name, _FORMS.get(type_name), tuple(shape), start + first)
                 if tensor.form is None or tensor.size == last - first:
                     return tensor, start + last
@@ -78,7 +81,8 @@ def _as_noted(tensor: Tensor, note: object) -> Tensor:
             return tensor._replace(form="f2") if tensor.type_name == "F16" else tensor
         case {"layout": layout, "shape": list(shape)} if layout in _BLOCKED and shape and _are_counts(shape):
             noted = tensor._replace(type_name=layout, form=layout, shape=tuple(shape))
-            if tensor.type_name == "U8" and noted.size == tensor.size:
+            fits = len(shape) == 2 or not layout.endswith(small.TRANSPOSED)
+            if fits and tensor.type_name == "U8" and noted.size == tensor.size:
                 return noted
     raise damaged(f"tensor {tensor.name!r:.100} is not as the metadata describes it: {note!r:.200}")
 

@@ -1,8 +1,7 @@
 """What a header says of its tensors, and making arrays of them."""
 
-import io
 import math
-from collections.abc import Callable
+import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from mxlite._runtime.encoding import Values
 from mxlite.errors import FileError
 
 MAX_RANK = 32
-_FLOAT32 = np.dtype(np.float32)
+_CACHE_LINE = 64
 
 
 class Tensor(NamedTuple):
@@ -70,25 +69,27 @@ def check_places(tensors: list[Tensor], file_size: int) -> None:
         raise truncated(end, file_size)
 
 
-def array_of(tensor: Tensor, file: Any) -> NDArray:
-    """Read straight into the array's own memory."""
+def array_of(tensor: Tensor, file: Any, mapping: mmap.mmap | None) -> NDArray:
+    """Read straight into the array's own memory. A small one lies in the `mapping` of the file, if there is one."""
 
-    def fill(values: Values) -> None:
-        file.seek(tensor.offset, io.SEEK_SET)
+    def filled(values: Values) -> Values:
+        file.seek(tensor.offset)
         if values.size and file.readinto(values) != values.nbytes:
             raise FileError("the file shrank while it was read")
+        return values
 
     assert tensor.form is not None
     if tensor.is_small:
-        return _small_array(tensor.form, tensor.shape, tensor.size, fill)
+        data = np.frombuffer(mapping, np.uint8, tensor.size, tensor.offset) if mapping else filled(_room(tensor.size))
+        array = small.from_bytes(tensor.form, tensor.shape or (1,), data)  # A layout needs an axis.
+        return array if tensor.shape else _core.copy_of(array.asnumpy().reshape(()), np.dtype(np.float32))
     array = _core.empty(Spec(tensor.shape, np.dtype(tensor.form)))
-    fill(values := array._export())  # The array is private again once this view is dropped.
+    values = filled(array._export())  # The array is private again once this view is dropped.
     if values.dtype == bool:  # Kernels count on 0 and 1.
         np.not_equal(values.view(np.uint8), 0, out=values)
     return array
 
 
-def _small_array(layout: str, shape: Shape, size: int, fill: Callable[[Values], None]) -> NDArray:
-    if not shape:  # A layout needs an axis.
-        return _core.copy_of(_small_array(layout, (1,), size, fill).asnumpy().reshape(()), _FLOAT32)
-    return _core.encode(Spec(shape, _FLOAT32).in_layout(layout), lambda allocate: fill(allocate(size)))
+def _room(size: int) -> Values:
+    room = np.empty(size + _CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % _CACHE_LINE :][:size]

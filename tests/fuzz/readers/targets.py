@@ -14,12 +14,14 @@ import mxlite as mx
 from mxlite import _runtime, nd, recordio, sym
 from mxlite._runtime import find_operator
 from mxlite._runtime.operator import operators_by_name
+from mxlite.cli import tensor_listing
 from mxlite.errors import OutOfMemoryError
 from mxlite.testing import Sample
 from tests.backends.kernels.cases import all_cases
 from tests.fuzz.readers import mutations
 from tests.fuzz.readers.mutations import repeatedly
 from tests.nd.test_serialization import SAMPLES, file_of
+from tests.nd.test_tensor_files import write_gguf, write_shards
 from tests.symbol import test_graph_files, test_subgraphs
 
 SMALL = 20_000  # Elements. A valid file may ask for any amount of work, so only small work is done.
@@ -85,6 +87,53 @@ class Parameters:
             assert from_buffer is None, "only the buffer loads"
             raise
         assert _contents(from_file) == from_buffer, "the file and the buffer differ"
+
+
+def _read_tensors(path):
+    with _naming(path.parent):
+        arrays = nd.load(path)
+    listed = tensor_listing.sections_of(tensor_listing.find_parts(str(path)))["Tensors"]
+    assert len(listed) == len(arrays), "inspect lists other tensors"
+    nd.save(saved := path.with_name("saved.safetensors"), arrays)
+    assert _contents(nd.load(saved)) == _contents(arrays), "saving changes the arrays"
+
+
+class Safetensors:
+    def __init__(self, folder):
+        write_shards(folder)
+        self._files = {path.name: path.read_bytes() for path in sorted(folder.glob("model*"))}
+
+    def damage(self, rng):
+        valid = self._files[name := rng.choice(list(self._files))]
+        if rng.random() < 0.4:
+            return self._files | {name: repeatedly(mutations.binary, rng, valid)}
+        if name.endswith(".json"):
+            repeatedly(mutations.document, rng, index := json.loads(valid))
+            return self._files | {name: json.dumps(index).encode()}
+        start = 8 + int.from_bytes(valid[:8], "little")
+        header = json.loads(valid[8:start])
+        if "__metadata__" in header and rng.random() < 0.5:
+            repeatedly(mutations.document, rng, notes := json.loads(header["__metadata__"]["mxlite"]))
+            header["__metadata__"]["mxlite"] = json.dumps(notes)
+        else:
+            repeatedly(mutations.document, rng, header)
+        text = json.dumps(header).encode()
+        return self._files | {name: len(text).to_bytes(8, "little") + text + valid[start:]}
+
+    def read(self, folder):
+        _read_tensors(folder / "model.safetensors.index.json")
+
+
+class GGUF:
+    def __init__(self, folder):
+        write_gguf(folder / "model.gguf")
+        self._valid = (folder / "model.gguf").read_bytes()
+
+    def damage(self, rng):
+        return {"model.gguf": repeatedly(mutations.binary, rng, self._valid)}
+
+    def read(self, folder):
+        _read_tensors(folder / "model.gguf")
 
 
 class Symbols:
@@ -217,4 +266,4 @@ class LibSVM:
             assert (batch.data[0].asnumpy().shape, batch.label[0].shape) == ((2, 5), (2,))
 
 
-READERS = {reader.__name__.lower(): reader for reader in (Parameters, Symbols, Attributes, RecordIO, LibSVM)}
+READERS = {reader.__name__.lower(): reader for reader in (Parameters, Safetensors, GGUF, Symbols, Attributes, RecordIO, LibSVM)}
