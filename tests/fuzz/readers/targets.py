@@ -266,4 +266,6 @@ class LibSVM:
             assert (batch.data[0].asnumpy().shape, batch.label[0].shape) == ((2, 5), (2,))
 
 
-READERS = {reader.__name__.lower(): reader for reader in (Parameters, Safetensors, GGUF, Symbols, Attributes, RecordIO, LibSVM)}
+READERS = {
+    reader.__name__.lower(): reader for reader in (Parameters, Safetensors, GGUF, Symbols, Attributes, RecordIO, LibSVM)
+}
