@@ -26,7 +26,7 @@ def values(*shape):
 
 
 def described(arrays):
-    return [(name, a.shape, a.dtype, a._spec.layout_name, a.asnumpy().tobytes()) for name, a in arrays.items()]
+    return [(name, a.shape, a.dtype, a.layout, a.asnumpy().tobytes()) for name, a in arrays.items()]
 
 
 def write_gguf(path, type_names=("F32", "F16", "BF16", "Q8_0", "Q4_0"), shape=(2, 32), alignment=None):
@@ -97,7 +97,7 @@ def test_small_layouts_load_as_they_were_saved(path, shape):
     arrays = {layout: np.array(values(*shape)).as_nd_ndarray().to_layout(layout) for layout in LAYOUTS}
     nd.save(path, arrays)
     assert described(nd.load(path)) == described(arrays) == described(npx.load(path))
-    assert [array._spec.layout_name for array in arrays.values()] == LAYOUTS or 0 in shape
+    assert [array.layout for array in arrays.values()] == LAYOUTS or 0 in shape
 
 
 def test_transposed_layouts_have_their_logical_shape(path):
@@ -114,7 +114,7 @@ def test_transposed_layouts_have_their_logical_shape(path):
 def test_the_halves_of_other_programs_stay_small(path):
     safetensors.numpy.save_file({"w": values(2, 3).astype("f2"), "s": numpy.array(1.5, "f2")}, path)
     loaded = npx.load(path)
-    assert (loaded["w"].dtype, loaded["w"]._spec.layout_name) == ("f4", "float16")
+    assert (loaded["w"].dtype, loaded["w"].layout) == ("f4", "float16")
     assert loaded["w"].tolist() == values(2, 3).astype("f2").tolist() and loaded["s"].tolist() == 1.5
 
 
@@ -206,7 +206,7 @@ def test_a_wrong_index_is_named(tmp_path, shard, cause):
 def test_gguf_tensors_have_their_makers_values(tmp_path, shape, alignment):
     expected = write_gguf(tmp_path / "weights", shape=shape, alignment=alignment)
     loaded = npx.load(tmp_path / "weights")
-    assert [array._spec.layout_name for array in loaded.values()] == ["dense", "float16", "bfloat16", "q8", "q4"]
+    assert [array.layout for array in loaded.values()] == ["dense", "float16", "bfloat16", "q8", "q4"]
     for name, array in loaded.items():
         numpy.testing.assert_array_equal(array.asnumpy(), expected[name], strict=True)
 
@@ -247,10 +247,22 @@ def test_only_a_file_that_cannot_change_is_mapped_and_none_is_held_twice(path, s
     assert described(loaded) == described(arrays)
 
 
-def test_a_block_saves_and_loads_its_parameters(path):
-    net, twin, x = gluon.nn.Dense(3, in_units=40), gluon.nn.Dense(3), nd.array(values(2, 40))
+@pytest.mark.parametrize("layout", ["dense", *LAYOUTS])
+def test_a_block_saves_and_loads_its_parameters(path, layout):
+    net, twin, plain = gluon.nn.Dense(3, in_units=40), gluon.nn.Dense(3, in_units=40), gluon.nn.Dense(3)
     net.initialize()
+    net.to_layout(layout), twin.to_layout(layout)
     net.save_parameters(path)
-    assert safetensors.numpy.load_file(path).keys() == {"weight", "bias"}
-    twin.load_parameters(path.parent)
-    numpy.testing.assert_array_equal(twin(x).asnumpy(), net(x).asnumpy())
+    assert dict(safetensors.deserialize(path.read_bytes())).keys() == {"weight", "bias"}
+    twin.load_parameters(path.parent), plain.load_parameters(path)
+    assert [nd.load(path)["weight"].layout, twin.weight.data().layout] == [layout] * 2
+    for other in twin, plain:
+        numpy.testing.assert_array_equal(other.weight.data().asnumpy(), net.weight.data().asnumpy())
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_views_of_small_weights_are_saved_as_they_read(path, layout):
+    w = np.array(values(6, 40)).to_layout(layout)
+    npx.save(path, views := {"rows": w[2:5], "row": w[1], "T": w.T, "columns": w[:, 3:9], "flat": w.reshape(-1)})
+    for name, loaded in npx.load(path).items():
+        numpy.testing.assert_array_equal(loaded.asnumpy(), views[name].asnumpy())
