@@ -9,21 +9,20 @@ from mxlite._core import NDArray
 from mxlite._runtime import calls
 
 
-def get(array: NDArray, key: Any) -> Any:
+def get(array: Any, key: Any) -> Any:
     """Return `array[key]`. What would be a view is read-only, as a write to it would be lost."""
     parts = key if isinstance(key, tuple) else (key,)
     if _is_whole(parts, array.ndim):
         return array._view(array.shape)
-    if rows := _rows(parts[0], len(array)):
+    if (rows := _rows(parts[0], len(array))) and len(rows) < len(array):
         indices = _core.copy_of(np.arange(rows.start, rows.stop, rows.step), np.dtype(np.int64))
         first = slice(None) if isinstance(parts[0], slice) else 0
         return _core.frozen(calls.take(array, indices))[(first, *parts[1:])]
-    if _core.is_np(array):
-        if len(parts) == 1 and (positions := _integers(parts[0])) is not None:
-            return calls.take(array, positions, 0, "raise")
-    elif isinstance(parts[0], NDArray | np.ndarray | list):
-        return array._get_advanced(key)
-    return _core.frozen(calls._copy(array))[key]
+    if not isinstance(parts[0], NDArray | np.ndarray | list):
+        return _core.frozen(calls._copy(array))[key]
+    if len(parts) == 1 and (positions := _integers(parts[0])) is not None:
+        return calls.take(array, positions, 0, "raise")
+    return (array._get_by_numpy if isinstance(array, _core.ndarray) else array._get_advanced)(key)
 
 
 def _is_whole(parts: tuple[Any, ...], rank: int) -> bool:

@@ -10,6 +10,7 @@ reports, or about arguments other than np arrays, scalars and plain Python value
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -383,6 +384,15 @@ def _split(a: Any, count: Any, /, axis: Any = 0) -> Function | None:
         return [ndarray.__getitem__(a, (*whole, slice(at, at + step))) for at in range(0, step * count, step)]
 
     return serve
+
+
+def _inquiry(name: str, a: Any, /) -> Function | None:
+    return operator.attrgetter(name) if isinstance(a, ndarray) else None
+
+
+# Only small weights count as this large. A delegate would decode them for nothing.
+for _name in ("ndim", "shape", "size"):
+    _row(_name, sys.maxsize)(functools.partial(_inquiry, _name))
 
 
 @_row("ndarray.copy")

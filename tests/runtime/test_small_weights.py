@@ -242,10 +242,13 @@ def test_decoding_is_shown():
     w, _ = weights(nd)
     assert "q8 -> dense" in str(mx.explain(nd.relu, w))
     assert "the same bytes" in str(mx.explain(nd.transpose, w))
-    for read in nd.relu, numpy.asarray, np.sort, lambda w: w.reshape(-1):
+    for read in nd.relu, numpy.asarray, np.sort, lambda w: w.reshape(-1), lambda w: w[:, 3]:
         with counting() as change, mx.profile() as profile:
             read(w)
         assert change["reorders"] == sum(event.reorders for event in profile.events) == 1
+    with counting() as change:
+        assert [ask(w.as_np_ndarray()) for ask in (np.ndim, np.shape, np.size)] == [2, (6, 40), 240]
+    assert change["reorders"] == 0
 
 
 @pytest.mark.parametrize("backend", [name for name in mx.available_backends() if name != "numpy"])
