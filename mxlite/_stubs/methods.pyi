@@ -50,7 +50,7 @@ class NDArrayMethods:
     def clip(self, a_min: float, a_max: float, *, out: _NDArray | _abc.Sequence[_NDArray] | None = None, name: str | None = None) -> _NDArray: """Limit each element to the range from `a_min` to `a_max`. NaN stays NaN."""
     @property
     def context(self) -> _Context: """The device that holds the array, which is `cpu(0)` unless it or an input of its was put on another CPU."""
-    def copy(self) -> _NDArray: """Return a copy that shares no memory with this array."""
+    def copy(self) -> _NDArray: """Return a copy that shares no memory with this array, unless it has small weights, which never change."""
     def copyto(self, other: _NDArray | _Context) -> _NDArray: """Write the values to an array of the same shape, in its dtype, or to a new one on a context. Return that."""
     def cos(self, *, out: _NDArray | _abc.Sequence[_NDArray] | None = None, name: str | None = None) -> _NDArray: """Return the cosine of each element x of `data`."""
     def cosh(self, *, out: _NDArray | _abc.Sequence[_NDArray] | None = None, name: str | None = None) -> _NDArray: """Return the hyperbolic cosine of each element x of `data`."""
@@ -252,7 +252,7 @@ class NpMethods(_NDArray):
     def mean(self, axis: _t.Any = None, dtype: _t.Any = None, out: _t.Any = None, keepdims: _t.Any = ..., *, where: _t.Any = ...) -> _ndarray: """As NumPy's `mean`."""  # NumPy's
     def min(self, axis: _t.Any = None, out: _t.Any = None, keepdims: _t.Any = ..., initial: _t.Any = ..., where: _t.Any = ...) -> _ndarray: """As NumPy's `min`."""  # NumPy's
     @property
-    def nbytes(self) -> _t.Any: """The bytes of all elements."""
+    def nbytes(self) -> _t.Any: """The bytes of all elements, which for small weights are fewer than the dtype's."""
     def nonzero(self, /) -> _t.Any: """As NumPy's `ndarray.nonzero`."""  # NumPy's
     def partition(self, kth: _t.Any, /, axis: _t.Any = -1, kind: _t.Any = 'introselect', order: _t.Any = None) -> _t.Any: """As NumPy's `ndarray.partition`."""  # NumPy's
     def prod(self, /, axis: _t.Any = None, dtype: _t.Any = None, out: _t.Any = None, **kwargs: _t.Any) -> _ndarray: """As NumPy's `ndarray.prod`."""  # NumPy's

@@ -354,3 +354,27 @@ def test_a_bound_symbol_keeps_it():
     executor = graph.bind(mx.cpu(), {"x": x, "w": w})
     assert_close(executor.forward()[0].asnumpy(), nd.dot(x, dense.T).asnumpy(), 2e-2)
     assert executor.arg_dict["w"].layout == "q8"
+
+
+FUSED = {
+    "residual": lambda x, w, v: (nd.dot(x, x) + w).relu() * v,
+    "bias": lambda x, w, v: nd.FullyConnected(x * 2, w, v, num_hidden=128).tanh(),
+    "both ways": lambda x, w, v: nd.dot(x, w.T) + w,
+    "moves": lambda x, w, v: nd.concat(nd.slice_axis(w, 1, 0, 64), nd.flip(w, 0)[:, :64]) * x,
+    "moved factor": lambda x, w, v: nd.dot(x, nd.flip(w, 1)) + 1,
+    "rows": lambda x, w, v: nd.LayerNorm(x + w, v, v).softmax().sum(1) * v,
+    "attention": lambda x, w, v: nd.dot((nd.dot(x, w.T) * 0.1).softmax(), w),
+    "gather": lambda x, w, v: nd.take(w, nd.arange(128)) * v + x,
+    "filters": lambda x, w, v: nd.BatchNorm(
+        nd.Convolution(x.reshape(1, 128, 8, 16), nd.reshape(w, (0, 0, 1, 1)), v, (1, 1), num_filter=128), v, v, v, v * v
+    ).relu(),
+}
+
+
+@pytest.mark.parametrize("backend", mx.available_backends())
+@pytest.mark.parametrize("layout", ["q8", "float16.T"])
+@pytest.mark.parametrize("program", FUSED)
+def test_regions_read_it_in_any_place(program, layout, backend):
+    x, matrices, vectors = nd.array(normal(128, 128)), weights(nd, layout, (128, 128)), weights(nd, "bfloat16", (128,))
+    with mx.backend(backend):
+        assert_close(*(FUSED[program](x, w, v).asnumpy() for w, v in zip(matrices, vectors, strict=True)), 1e-4)

@@ -118,7 +118,7 @@ def _has_one_output(definition):
     bare = definition.__new__(definition)  # It has the defaults, and lacks what is required.
     try:
         return len(bare.output_names()) == 1
-    except AttributeError:
+    except (AttributeError, TypeError):
         return False
 
 
