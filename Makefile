@@ -10,6 +10,8 @@ RACE_FLAGS ?=
 NPBENCH_FLAGS ?= --runtimes mxlite numba numexpr
 # A clone of https://github.com/spcl/npbench. Without one, `make bench` leaves NPBench out.
 NPBENCH ?=
+# A folder with the package llama_cpp, built for this CPU. Without one, `make bench` times generation alone.
+LLAMA ?=
 
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
@@ -45,6 +47,7 @@ bench: extension $(VENV)/has-test $(PEERS)/has-peers
 	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.int8_accuracy
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.np_encoder
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.decoding --peers-python $(PEERS)/bin/python
+	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.generation $(if $(LLAMA),--llama $(LLAMA))
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.training --peers-python $(PEERS)/bin/python
 ifneq ($(NPBENCH),)
 	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.npbench $(NPBENCH) $(NPBENCH_FLAGS)
