@@ -63,7 +63,7 @@ def serve(task, entrant):
         logging.getLogger("llama-cpp-python").setLevel(logging.DEBUG if task["is_verbose"] else logging.CRITICAL)
         predict, found = llama_peer.Peer(Path(task["gguf"]), capacity, task["threads"], "flash" in entrant), {}
     job, scores = timed_job(predict, task["part"], task["prompt"], task["count"])
-    fallbacks = count_fallbacks(lambda: predict([0], len(task["prompt"])), ()) if entrant == "mxlite" else "-"
+    fallbacks = count_fallbacks(greedy, (predict, [0], len(task["prompt"]), 1)) if entrant == "mxlite" else "-"
     answer(scores=scores[::16].tolist(), fallbacks=fallbacks, **found)
     turns.serve_turns(job)
 
