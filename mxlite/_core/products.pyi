@@ -6,6 +6,7 @@ from mxlite._backends.native.products.attached import Attached
 from mxlite._backends.native.products.encoding import Encoding
 from mxlite._backends.native.products.epilogue import EpilogueProgram
 from mxlite._backends.native.products.geometry import Geometry
+from mxlite._backends.native.products.masks import Mask
 from mxlite._backends.native.products.strides import Stack
 from mxlite._backends.native.small import SmallMatrix
 from mxlite._core import Kernel
@@ -54,8 +55,9 @@ def product(
 def decode_small(matrix: SmallMatrix, gather: Kernel | None, threads: int) -> Kernel: ...
 def small_product(rows: int, right: SmallMatrix, epilogue: EpilogueProgram, threads: int) -> Kernel: ...
 def matrix_vector(matrices: Stack, vectors: Stack, dtype: DType, threads: int) -> Kernel: ...
-def attention(
-    queries: Stack, keys: Stack, values: Stack, out: Stack, output: int, weigh: Attached, threads: int
+def attention(shape: tuple[Stack | int, ...], mask: Mask | None, weigh: Attached, threads: int) -> Kernel: ...
+def streaming_attention(
+    shape: tuple[Stack | int, ...], keys: DType, values: DType, weigh: Attached, threads: int
 ) -> Kernel: ...
 
 LARGEST_TRIANGLE: int

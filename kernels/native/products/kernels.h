@@ -106,13 +106,4 @@ LayerKernels MatrixProduct(const Stack& left, const Stack& right, const Stack& o
 Ref<Kernel> MatrixVectorProduct(const Stack& matrices, const Stack& vectors, DType dtype,
                                 int threads);
 
-// out = weigh(queries * keys) * values, from those three inputs. The rows of `queries` and `out`
-// are contiguous. `weigh` works in place on whole rows of scores.
-struct AttentionShape {
-  Stack queries, keys, values, out;
-  int output;  // Among the kernel's.
-};
-
-Ref<Kernel> Attention(const AttentionShape& shape, const Attached& weigh, int threads);
-
 }  // namespace mxlite::native

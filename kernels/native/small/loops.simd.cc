@@ -1,6 +1,7 @@
 // A format is a class that is made from a block's address, and gives each vector of its values.
 #include "native/small/loops.h"
 
+#include "native/half/widening.h"
 #include "native/products/code_vectors.h"
 #include "native/products/finish.h"
 
@@ -34,20 +35,6 @@ MXLITE_INLINE Ints LoadWide(const std::byte* from) {
   }
 #else
   return __builtin_convertvector(LoadAs<Narrow<T>>(from), Ints);
-#endif
-}
-
-MXLITE_INLINE Floats FromHalves(Narrow<uint16_t> halves) {
-#if defined(MXLITE_X86) && defined(__AVX2__)
-  Floats values;
-  asm("vcvtph2ps %1, %0" : "=v"(values) : "vm"(halves));  // F16C, which isa.cc has checked.
-  return values;
-#else
-  const Ints bits = __builtin_convertvector(halves, Ints), magnitude = bits & 0x7fff;
-  const Ints normal =
-      (magnitude << 13) + (magnitude >= 0x7c00 ? Ints{} + (224 << 23) : Ints{} + (112 << 23));
-  return FromBits((magnitude < 0x400 ? BitsOf(ToFloats(magnitude) * 0x1p-24f) : normal) |
-                  (bits >> 15) << 31);
 #endif
 }
 

@@ -1,5 +1,6 @@
 // Binds the kernels of kernels/native/products and small. Each description arrives as a tuple of
 // its fields.
+#include "native/products/attention.h"
 #include "native/products/kernels.h"
 #include "native/products/triangular.h"
 #include "native/small/kernels.h"
@@ -73,6 +74,17 @@ Stack ToStack(py::handle tuple) {
   Unpack(tuple, stack.batch, matrix.rows, matrix.columns, matrix.row_stride, matrix.column_stride,
          stack.offset);
   return stack;
+}
+
+AttentionShape ToAttention(py::handle tuple) {
+  const auto [queries, keys, values, out, output] = FieldsOf<5>(tuple);
+  return {ToStack(queries), ToStack(keys), ToStack(values), ToStack(out), output.cast<int>()};
+}
+
+std::optional<AttentionMask> ToMask(py::handle tuple) {
+  if (tuple.is_none()) return {};
+  const auto [stack, input, fill, hides] = FieldsOf<4>(tuple);
+  return AttentionMask{ToStack(stack), input.cast<int>(), fill.cast<int>(), hides.cast<bool>()};
 }
 
 Encoding ToEncoding(py::handle tuple) {
@@ -177,10 +189,12 @@ void BindProducts(py::module_ module) {
              [](py::handle matrices, py::handle vectors, DType dtype, int threads) {
                return MatrixVectorProduct(ToStack(matrices), ToStack(vectors), dtype, threads);
              });
-  module.def("attention", [](py::handle queries, py::handle keys, py::handle values, py::handle out,
-                             int output, py::handle weigh, int threads) {
-    return Attention({ToStack(queries), ToStack(keys), ToStack(values), ToStack(out), output},
-                     ToAttached(weigh), threads);
+  module.def("attention", [](py::handle shape, py::handle mask, py::handle weigh, int threads) {
+    return Attention(ToAttention(shape), ToMask(mask), ToAttached(weigh), threads);
+  });
+  module.def("streaming_attention", [](py::handle shape, DType keys, DType values, py::handle weigh,
+                                       int threads) {
+    return StreamingAttention(ToAttention(shape), keys, values, ToAttached(weigh), threads);
   });
   module.attr("LARGEST_TRIANGLE") = kLargestTriangle;
   module.def("cholesky", Cholesky);

@@ -3,7 +3,10 @@
 import numpy
 import pytest
 
+import mxlite as mx
 from mxlite import nd, np, npx
+from mxlite._backends.native.products import attention as builder
+from mxlite._backends.native.products.masks import find_mask
 from tests.backends.machine import ISAS, machine
 from tests.runtime.fusion.support import in_both_dialects, kernels_run, normal, one_kernel
 from tests.runtime.fusion.test_rows import softmax as written_out
@@ -159,3 +162,62 @@ def test_an_operand_that_gives_only_its_shape_is_not_mistaken_for_data():
         return nd.dot(nd.softmax(nd.reshape_like(scores, scores * 0.01)), c)
 
     assert not any(event.kernel.startswith("attention") for event in kernels_run(program))
+
+
+def attended(q, k, v, mask=lambda scores: scores):
+    q, k, v = (each.asnumpy().astype("float64") for each in (q, k, v))
+    with numpy.errstate(invalid="ignore"):
+        scores = mask(q @ k.swapaxes(-1, -2) / 6)
+        weights = numpy.exp(scores - scores.max(-1, keepdims=True))
+        return weights / weights.sum(-1, keepdims=True) @ v
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("is_transposed", [False, True])
+@pytest.mark.parametrize(("group", "queries", "depth"), [(3, 1, 64), (1, 2, 37), (7, 5, 83), (2, 30, 20)])
+def test_groups_of_heads_over_a_cache(group, queries, depth, is_transposed, dtype, isa):
+    q, (_, k, v) = normal(3, group, queries, depth, xp=np), heads(np, 3, 1, 700, depth)
+    k, v = (each.swapaxes(2, 3).copy().swapaxes(2, 3) if is_transposed else each for each in (k, v))
+    k, v = k.astype(dtype), v.astype(dtype)
+    k[0, 0, 200, 1], v[1, 0, 3, 2], v[2, 0, :, 0] = numpy.nan, numpy.inf, 1e-6
+    for length, threads in (1, 1), (131, 2), (132, 2), (133, 64), (699, 5):
+        arrays = q, k[:, :, :length], v[:, :, :length]
+        with machine(isa, threads), mx.profile() as profile:
+            result = attend(np, *arrays).asnumpy()
+        numpy.testing.assert_allclose(result, attended(*arrays), rtol=1e-4, atol=2e-6)
+        numpy.testing.assert_allclose(result[2, ..., 0], float(v[2, 0, 0, 0]), rtol=1e-5)
+    (event,) = profile.events
+    assert event.kernel.startswith("attention")
+    assert queries > 8 or not event.extra_work
+
+
+HIDINGS = {
+    "added": lambda xp, s, seen: s + xp.array(numpy.where(seen, 0.5, -numpy.inf), "float32"),
+    "kept": lambda xp, s, seen: xp.where(xp.array(seen), s, -numpy.inf),
+    "dropped": lambda xp, s, seen: xp.where(xp.array(~seen), -numpy.inf, s),
+    "replaced": lambda xp, s, seen: xp.where(xp.array(seen), s, -2.0),
+}
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("is_written_out", [False, True])
+@pytest.mark.parametrize("hiding", HIDINGS)
+def test_the_hidden_ends_of_rows_are_skipped_with_no_effect(hiding, is_written_out, isa, monkeypatch):
+    found = []
+    monkeypatch.setattr(builder, "find_mask", lambda *given: found.append(find_mask(*given)) or found[-1])
+    q, (_, k, v) = normal(2, 3, 150, 36, xp=np), heads(np, 2, 3, 201, 36)
+    k[0, 1, 200, 0], v[1, 2, 200, 5] = numpy.nan, numpy.inf
+    past = numpy.tri(150, 201, dtype=bool)
+    holed, padded = (
+        past & (normal(3, 150, 201).asnumpy() > 0),
+        numpy.arange(201) < numpy.reshape([3, 130], (2, 1, 1, 1)),
+    )
+    softmax = (lambda scores: written_out(np, scores)) if is_written_out else None
+    for seen, threads in (past, 1), (holed, 64), (padded, 3):
+        with machine(isa, threads):
+            result = attend(np, q, k, v, lambda s, seen=seen: HIDINGS[hiding](np, s, seen), softmax).asnumpy()
+        expected = attended(q, k, v, lambda s, seen=seen: HIDINGS[hiding](numpy, s, seen))
+        numpy.testing.assert_allclose(result, expected, rtol=1e-4, atol=2e-6)
+    assert found
+    assert all(found)
