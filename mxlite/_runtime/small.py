@@ -21,8 +21,9 @@ from mxlite.errors import InvalidTypeError, InvalidValueError
 
 TRANSPOSED = ".T"
 # float16 rounds a smaller scale by over 3%. A block may have one, if some other block of its array is larger.
-LEAST_SCALE = 2.0**-20
+_LEAST_SCALE = 2.0**-20
 _BLOCK = 32
+_CHUNK = 1 << 16  # Values are encoded so many at a time, which keeps the temporaries in the cache.
 _HALF = np.dtype("<f2")
 
 
@@ -31,6 +32,7 @@ class Format(NamedTuple):
     block_bytes: int
     encode: Callable[[Values], Values]  # From a row of float32 for each block, to one of uint8.
     decode: Callable[[Values], Values]
+    steps: int = 0  # If blocks have scales, how many of them their greatest magnitude is.
 
     def line_bytes(self, length: int) -> int:
         return -(-length // self.block) * self.block_bytes
@@ -61,14 +63,17 @@ def _encode_float16(values: Values) -> Values:
 
 
 def _steps(values: Values, scales: Values) -> Values:
-    """Return the values in units of their blocks' scales, if float16 can hold those."""
-    if not np.isfinite(scales).all():
-        raise InvalidValueError("it cannot hold NaN or infinity")
-    peak = np.abs(scales).max(initial=0)
-    if np.isinf(_HALF.type(peak)) or 0 < peak < LEAST_SCALE or (peak == 0 and values.any()):
-        raise InvalidValueError(f"values of up to {np.abs(values).max()!s} need a scale beyond the range of float16")
+    """Return the values in units of their blocks' scales."""
     steps: Values = values * np.where(np.abs(scales) < 1e-30, 0, 1 / scales)
     return steps
+
+
+def _check_scales(values: Values, steps: int) -> None:
+    """Raise unless float16 can hold the largest scale."""
+    if not np.isfinite(peak := np.maximum(values.max(initial=0), -values.min(initial=0))):
+        raise InvalidValueError("it cannot hold NaN or infinity")
+    if np.isinf(_HALF.type(peak / steps)) or 0 < peak < _LEAST_SCALE * steps:
+        raise InvalidValueError(f"values of up to {peak!s} need a scale beyond the range of float16")
 
 
 def _encode_q8(values: Values) -> Values:
@@ -97,8 +102,8 @@ def _decode_q4(blocks: Values) -> Values:
 FORMATS = {
     "bfloat16": Format(1, 2, _encode_bfloat16, _decode_bfloat16),
     "float16": Format(1, 2, _encode_float16, lambda blocks: blocks.view(_HALF).astype(np.float32)),
-    "q8": Format(_BLOCK, 2 + _BLOCK, _encode_q8, lambda blocks: blocks[:, 2:].view(np.int8) * _scales(blocks)),
-    "q4": Format(_BLOCK, 2 + _BLOCK // 2, _encode_q4, _decode_q4),
+    "q8": Format(_BLOCK, 2 + _BLOCK, _encode_q8, lambda blocks: blocks[:, 2:].view(np.int8) * _scales(blocks), 127),
+    "q4": Format(_BLOCK, 2 + _BLOCK // 2, _encode_q4, _decode_q4, 8),
 }
 NAMES = frozenset(name + suffix for name in FORMATS for suffix in ("", TRANSPOSED))
 
@@ -137,14 +142,19 @@ def from_bytes(name: str, shape: Shape, data: Values) -> _core.NDArray:
 def _encode(name: str, transposes: bool, values: Values, allocate: Allocate) -> None:
     if values.dtype != np.float32:
         raise InvalidTypeError(f"layout {name} is for float32, but the dtype is {values.dtype}")
-    form, lines = FORMATS[name], values.T if transposes else values
-    padding = [(0, 0)] * (lines.ndim - 1) + [(0, -lines.shape[-1] % form.block)]
+    form, oriented = FORMATS[name], values.T if transposes else values
+    count, length = math.prod(oriented.shape[:-1]), oriented.shape[-1]
+    lines, step = oriented.reshape(count, length), _CHUNK // (length or 1) + 1
+    encoded = allocate(form.nbytes(lines.shape)).reshape(count, form.line_bytes(length))
     try:
         with np.errstate(all="ignore"):
-            blocks = form.encode(np.pad(lines, padding).reshape(-1, form.block))
+            if form.steps:
+                _check_scales(lines, form.steps)
+            for first in range(0, count, step):
+                padded = np.pad(lines[first : first + step], [(0, 0), (0, -length % form.block)])
+                encoded[first : first + step].ravel()[:] = form.encode(padded.reshape(-1, form.block)).ravel()
     except InvalidValueError as error:
         raise InvalidValueError(f"layout {name}: {error}") from None
-    allocate(blocks.size)[:] = blocks.ravel()
 
 
 def _decode(name: str, transposes: bool, data: Values, shape: Shape, dtype: DType) -> Values:
