@@ -57,9 +57,9 @@ py::object RunIntoNewArrays(const Route& route, InputArrays inputs, const Scalar
     Array* output = &ArrayOf(result.ptr());
     output->Reset(route.output(0));
     Run(route, inputs, arguments, {&output, 1});
-    // A transpose of small weights has their very bytes.
+    // A transpose of small weights has their very bytes. A sparse copy may too, and can be written.
     if (layout && !inputs.empty() && output->backing->buffer == inputs[0]->backing->buffer)
-      output->backing->read_only = true;
+      output->backing->read_only = inputs[0]->backing->read_only;
     return result;
   }
   py::list results;
