@@ -8,7 +8,7 @@
 namespace mxlite::native {
 
 // out[r * out_stride + i] is the sum over k of rows[r][k] * matrix(i, k).
-struct FewRows {
+struct Streamed {
   static constexpr int kMostRows = 16;
 
   const float* rows[kMostRows];
@@ -21,8 +21,8 @@ struct FewRows {
 
 struct AttentionLoops {
   struct Streams {
-    void (*along_rows)(const FewRows&);     // matrix(i, k) is matrix[i * stride + k].
-    void (*along_columns)(const FewRows&);  // matrix(i, k) is matrix[k * stride + i].
+    void (*along_rows)(const Streamed&);     // matrix(i, k) is matrix[i * stride + k].
+    void (*along_columns)(const Streamed&);  // matrix(i, k) is matrix[k * stride + i].
   };
 
   Streams of_float32, of_float16;

@@ -30,7 +30,7 @@ MXLITE_INLINE void FetchAhead(const T* at, int64_t stride) {
 }
 
 template <class T, int kRows>
-void Dots(const FewRows& work, const float* const* rows, float* out) {
+void Dots(const Streamed& work, const float* const* rows, float* out) {
   const int64_t depth = work.depth, columns = work.columns, stride = work.stride;
   const int64_t out_stride = work.out_stride;
   const T* matrix = static_cast<const T*>(work.matrix);
@@ -66,7 +66,7 @@ void Dots(const FewRows& work, const float* const* rows, float* out) {
 
 // Makes `kVectors` of each row's outputs, each with so many `lanes`.
 template <int kRows, int kVectors, class T>
-MXLITE_INLINE void AddLines(const FewRows& work, const float* const* rows, const T* line,
+MXLITE_INLINE void AddLines(const Streamed& work, const float* const* rows, const T* line,
                             float* out, int64_t lanes) {
   Floats sums[kRows][kVectors] = {};
   for (int64_t k = 0; k < work.depth; ++k) {
@@ -88,7 +88,7 @@ MXLITE_INLINE void AddLines(const FewRows& work, const float* const* rows, const
 }
 
 template <class T, int kRows>
-void Sums(const FewRows& work, const float* const* rows, float* out) {
+void Sums(const Streamed& work, const float* const* rows, float* out) {
   const T* matrix = static_cast<const T*>(work.matrix);
   int64_t at = 0;
   for (; at + kSumsInRow * kLanes <= work.columns; at += kSumsInRow * kLanes)
@@ -99,7 +99,7 @@ void Sums(const FewRows& work, const float* const* rows, float* out) {
 }
 
 template <class T, bool kIsByDots, int kRows = kRowsAtOnce>
-void Multiply(const FewRows& work) {
+void Multiply(const Streamed& work) {
   // Each instance takes what the wider one leaves over.
   int64_t row = kRows == kRowsAtOnce ? 0 : work.row_count / kRowsAtOnce * kRowsAtOnce;
   for (; row + kRows <= work.row_count; row += kRows) {

@@ -23,7 +23,7 @@ class StreamingAttentionKernel final : public Kernel {
         queries_(shape.queries.matrix.rows),
         rows_(Count(shape.out.batch) * queries_),
         group_rows_(shape.HeadsInGroup() * queries_),
-        bands_(DivideUp(group_rows_, int64_t{FewRows::kMostRows})),
+        bands_(DivideUp(group_rows_, int64_t{Streamed::kMostRows})),
         depth_(shape.keys.matrix.rows),
         length_(shape.keys.matrix.columns),
         width_(shape.values.matrix.columns),
@@ -45,14 +45,14 @@ class StreamingAttentionKernel final : public Kernel {
     float* parts = weights + parts_;
     ParallelTasks(tasks_, threads_, [&](int64_t index, int) {
       const auto [rows, keys, span] = TaskAt(index);
-      FewRows work{{},
-                   rows.size(),
-                   depth_,
-                   keys.size(),
-                   nullptr,
-                   0,
-                   weights + rows.begin * length_ + keys.begin,
-                   length_};
+      Streamed work{{},
+                    rows.size(),
+                    depth_,
+                    keys.size(),
+                    nullptr,
+                    0,
+                    weights + rows.begin * length_ + keys.begin,
+                    length_};
       for (int64_t row = rows.begin; row < rows.end; ++row)
         work.rows[row - rows.begin] =
             static_cast<const float*>(inputs[0]) + At(shape_.queries, row);
@@ -66,14 +66,14 @@ class StreamingAttentionKernel final : public Kernel {
     });
     ParallelTasks(tasks_, threads_, [&](int64_t index, int) {
       const auto [rows, keys, span] = TaskAt(index);
-      FewRows work{{},
-                   rows.size(),
-                   keys.size(),
-                   width_,
-                   nullptr,
-                   0,
-                   parts + (span * rows_ + rows.begin) * width_,
-                   width_};
+      Streamed work{{},
+                    rows.size(),
+                    keys.size(),
+                    width_,
+                    nullptr,
+                    0,
+                    parts + (span * rows_ + rows.begin) * width_,
+                    width_};
       for (int64_t row = rows.begin; row < rows.end; ++row)
         work.rows[row - rows.begin] = weights + row * length_ + keys.begin;
       values_.Multiply(work, inputs[2], rows.begin / queries_, keys.begin, 0);
@@ -95,7 +95,7 @@ class StreamingAttentionKernel final : public Kernel {
     }
 
     // Completes `work` with the part of a head's matrix that begins at `row` and `column`.
-    void Multiply(FewRows& work, const void* data, int64_t head, int64_t row,
+    void Multiply(Streamed& work, const void* data, int64_t head, int64_t row,
                   int64_t column) const {
       const int64_t offset = RowOffset(stack_, head, row) + column * stack_.matrix.column_stride;
       work.matrix = static_cast<const std::byte*>(data) + offset * item_size_;
@@ -106,7 +106,7 @@ class StreamingAttentionKernel final : public Kernel {
    private:
     Stack stack_;
     int64_t item_size_, stride_;
-    void (*loop_)(const FewRows&);
+    void (*loop_)(const Streamed&);
   };
 
   struct Task {
