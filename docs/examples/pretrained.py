@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mxlite import nd
+import numpy as np
+
+from mxlite import MXNetError, nd
 
 
 def exit_for_missing_extra(error: ImportError) -> NoReturn:
@@ -14,7 +16,6 @@ def exit_for_missing_extra(error: ImportError) -> NoReturn:
 
 try:
     import huggingface_hub
-    import safetensors.numpy
 except ImportError as error:
     exit_for_missing_extra(error)
 
@@ -41,7 +42,8 @@ class Model:
 
     def weights(self) -> dict[str, nd.NDArray]:
         try:
-            arrays = safetensors.numpy.load_file(path := self.file("model.safetensors"))
-        except safetensors.SafetensorError as error:
-            sys.exit(f"{path} is damaged: {error}")
-        return {name: nd.array(values) for name, values in arrays.items() if values.dtype.kind == "f"}
+            arrays = nd.load(self.file("model.safetensors"))
+        except MXNetError as error:
+            sys.exit(str(error))
+        assert isinstance(arrays, dict)
+        return {name: array for name, array in arrays.items() if array.dtype == np.float32}

@@ -118,12 +118,12 @@ def test_a_bad_folder_of_weights_is_named(tmp_path):
     with pytest.raises(SystemExit, match=r"has no model\.safetensors"):
         model.weights()
     (tmp_path / "model.safetensors").write_text("<html>Not found</html>")
-    with pytest.raises(SystemExit, match=r"model\.safetensors is damaged"):
+    with pytest.raises(SystemExit, match=r"model\.safetensors: .* an HTML"):
         model.weights()
 
 
 @pytest.mark.parametrize(
-    ("script", "module"), [("classify", "PIL"), ("classify", "safetensors"), ("embed", "tokenizers")]
+    ("script", "module"), [("classify", "PIL"), ("classify", "huggingface_hub"), ("embed", "tokenizers")]
 )
 def test_a_missing_extra_is_named(script, module):
     code = f"""
