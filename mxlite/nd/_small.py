@@ -20,8 +20,10 @@ def get(array: Any, key: Any) -> Any:
         return _core.frozen(calls.take(array, indices))[(first, *parts[1:])]
     if not isinstance(parts[0], NDArray | np.ndarray | list):
         return _core.frozen(calls._copy(array))[key]
-    if len(parts) == 1 and (positions := _integers(parts[0])) is not None:
-        return calls.take(array, positions, 0, "raise")
+    only_slices_follow = all(isinstance(part, slice) or part is ... for part in parts[1:])
+    if only_slices_follow and (positions := _integers(parts[0])) is not None:
+        chosen = calls.take(array, positions, 0, "raise")
+        return chosen[(slice(None),) * positions.ndim + parts[1:]] if parts[1:] else chosen
     return (array._get_by_numpy if isinstance(array, _core.ndarray) else array._get_advanced)(key)
 
 
@@ -43,7 +45,9 @@ def _rows(part: Any, count: int) -> range | None:
 def _integers(part: Any) -> NDArray | None:
     """Return an array for indices that `take` reads as NumPy would."""
     if isinstance(part, NDArray):
-        return part if part.ndim and part.size and part.dtype in (np.int32, np.int64) else None
-    if isinstance(part, list | np.ndarray) and (values := np.asarray(part)).dtype.kind == "i":
+        if not (part.ndim and part.size and np.dtype(part.dtype).kind in "iu"):
+            return None
+        return part if part.dtype in (np.int32, np.int64) else part.astype("int64")
+    if isinstance(part, list | np.ndarray) and (values := np.asarray(part)).dtype.kind in "iu":
         return _core.copy_of(values, np.dtype(np.int64)) if values.ndim and values.size else None
     return None

@@ -39,6 +39,8 @@ _LEAST_VARIANCE = 1e-30
 # The dtypes that each reduction keeps, in NumPy as in nd.
 _REDUCED = {"mean": ("float32", "float64"), "sum": ("float32", "float64", "int64")}
 _REDUCED |= dict.fromkeys(("max", "min"), (*_REDUCED["sum"], "int32"))
+_INQUIRIES = ["ndim", "shape", "size", "result_type", "iscomplexobj", "isrealobj"]
+_INQUIRIES += ["empty_like", "zeros_like", "ones_like", "full_like"]
 _select = function(Select)
 # `explain` and the tape do not see it.
 _arange = _core.np.new_delegate("arange", numpy.arange, False, True, _core.np.Access.READ, -1, False)
@@ -386,18 +388,34 @@ def _split(a: Any, count: Any, /, axis: Any = 0) -> Function | None:
     return serve
 
 
-def _inquiry(name: str, a: Any, /) -> Function | None:
-    return operator.attrgetter(name) if isinstance(a, ndarray) else None
+def _is_small(value: Any) -> bool:
+    return isinstance(value, ndarray) and value.layout in small.NAMES
+
+
+def _outline(value: Any) -> Any:
+    """Return for small weights an array of their shape and dtype that takes no room."""
+    return numpy.broadcast_to(numpy.float32(0), value.shape) if _is_small(value) else value
+
+
+def _inquiry(name: str, /, *args: Any, **options: Any) -> Function | None:
+    """Serve a function that reads no value of its first argument, or for `result_type` of any."""
+    count = len(args) if name == "result_type" else 1
+    # An array to fill with may need a gradient.
+    fills_with_array = any(isinstance(each, ndarray) for each in (*args[count:], *options.values()))
+    if fills_with_array or not any(map(_is_small, args[:count])):
+        return None
+    ask = _core.np.new_delegate(name, getattr(numpy, name), False, True, _core.np.Access.READ, -1, False)
+    return lambda *args, **options: ask(*map(_outline, args[:count]), *args[count:], **options)
 
 
 # Only small weights count as this large. A delegate would decode them for nothing.
-for _name in ("ndim", "shape", "size"):
+for _name in _INQUIRIES:
     _row(_name, sys.maxsize)(functools.partial(_inquiry, _name))
 
 
 @_row("ndarray.copy")
 def _copy(a: Any, /) -> _OnFirst:
-    return _OnFirst(ndarray.__copy__ if a.layout in small.NAMES else calls._copy)
+    return _OnFirst(ndarray.__copy__ if _is_small(a) else calls._copy)
 
 
 def _rounded_up(count: int) -> int:
@@ -407,7 +425,7 @@ def _rounded_up(count: int) -> int:
 
 def _gathers(a: Any, indices: Any, axis: int) -> bool:
     are_indices = isinstance(indices, ndarray) and indices.ndim > 0 and indices.dtype in ("int32", "int64")
-    if are_indices and a.layout in small.NAMES:
+    if are_indices and _is_small(a):
         return bool(indices.size and a.size)
     is_table = are_indices and _are_dense_floats(a) and math.prod(map(_rounded_up, a.shape[axis + 1 :])) >= 16
     return is_table and _rounded_up(indices.size) * _rounded_up(a.size) >= _LARGE * _rounded_up(a.shape[axis])

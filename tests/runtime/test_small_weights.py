@@ -53,13 +53,15 @@ def test_transposes_share_the_bytes(xp, name):
 KEYS = [3, -1, numpy.int64(2), (2, 5), (1, slice(3, 9)), (slice(1, 4), 2), (slice(None), 7), (..., 1), None, ..., ()]
 KEYS += [slice(None), slice(2, 5), slice(None, None, -2), slice(3, 3), [4, -1, 4], ([0, 1], [5, 6]), (2, [1, 3])]
 KEYS += [numpy.array([[1], [5]]), numpy.arange(6) > 2, (slice(1, 3), None, [2, 0])]
+ROW_KEYS = [([4, -1], slice(None)), ([[1], [5]], slice(2, 9, 3)), ([3], ...), numpy.array([5, 1], "uint16")]
+KEYS += ROW_KEYS
 
 
 @dialects
 @pytest.mark.parametrize("layout", ["q4", "bfloat16.T"])
 def test_indexing_gives_the_decoded_values(xp, layout):
     w, dense = weights(xp, layout)
-    for key in [*KEYS, xp.array([5, 0], dtype="int32")]:
+    for key in [*KEYS, xp.array([5, 0], dtype="int32"), xp.array([5, 0], dtype="uint8")]:
         assert_same(w[key], dense[key])
     for key in 6, -7, (0, 40), [6], (0, 0, 0), (slice(None),) * 3, (..., ...), slice(None, None, 0):
         with pytest.raises(IndexError):
@@ -74,6 +76,10 @@ def test_rows_and_products_reach_their_operators_as_they_are(xp):
     w, _ = weights(xp)
     ids, x = xp.array([1, 2], dtype="int64"), xp.array(normal(2, 40))
     reads = [lambda: w[3], lambda: w[2:5], lambda: w[ids], lambda: w[[1, 2]], lambda: xp.take(w, ids, axis=0)]
+    for key in *ROW_KEYS, ids.astype("uint8"), (ids, slice(None)):
+        with counting() as change:
+            w[key].wait_to_read()
+        assert change["reorders"] == 0
     for read in [*reads, lambda: xp.dot(x, w.T), lambda: x @ w.T]:
         with mx.profile() as profile:
             read()
@@ -246,8 +252,18 @@ def test_decoding_is_shown():
         with counting() as change, mx.profile() as profile:
             read(w)
         assert change["reorders"] == sum(event.reorders for event in profile.events) == 1
+
+
+def test_asking_for_the_shape_or_dtype_decodes_nothing():
+    w, dense = weights(np, shape=(300, 400))
+    makers = [np.zeros_like, lambda a: np.ones_like(a.T, "int8"), lambda a: np.full_like(a, fill_value=3)]
     with counting() as change:
-        assert [ask(w.as_np_ndarray()) for ask in (np.ndim, np.shape, np.size)] == [2, (6, 40), 240]
+        for ask in np.ndim, np.shape, np.size, np.isrealobj, lambda a: np.size(a, 1), lambda a: np.result_type("f8", a):
+            assert ask(w) == ask(dense)
+        for make in makers:
+            assert_same(make(w), make(dense))
+            assert make(w).writable
+        assert np.empty_like(w).flags.c_contiguous
     assert change["reorders"] == 0
 
 
