@@ -1,0 +1,20 @@
+"""Running ONNX models. Each kind of node is a row of a table of spellings, and `_table.py` says how to add one."""
+
+from mxlite.onnx import _control, _indexing, _layers, _movement, _pointwise, _reductions  # noqa: F401
+from mxlite.onnx._options import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+)
+from mxlite.onnx._session import InferenceSession
+
+__all__ = [
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "RunOptions",
+    "SessionOptions",
+    "get_available_providers",
+]
