@@ -72,6 +72,7 @@ _FRONT_ENDS = {
     "name",
     "np",
     "npx",
+    "onnx",
     "optimizer",
     "operator",
     "profiler",
