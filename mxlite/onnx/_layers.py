@@ -25,8 +25,15 @@ row("Det")(lambda x: np.linalg.det(x))
 def _gemm(
     a: Array, b: Array, c: Array = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0
 ) -> Array:
-    a = a.T if transA else a
-    if transB and alpha == beta == 1 and c is not None and c.shape == b.shape[:1] and a.dtype.kind == "f":
+    a = a.swapaxes(-1, -2) if transA and a.ndim > 1 else a
+    if (
+        transB
+        and alpha == beta == 1
+        and c is not None
+        and c.shape == b.shape[:1]
+        and a.dtype.kind == "f"
+        and a.ndim == 2
+    ):
         return npx.fully_connected(a, b, c, num_hidden=len(b))
     y = a @ (b.T if transB else b)
     y = y if alpha == 1 else y * alpha
@@ -270,10 +277,10 @@ def _unpool(
 ) -> Array:
     window = window_of(x.shape[2:], kernel_shape, strides, (), pads, "NOTSET")
     axes = zip(x.shape[2:], window.strides, kernel_shape, window.before, window.after, strict=True)
-    natural = (*x.shape[:2], *((size - 1) * step + span - a - b for size, step, span, a, b in axes))
-    y = np.zeros(math.prod(natural), x.dtype)
+    shape = shape or (*x.shape[:2], *((size - 1) * step + span - a - b for size, step, span, a, b in axes))
+    y = np.zeros(math.prod(shape), x.dtype)
     y[places.reshape(-1)] = x.reshape(-1)
-    return pad(y.reshape(natural), (*[0] * x.ndim, *(a - b for a, b in zip(shape or natural, natural, strict=True))))
+    return y.reshape(shape)
 
 
 def _standardized(x: Array, axes: Axes, epsilon: float) -> tuple[Array, Array, Array]:

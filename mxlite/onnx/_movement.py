@@ -147,6 +147,11 @@ def pad(
     for axis, before, after in zip(range(x.ndim) if axes is None else axes, pads[:count], pads[count:], strict=True):
         widths[axis] = before, after
     if min(pads, default=0) < 0:
+        if any(size + a + b < 0 for (a, b), size in zip(widths, x.shape, strict=True)):
+            raise ValueError(f"pads {pads} take more than there is from shape {x.shape}")
+        if mode == "constant":  # A cut may reach into the other side's padding.
+            x = pad(x, [max(each, 0) for each in pads], value, axes)
+            widths, pads = [(min(a, 0), min(b, 0)) for a, b in widths], ()
         x = x[tuple(slice(max(-a, 0), size + min(b, 0)) for (a, b), size in zip(widths, x.shape, strict=True))]
         widths = [(max(a, 0), max(b, 0)) for a, b in widths]
     if max(pads, default=0) <= 0:

@@ -25,7 +25,7 @@ def _limits(dtype: Any) -> tuple[int, int]:
 
 
 def _log_sum_exp(x: Array, axes: Any, keepdims: bool) -> Array:
-    x = x if x.dtype.kind == "f" else x.astype("float64")
+    x = _widened(x) if x.dtype.kind == "f" else x.astype("float64")
     peak = _extreme("max")(x, axes, True)
     peak = np.where(np.isfinite(peak), peak, 0)
     total = np.log(np.exp(x - peak).sum(axes, keepdims=keepdims))
@@ -107,6 +107,15 @@ def _top(x: Array, k: Number, *, axis: int = -1, largest: int = 1, sorted: int =
 row("TopK", outputs=2)(lambda x, *, k, axis=-1: _top(x, k, axis=axis))
 
 
+def _log_softmax(x: Array, axis: int) -> Array:
+    """ONNX asks for the digits of a result near 0, which a sum that includes the peak's 1 would round away."""
+    shifted = (wide := _widened(x)) - _extreme("max")(wide, axis, True)
+    is_peak = shifted == 0
+    others = np.where(is_peak, shifted, np.exp(shifted)).sum(axis, keepdims=True)
+    ties = is_peak.astype(wide.dtype).sum(axis, keepdims=True) - 1
+    return cast(shifted - np.log1p(others + ties), x.dtype)
+
+
 def _hardmax(x: Array, axis: int) -> Array:
     places = np.arange(x.shape[axis]).reshape(-1, *[1] * (~axis % x.ndim))
     return (places == np.argmax(x, axis, keepdims=True)).astype(x.dtype)
@@ -123,7 +132,7 @@ def _along_rows(function: Function) -> Function:
 
 
 row("Softmax")(_along_rows(npx.softmax))
-row("LogSoftmax")(_along_rows(npx.log_softmax))
+row("LogSoftmax")(_along_rows(_log_softmax))
 row("Hardmax")(_along_rows(_hardmax))
 
 
