@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from mxlite.errors import FileError, UnsupportedError, listed
 from mxlite.onnx import _schemas
 from mxlite.onnx._model import check_type, library, read_tensor
 from mxlite.onnx._program import FAILURES, Label, Program, Step, as_array, from_host, frozen, on_host, thawed
-from mxlite.onnx._table import Function, Reader, Row, choices_of, find_row, np, reader_of
+from mxlite.onnx._table import LOOKERS, Function, Reader, Row, choices_of, find_row, np, reader_of
 
 _MOST_ON_HOST = 64  # Elements of a constant that takes part in shape arithmetic.
 _DEEPEST = 64  # Functions within functions.
@@ -28,6 +29,7 @@ class Value:
     constant: Any = None
     type: Any = None  # A `TypeProto`, if it is known.
     forms: dict[Reader | None, "Value"] = field(default_factory=dict)  # Of a constant, as rows have asked for it.
+    is_lazy: bool = False
 
     @property
     def fits_host(self) -> bool:
@@ -143,6 +145,8 @@ class _Binder:
 
     def _form(self, value: Value, reader: Reader | None, label: Label) -> Value:
         """Return `value` as a row's parameter wants it."""
+        if value.is_lazy and reader is not _COMPUTED:
+            value = self._form(value, _COMPUTED, label)
         if value.kind == "constant":
             if reader is None or value.constant is None:
                 return value
@@ -250,7 +254,11 @@ class _Binder:
             self._step(call, inputs, result := Value("host"), label)
             return [result]
 
-        inputs = [self._form(each, reader, label) for each, reader in zip(inputs, readers, strict=True)]
+        if node.op_type in LOOKERS and not _schemas.domain_name(node.domain) and any(each.is_lazy for each in inputs):
+            call = functools.partial(LOOKERS[node.op_type], **attributes)
+            inputs = [each if each.is_lazy else self._form(each, None, label) for each in inputs]
+        else:
+            inputs = [self._form(each, reader, label) for each, reader in zip(inputs, readers, strict=True)]
         if bodies:
             call = _with_bodies(call, len(inputs), {name: (body, len(outer)) for name, (body, outer) in bodies.items()})
             inputs += [each for _, outer in bodies.values() for each in outer]
@@ -261,9 +269,11 @@ class _Binder:
             # A branch that is never taken may hold what cannot be computed.
             with contextlib.suppress(*(() if self._is_main else FAILURES)):
                 known = call(*(each.constant for each in inputs))
+                if row.is_lazy:
+                    return [Value("constant", known, is_lazy=True)]
                 known = np.array(thawed(known)) if row.measures else known
                 return [constant(each) for each in ([known] if row.outputs == 1 else known)]
-        results = [Value("host" if row.measures else "array") for _ in range(count)]
+        results = [Value("host" if row.measures else "array", is_lazy=row.is_lazy) for _ in range(count)]
         self._step(call, inputs, results[0] if row.outputs == 1 else results, label)
         return results
 
@@ -273,6 +283,7 @@ class _Binder:
         return binder.graph(graph, inputs, replace(scope, values=ChainMap(known, scope.values))), binder.captured
 
 
+_COMPUTED = Reader(operator.attrgetter("array"))
 _PLAIN = Reader(lambda array: frozen(array.asnumpy()))
 
 

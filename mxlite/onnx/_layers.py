@@ -10,6 +10,7 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from mxlite import nd
+from mxlite._runtime import calls
 from mxlite.onnx._movement import pad
 from mxlite.onnx._table import Array, Function, Ints, cast, np, npx, row
 
@@ -90,6 +91,18 @@ def _kernel(w: Array, kernel_shape: Axes) -> Axes:
     return tuple(w.shape[2:])
 
 
+def convolution_window(
+    x: Array,
+    w: Array,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Axes = (),
+    kernel_shape: Axes = (),
+    pads: Axes = (),
+    strides: Axes = (),
+) -> Window:
+    return window_of(x.shape[2:], _kernel(w, kernel_shape), strides, dilations, pads, auto_pad)
+
+
 @row("Conv")
 def convolve(
     x: Array,
@@ -103,7 +116,7 @@ def convolve(
     pads: Axes = (),
     strides: Axes = (),
 ) -> Array:
-    window = window_of(x.shape[2:], _kernel(w, kernel_shape), strides, dilations, pads, auto_pad)
+    window = convolution_window(x, w, auto_pad, dilations, kernel_shape, pads, strides)
     x, margin = (x, window.before) if window.before == window.after else (window.padded(x), ())
     return npx.convolution(
         x, w, b, window.kernel, window.strides, window.dilations, margin, len(w), group, no_bias=b is None
@@ -173,6 +186,8 @@ def _positions(window: Window, extents: Axes, ceil_mode: int) -> tuple[list[int]
 
 
 def _pooled(x: Array, kind: str, window: Window, ceil_mode: int, counts_padding: bool = False) -> Array:
+    if x.dtype in ("uint8", "int8") and kind == "max":  # Floats have a kernel, and these casts fuse.
+        return calls._quantize(_pooled(calls._dequantize(x), kind, window, ceil_mode), dtype=x.dtype)
     counts, wider = _positions(window, x.shape[2:], ceil_mode)
     if x.dtype.kind == "f" and x.ndim <= 5 and max(window.dilations) == 1:
         pool = functools.partial(npx.pooling, kernel=window.kernel, pool_type=kind, stride=window.strides)

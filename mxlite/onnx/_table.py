@@ -62,6 +62,7 @@ class Row:
     host: bool
     measures: bool
     is_random: bool
+    is_lazy: bool
     declines: Callable[[Mapping[str, Any]], str | None] | None
     inputs: tuple[inspect.Parameter, ...]
     attributes: Mapping[str, inspect.Parameter]
@@ -81,6 +82,7 @@ def row(
     host: bool = False,
     measures: bool = False,
     is_random: bool = False,
+    is_lazy: bool = False,
     declines: Callable[[Mapping[str, Any]], str | None] | None = None,
 ) -> Callable[[F], F]:
     """Spell the operators of these `names`, from opset `since` until another row takes over.
@@ -89,6 +91,7 @@ def row(
     host: The function takes NumPy's arrays too, and keeps small values small. So it can serve shape arithmetic.
     measures: It reads only a shape, and returns an int or a tuple of them. Shape arithmetic starts there.
     is_random: It runs every time, even on constants.
+    is_lazy: It returns an object with an `array`, which is computed only for readers that cannot look into it.
     declines: Given a node's attributes at load, it returns the reason why they are unsupported, if they are.
     """
 
@@ -96,9 +99,22 @@ def row(
         parameters = inspect.signature(function).parameters.values()
         inputs = tuple(each for each in parameters if each.kind is not each.KEYWORD_ONLY)
         attributes = {each.name: each for each in parameters if each.kind is each.KEYWORD_ONLY}
-        new = Row(function, since, outputs, host, measures, is_random, declines, inputs, attributes)
+        new = Row(function, since, outputs, host, measures, is_random, is_lazy, declines, inputs, attributes)
         for name in names:
             ROWS.setdefault((domain, name), []).append(new)
+        return function
+
+    return add
+
+
+LOOKERS: dict[str, Function] = {}
+
+
+def looks_into(name: str) -> Callable[[F], F]:
+    """Serve the nodes of a standard operator that have a lazy input. The row still checks and reads the attributes."""
+
+    def add(function: F) -> F:
+        LOOKERS[name] = function
         return function
 
     return add

@@ -41,12 +41,14 @@ class Entrant:
     def __init__(self, runtime, network, size, threads, options):
         self.runtime, self.threads = runtime, threads
         self.python = sys.executable if is_ours(runtime) else options.peers_python
+        self.exporter = options.peers_python if runtime == "mxlite-onnx" else self.python
         self.task = [runtime, network, str(size), "fixed" if options.new_sizes is None else "open"]
         self.times, self.first_results, self.peak_bytes = [], [], 0
         self.folder = self.export(options.cache)
 
     def command(self, action, *arguments):
-        return [self.python, "-m", "tests.benchmarks.runner", action, *self.task, *map(str, arguments)]
+        python = self.exporter if action == "export" else self.python
+        return [python, "-m", "tests.benchmarks.runner", action, *self.task, *map(str, arguments)]
 
     def export(self, cache):
         """Return the folder of the saved model."""
@@ -56,7 +58,7 @@ class Entrant:
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
                 (unfinished := Path(scratch, "model")).mkdir()
                 if subprocess.run(self.command("export", unfinished), cwd=ROOT).returncode:
-                    sys.exit(f"{self.python} could not export to {self.runtime}. Is it installed? See --peers-python.")
+                    sys.exit(f"{self.exporter} could not export to {self.runtime}. See --peers-python.")
                 unfinished.rename(folder)
         return folder
 
@@ -181,6 +183,8 @@ def report(figures):
         for label, rivals in (INT8_RIVALS if ours in INT8_RUNTIMES else RIVALS).items():
             if found := share(figures, rivals, ours=ours):
                 print(f"  {ours} takes {found:.2f} of {label}'s time")
+    if found := share(figures, ["mxlite"], ours="mxlite-onnx"):
+        print(f"  mxlite-onnx takes {found:.2f} of our eager calls' time")
 
 
 def share(figures, rivals, measure="median", ours="mxlite"):

@@ -14,6 +14,7 @@ import numpy as np
 
 from tests.benchmarks import exports, int8_exports
 from tests.benchmarks.networks import sample_inputs
+from tests.benchmarks.networks.builder import random_weights
 
 # The engines would otherwise report their use over the network. OpenVINO does without a module that it cannot import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -62,6 +63,24 @@ def load_mxlite_calibrated(name, folder, threads, shapes_repeat):
     return calibrated_network(name, saved_weights(folder / "weights"), [sample_inputs(name)])
 
 
+def export_plain_onnx(name, inputs, shapes, folder):
+    from tests.benchmarks.torch_layers import TorchNetwork
+
+    exports.trace_to_onnx(TorchNetwork(name, random_weights()), inputs, shapes, folder / "model.onnx", opset=20)
+
+
+def first_output(session):
+    names = [value.name for value in session.get_inputs()]
+    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+
+
+def load_mxlite_onnx(name, folder, threads, shapes_repeat):
+    import mxlite
+
+    mxlite.set_num_threads(threads)
+    return first_output(mxlite.onnx.InferenceSession(folder / "model.onnx"))
+
+
 def load_torch(name, folder, threads, shapes_repeat):
     import torch
 
@@ -80,8 +99,7 @@ def load_onnxruntime(name, folder, threads, shapes_repeat):
     options.enable_mem_pattern = shapes_repeat  # It learns one for each shape.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # Done at export.
     session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
-    names = [value.name for value in session.get_inputs()]
-    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+    return first_output(session)
 
 
 def load_openvino(name, folder, threads, shapes_repeat):
@@ -106,6 +124,7 @@ class Runtime(NamedTuple):
 
 FLOAT32_RUNTIMES = {
     "mxlite": Runtime(exports.export_mxlite, load_mxlite),
+    "mxlite-onnx": Runtime(export_plain_onnx, load_mxlite_onnx),
     "torch": Runtime(exports.export_torch, load_torch),
     "onnxruntime": Runtime(exports.export_onnxruntime, load_onnxruntime),
     "openvino": Runtime(exports.export_openvino, load_openvino),
