@@ -33,6 +33,16 @@ def runs_layers(function: Callable[..., Any], variable: str) -> None:
     _layer_variables[function.__code__] = variable
 
 
+def find_node() -> str:
+    """Return the name of the node of a graph that mxlite's own code is running, if any."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        if _layer_variables.get(frame.f_code) == "node" and (node := frame.f_locals.get("node")) is not None:
+            return str(node.name)
+        frame = frame.f_back
+    return ""
+
+
 def find_layer() -> tuple[str, str]:
     """Return the name of the innermost block or node, and the user's line within it, if any. Else name the line."""
     frame: FrameType | None = sys._getframe(1)

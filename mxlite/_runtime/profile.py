@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from mxlite import _core
-from mxlite._runtime.caller import Caller, find_caller
+from mxlite._runtime.caller import Caller, find_caller, find_node
 from mxlite._runtime.route import Description
 from mxlite._runtime.spec import Spec
 from mxlite._support.files import PathLike, atomic_write
@@ -38,6 +38,7 @@ class Event(NamedTuple):
     ended: str  # Why a call that waited for others to join it was run; empty if it did not wait.
     is_densified: bool = False  # Whether it ran on dense copies of sparse arrays.
     extra_work: tuple[str, ...] = ()  # Each of its reorders and repacks, in words.
+    node: str = ""  # The node of a symbol or of an ONNX model that made the call.
 
     @property
     def title(self) -> str:
@@ -110,7 +111,17 @@ class Profile:
         sections = map(
             _tally, ["Fallbacks", "Reorders and repacks", "Regions ended because"], [fallbacks, extras, endings]
         )
-        return "\n\n".join(filter(None, [format_table(rows, range(3, len(header))), *sections, self._planning()]))
+        parts = [format_table(rows, range(3, len(header))), self._nodes(), *sections, self._planning()]
+        return "\n\n".join(filter(None, parts))
+
+    def _nodes(self, most: int = 10) -> str:
+        by_node: dict[str, list[Event]] = defaultdict(list)
+        for event in self.events:
+            if event.node:
+                by_node[event.node].append(event)
+        ranked = sorted(by_node.items(), key=lambda group: -_seconds(group[1]))[:most]
+        rows = [["", format_seconds(_seconds(events)), node] for node, events in ranked]
+        return f"Costliest nodes:\n{format_table(rows, range(1, 2))}" if rows else ""
 
     def _planning(self) -> str:
         """Return the time spent on planning at each of the user's lines, the costliest first."""
@@ -140,6 +151,7 @@ class Profile:
                 event.title,
                 event.backend,
                 **{name: getattr(event, name) for name in ("kernel", "reason", "ended", "reorders", "repacks")},
+                **({"node": event.node} if event.node else {}),
                 inputs=list(map(str, event.inputs)),
                 outputs=list(map(str, event.outputs)),
             )
@@ -214,12 +226,12 @@ def profile() -> Iterator[Profile]:
         _own_profiles.reset(token)
 
 
-Origin: TypeAlias = tuple[Caller, tuple[Profile, ...]]
+Origin: TypeAlias = tuple[Caller, str, tuple[Profile, ...]]
 
 
 def origin() -> Origin:
     """Return whose a call is. The core keeps this with a call that waits, as another thread may run it."""
-    return find_caller(), _own_profiles.get()
+    return find_caller(), find_node(), _own_profiles.get()
 
 
 def observe(
@@ -227,7 +239,7 @@ def observe(
 ) -> None:
     """Take the core's word of a run, which it sends while a profile is open or the log is on."""
     decision = description.decision
-    caller, own_profiles = began or origin()
+    caller, node, own_profiles = began or origin()
     event = Event(
         decision.op.name,
         decision.row.backend,
@@ -246,6 +258,7 @@ def observe(
         description.ended or cause,
         bool(decision.densified),
         (*map(str, description.conversions), *(_repacked(description) if repacks else ())),
+        node,
     )
     publish(event, decision.call.settings.log, own_profiles)
 
@@ -265,7 +278,7 @@ def publish(event: Event, is_logged: bool, own_profiles: Sequence[Profile]) -> N
 
 def planned(name: str, start: float, seconds: float, is_refit: bool) -> None:
     """Take the core's word of a planning or a refit, which it sends while a profile is open."""
-    caller, own_profiles = origin()
+    caller, _, own_profiles = origin()
     planning = Planning(name, is_refit, seconds, start, *caller, threading.get_native_id())
     for listener in _listeners(own_profiles):
         listener.plannings.append(planning)

@@ -114,12 +114,12 @@ def _watched(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         guards.object_to_fallback(name, inputs, reason, settings)
     start = time.monotonic()
     result = function._unwatched(*args, **kwargs)
-    seconds, (caller, profiles) = time.monotonic() - start, origin()
+    seconds, (caller, node, profiles) = time.monotonic() - start, origin()
     outputs, thread = tuple(array._spec for array in arrays_in(result)), threading.get_native_id()
     event = Event(
         name, "numpy", "delegate", reason, seconds, start, inputs, outputs, 0, 0, is_fallback, *caller, thread, (), ""
     )
-    publish(event, settings.log, profiles)
+    publish(event._replace(node=node), settings.log, profiles)
     return result
 
 

@@ -9,9 +9,9 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from mxlite import nd
-from mxlite.onnx._table import Array, Floats, Ints, Number, cast, np, row
+from mxlite.onnx._table import Array, Floats, Function, Ints, Number, cast, np, row
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Function] = {
     "round_prefer_floor": lambda at: numpy.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: numpy.floor(at + 0.5),
     "floor": numpy.floor,
@@ -36,7 +36,7 @@ class _Axis(NamedTuple):
             case "tf_half_pixel_for_nn":
                 return (at + 0.5) * old / exact
             case "align_corners":
-                return at * (old - 1) / (exact - 1) if new > 1 else at
+                return at * (old - 1) / max(new - 1, 1)
             case "tf_crop_and_resize":
                 return (start + (at * (end - start) / (new - 1) if new > 1 else at + (end - start) / 2)) * (old - 1)
             case "pytorch_half_pixel" if new == 1:
@@ -192,7 +192,7 @@ def _grid_sample(
     axes = [list(taps(grid[..., ~place], extent)) for place, extent in enumerate(x.shape[2:])]
     samples, pixels = np.arange(len(x)).reshape(-1, *[1] * len(axes)), np.moveaxis(x, 1, -1)
     corners = (zip(*corner, strict=True) for corner in itertools.product(*axes))
-    total = sum(pixels[(samples, *key)] * math.prod(weights)[..., None] for key, weights in corners)
+    total = sum(pixels[(samples, *key)] * functools.reduce(np.multiply, weights)[..., None] for key, weights in corners)
     return cast(np.moveaxis(total, -1, 1), x.dtype)
 
 

@@ -3,8 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
@@ -240,7 +240,14 @@ def _max_pool(
     return [y, found]
 
 
-@row("AveragePool")
+def _disputed_average(attributes: Mapping[str, Any]) -> str | None:
+    """ONNX's reference counts a dilated window's overhang, and ONNX Runtime does not."""
+    counts_overhang = attributes.get("ceil_mode") and attributes.get("count_include_pad")
+    is_dilated = max(attributes.get("dilations", ()), default=1) > 1
+    return "dilations, ceil_mode and count_include_pad together" if counts_overhang and is_dilated else None
+
+
+@row("AveragePool", declines=_disputed_average)
 def _average_pool(
     x: Array,
     *,
@@ -365,6 +372,13 @@ def layer_norm(
     y, mean, factor = _standardized(x, tuple(range(axis, x.ndim)), epsilon)
     y = cast(y, x.dtype) * scale
     return [y if b is None else y + b, cast(mean, "float32"), cast(factor, "float32")]
+
+
+@row("RMSNormalization")
+def _rms_norm(x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: Literal[1] = 1) -> Array:
+    wide = x.astype("float32") if x.itemsize < 4 else x
+    squares = (wide * wide).mean(tuple(range(normalize_axis_index(axis, x.ndim), x.ndim)), keepdims=True)
+    return cast(wide / np.sqrt(squares + epsilon), scale.dtype) * scale
 
 
 @row("LRN")

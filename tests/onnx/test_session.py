@@ -1,0 +1,171 @@
+"""Sessions: their interface, errors, work saved at load, and gradients."""
+
+import numpy
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import mxlite as mx
+from mxlite import autograd, np
+from mxlite.errors import FileError, InvalidTypeError, InvalidValueError, UnsupportedError
+from mxlite.onnx import InferenceSession, SessionOptions, backend
+
+
+def model(text, opset=18, **initializers):
+    made = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}, "my" : 1]> {text}')
+    made.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in initializers.items())
+    return made
+
+
+def floats(*shape, seed=0):
+    return numpy.random.default_rng(seed).standard_normal(shape, "float32")
+
+
+W, B = floats(64, 96), floats(64)
+LAYER = (
+    "g (float[n, 96] x) => (float[n, 64] y) { t = Transpose(w) [product] p = MatMul(x, t) s = Add(p, b) y = Relu(s) }"
+)
+
+
+def test_the_interface_is_onnx_runtimes(tmp_path):
+    onnx.save(model(LAYER, w=W, b=B), tmp_path / "m.onnx")
+    options = SessionOptions()
+    options.intra_op_num_threads = 2
+    session = InferenceSession(tmp_path / "m.onnx", options, providers=["CPUExecutionProvider"])
+    assert session.get_inputs() == [("x", "tensor(float)", ["n", 96])]
+    assert session.get_outputs()[0].name == "y" and session.get_modelmeta().graph_name == "g"
+    (y,) = session.run(["y"], {"x": (x := floats(5, 96))})
+    assert type(y) is numpy.ndarray
+    numpy.testing.assert_allclose(y, numpy.maximum(x @ W.T + B, 0), atol=1e-4)
+
+
+def test_nodes_fuse_and_what_is_constant_is_not_run():
+    session, x = InferenceSession(model(LAYER, w=W, b=B)), floats(512, 96)
+    with mx.backend("loops"), mx.profile() as profile:
+        session.run(None, {"x": x})
+    (event,) = profile.events
+    assert len(event.fused) == 3 and event.node == "product" and "product" in str(profile)
+
+
+@pytest.mark.parametrize(
+    ("feeds", "error", "message"),
+    [
+        ({}, InvalidValueError, "'x' is missing"),
+        ({"z": floats(1, 96)}, InvalidValueError, "no input 'z', only 'x'"),
+        ({"x": numpy.ones((1, 96))}, InvalidTypeError, "'x' has dtype float64, expected float32"),
+        ({"x": floats(1, 95)}, InvalidValueError, r"'x' has shape \(1, 95\), expected \['n', 96\]"),
+        ({"x": "text"}, InvalidTypeError, "expected an array of float32"),
+    ],
+)
+def test_a_wrong_feed_is_named(feeds, error, message):
+    with pytest.raises(error, match=message):
+        InferenceSession(model(LAYER, w=W, b=B)).run(None, feeds)
+
+
+def test_one_error_lists_all_that_is_unsupported():
+    text = """g (float[2] x, string[1] s) => (float[2] y) {
+        a = my.Odd(x) b = Relu<slope = 1>(a) c = Cast<to = 16>(b) y = Gelu<approximate = "cubic">(c) }"""
+    with pytest.raises(UnsupportedError) as caught:
+        InferenceSession(model(text, 20))
+    for part in ("operator my.Odd", "attribute 'slope'", "dtype bfloat16", "dtype string", "approximate='cubic'"):
+        assert part in str(caught.value)
+
+
+def test_a_damaged_file_is_refused():
+    whole = model(LAYER, w=W, b=B).SerializeToString()
+    for data in (b"", b"<html></html>", b"version https://git-lfs.github.com/spec/v1", whole[:40], whole[:-100]):
+        with pytest.raises(FileError, match="not an ONNX model"):
+            InferenceSession(data)
+    huge = model(LAYER, w=W, b=B)
+    huge.graph.initializer[0].dims[0] = 2**40
+    with pytest.raises(FileError, match="tensor 'w'"):
+        InferenceSession(huge)
+    with pytest.raises(FileError, match="'b' is read before"):
+        InferenceSession(model(LAYER, w=W))
+
+
+def test_external_data_comes_only_from_the_models_folder(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    path, feeds = folder / "m.onnx", {"x": floats(2, 96)}
+    onnx.save(model(LAYER, w=W, b=B), path, save_as_external_data=True, location="data")
+    expected = InferenceSession(model(LAYER, w=W, b=B)).run(None, feeds)
+    numpy.testing.assert_array_equal(InferenceSession(path).run(None, feeds), expected)
+    with pytest.raises(FileError, match="loaded from its path"):
+        InferenceSession(path.read_bytes())
+    (folder / "data").rename(tmp_path / "data")
+    (folder / "link").symlink_to(tmp_path / "data")
+    for location in ("../data", str(tmp_path / "data"), "link"):
+        moved = onnx.load(path, load_external_data=False)
+        moved.graph.initializer[0].external_data[0].value = location
+        path.write_bytes(moved.SerializeToString())
+        with pytest.raises(FileError, match="outside the model's folder"):
+            InferenceSession(path)
+
+
+def test_shape_arithmetic_calls_no_operator():
+    text = """g (float[n, m] x) => (float[k] y, int64 size) <int64 zero = {0}, int64 one = {1}, int64[1] axes = {0}> {
+        s = Shape(x) n = Gather(s, zero) m = Gather(s, one) size = Mul(n, m) flat = Unsqueeze(size, axes)
+        y = Reshape(x, flat) }"""
+    session = InferenceSession(model(text))
+    for rows in (3, 7, 3, 0):
+        with mx.profile() as profile:
+            y, size = session.run(None, {"x": (x := floats(rows, 2))})
+        assert "mul" not in str(profile)
+        numpy.testing.assert_array_equal(y, x.ravel())
+        numpy.testing.assert_array_equal(size, numpy.int64(2 * rows), strict=True)
+
+
+def test_bodies_see_outer_values_and_functions_their_attributes():
+    text = """g (float[n] x, int64 trips) => (float[n] y, float[t, n] all) {
+        s = Shape(x)
+        y, all = Loop(trips, "", x) <body = b (int64 i, bool go, float[n] a) => (bool on, float[n] z, float[n] seen) {
+            on = Identity(go) seen = Identity(a)
+            z = If(go) <then_branch = p () => (float[n] u) { r = Reshape(x, s) v = my.Leak<k = 0.5>(r) u = Add(a, v) },
+                        else_branch = q () => (float[n] u) { u = Identity(a) }> }> }
+        <domain: "my", opset_import: ["" : 18]> Leak <k> (a) => (b) { b = LeakyRelu<alpha: float = @k>(a) }"""
+    session = InferenceSession(model(text))
+    y, every = session.run(None, {"x": [-2, 1], "trips": 2})
+    assert y.tolist() == [-4, 3] and every.tolist() == [[-2, 1], [-3, 2]]
+    y, every = session.run(None, {"x": [-2, 1], "trips": 0})
+    assert y.tolist() == [-2, 1] and len(every) == 0
+
+
+def test_an_initializer_that_is_an_input_can_be_fed():
+    session = InferenceSession(model("g (float[64] x, float[64] b) => (float[64] y) { n = Neg(b) y = Add(x, n) }", b=B))
+    assert not session.run(None, {"x": B})[0].any()
+    numpy.testing.assert_array_equal(session.run(None, {"x": B, "b": -B})[0], 2 * B)
+
+
+def test_gradients_reach_inputs_and_initializers():
+    session, x = InferenceSession(model(LAYER, w=W, b=B)), np.array(floats(5, 96))
+    parameters = session.parameters()
+    x.attach_grad()
+    with autograd.record():
+        loss = session(x * 2).sum()
+    loss.backward()
+    active = (2 * x.asnumpy() @ W.T + B > 0).astype("float32")
+    numpy.testing.assert_allclose(x.grad.asnumpy(), 2 * active @ W, atol=1e-4)
+    numpy.testing.assert_allclose(parameters["w"].grad.asnumpy(), active.T @ (2 * x.asnumpy()), atol=1e-4)
+    parameters["w"][:] = 0
+    numpy.testing.assert_array_equal(session.run(None, {"x": x})[0][0], numpy.maximum(B, 0))
+
+
+def test_gradients_pass_through_an_image_network():
+    text = """g (float[2, 3, 6, 6] x) => (float[2, 4] y) <float[4] s = {1, 1, 2, 2}> {
+        c = Conv<pads = [0, 0, 1, 1]>(x, w) n = BatchNormalization(c, k, k, k, k) r = Resize(n, "", s)
+        p = AveragePool<kernel_shape = [2, 2]>(r) h = HardSwish(p) m = GlobalAveragePool(h) f = Flatten(m)
+        y = LogSoftmax(f) }"""
+    session, x = InferenceSession(model(text, w=floats(4, 3, 3, 3), k=floats(4) ** 2 + 1)), floats(2, 3, 6, 6)
+    w, direction = session.parameters(["w"])["w"], np.array(floats(4, 3, 3, 3, seed=1))
+    with autograd.record():
+        loss = session(x)[:, 0].sum()
+    loss.backward()
+    slope = float((w.grad * direction).sum())
+    w += 0.003 * direction
+    above = float(session(x)[:, 0].sum())
+    w -= 0.006 * direction
+    assert (above - float(session(x)[:, 0].sum())) / 0.006 == pytest.approx(slope, rel=0.02)
+
+
+def test_the_backend_runs_one_node():
+    assert backend.run_node(onnx.helper.make_node("Div", ["a", "b"], ["c"]), [[-7, 7], [2, 2]])[0].tolist() == [-3, 3]
