@@ -1,6 +1,6 @@
 """Running ONNX models. Each kind of node is a row of a table of spellings, and `_table.py` says how to add one."""
 
-from mxlite.onnx import _blocks, _control, _images, _indexing, _layers, _movement, _pointwise, _quantized, _reductions  # noqa: F401  # noqa: F401
+from mxlite.onnx import _blocks, _control, _images, _indexing, _layers, _movement, _pointwise, _quantized, _reductions  # noqa: F401
 from mxlite.onnx._options import (
     ExecutionMode,
     GraphOptimizationLevel,

@@ -2,18 +2,32 @@
 
 import itertools
 import math
+import operator
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from mxlite import nd
+from mxlite._runtime import calls
 from mxlite.onnx._table import Array, DType, Ints, Number, Reader, cast, namespace, np, row
+
+_MOST_VIEWED = 4096  # A call on fewer elements does not wait.
 
 row("Shape", measures=True)(lambda x, *, start=0, end=None: x.shape[start:end])
 row("Size", measures=True)(lambda x: x.size)
-row("Transpose", host=True)(lambda x, *, perm=None: x.transpose(perm))
 row("Concat", host=True)(lambda *xs, axis: namespace(xs[0]).concatenate(xs, axis) if len(xs) > 1 else xs[0])
+
+
+def _moves(x: Array) -> bool:
+    """Tell whether to rearrange `x` by a call, which fuses. A view would first have an image stored and made dense."""
+    return type(x) is not numpy.ndarray and x.ndim > 2 and x.size > _MOST_VIEWED
+
+
+@row("Transpose", host=True)
+def transpose(x: Array, *, perm: Any = None) -> Array:
+    return calls.transpose(x, axes=perm) if _moves(x) else x.transpose(perm)
 
 
 @row("Constant")
@@ -104,6 +118,13 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, key)
 
 
+def _cropped(x: Array, key: Sequence[slice]) -> Array:
+    if not _moves(x) or any(each.step not in (None, 1) for each in key):
+        return x[tuple(key)]
+    begin, end, _ = zip(*(each.indices(size) for each, size in zip(key, x.shape, strict=False)), strict=True)
+    return calls.slice(x, begin=begin, end=end) if all(map(operator.lt, begin, end)) else x[tuple(key)]
+
+
 @row("Slice", since=10, host=True)
 def _slice(x: Array, starts: Ints, ends: Ints, axes: Ints = None, steps: Ints = None) -> Array:
     key, shape = [slice(None)] * x.ndim, x.shape
@@ -112,7 +133,7 @@ def _slice(x: Array, starts: Ints, ends: Ints, axes: Ints = None, steps: Ints = 
     ):
         # A start before the first element is that element, even when stepping backwards.
         key[axis] = slice(max(start, -shape[axis]), end, step)
-    return x[tuple(key)]
+    return _cropped(x, key)
 
 
 row("Slice", host=True)(lambda x, *, starts, ends, axes=None: _slice(x, starts, ends, axes))
@@ -127,7 +148,7 @@ def split(x: Array, sizes: Ints = None, *, axis: int = 0, num_outputs: int = 0, 
         sizes = [*[size] * (count - 1), extent - size * (count - 1)]
     if sum(sizes) != extent or min(sizes, default=0) < 0:
         raise ValueError(f"parts of {tuple(sizes)} do not make up axis {axis} of shape {x.shape}")
-    return [x[along(axis, slice(*ends))] for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
+    return [_cropped(x, along(axis, slice(*ends))) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
 
 
 _split = split

@@ -6,7 +6,6 @@ its scales, its bias, a residual and the next QuantizeLinear are one int8 kernel
 
 import functools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -30,6 +29,7 @@ from mxlite.onnx._codes import (
 )
 from mxlite.onnx._layers import AutoPad, Axes
 from mxlite.onnx._model import dtype_of
+from mxlite.onnx._movement import transpose
 from mxlite.onnx._table import Array, Function, Reader, cast, find_row, looks_into, np, row
 
 _MICROSOFT = "com.microsoft"
@@ -231,11 +231,11 @@ def _stored_bias(stored: Stored, *scales: Any) -> Array:
 
 
 def _channels_first(x: Array, is_last: int) -> Array:
-    return x.transpose(0, -1, *range(1, x.ndim - 1)) if is_last else x
+    return transpose(x, perm=(0, x.ndim - 1, *range(1, x.ndim - 1))) if is_last else x
 
 
 def _channels_back(x: Array, is_last: int) -> Array:
-    return x.transpose(0, *range(2, x.ndim), 1) if is_last else x
+    return transpose(x, perm=(0, *range(2, x.ndim), 1)) if is_last else x
 
 
 @row("QLinearConv")
@@ -329,13 +329,13 @@ def _of_two(function: Function) -> Function:
     def call(
         a: Array, a_scale: Scale, a_zero: Zero, b: Array, b_scale: Scale, b_zero: Zero, scale: Scale, zero: Zero = None
     ) -> Array:
-        return _like(a, function(Coded(a, a_scale, a_zero).array, Coded(b, b_scale, b_zero).array), scale, zero)
+        return _like(a, function(Coded(a, a_scale, a_zero), Coded(b, b_scale, b_zero)), scale, zero)
 
     return call
 
 
-row("QLinearAdd", domain=_MICROSOFT)(_of_two(operator.add))
-row("QLinearMul", domain=_MICROSOFT)(_of_two(operator.mul))
+row("QLinearAdd", domain=_MICROSOFT)(_of_two(_add))
+row("QLinearMul", domain=_MICROSOFT)(_of_two(lambda a, b: a.array * b.array))
 
 
 @row("QLinearSigmoid", domain=_MICROSOFT)
