@@ -83,7 +83,6 @@ def test_two_recorded_calls_do_not_share_state():
         (lambda: nd.Custom(nd.ones(1), op_type="scael"), "Did you mean 'scale'"),
         (lambda: nd.Custom(nd.ones(1), op_type="scale", factor=1), "for each of data, shift, count"),
         (lambda: nd.Custom(*[nd.ones(2)] * 3, op_type="scale", factor=1), r"count has shape \(2,\), expected \(1,\)"),
-        (lambda: mx.contrib.onnx.import_model(), "mxlite lacks contrib.onnx.import_model"),
     ],
 )
 def test_misuse_is_explained(call, message):

@@ -4,7 +4,7 @@ import argparse
 import glob
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from mxlite._runtime import Shape
@@ -28,7 +28,9 @@ def parse_shape(text: str) -> Shape | None:
 
 
 def add_checkpoint_arguments(parser: Parser) -> None:
-    parser.add_argument("checkpoint", metavar="CHECKPOINT", help="a prefix, a prefix and epoch, or either file")
+    parser.add_argument(
+        "checkpoint", metavar="CHECKPOINT", help="a prefix, a prefix and epoch, either file, or a .onnx file"
+    )
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--epoch", type=int, metavar="N", help="of the parameters (default: the latest)")
     choice.add_argument("--params", metavar="PATH", help="the parameter file, if its name does not follow the graph's")
@@ -67,6 +69,25 @@ def _latest(prefix: str) -> str | None:
     return prefix + by_epoch[max(by_epoch)] if by_epoch else None
 
 
+def by_name(words: Sequence[str], inputs: Sequence[str], variables: Container[str]) -> dict[str, str]:
+    """Read words of the form NAME=VALUE. A word without a name is for `data`, or for the only input."""
+    given: dict[str, str] = {}
+    known = listed(inputs) or "none"
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not equals or (name not in variables and os.path.exists(word)):
+            if len(inputs) != 1 and "data" not in inputs:
+                raise InvalidValueError(f"write {word!r} as NAME={word}; the inputs are {known}")
+            name, value = "data" if "data" in inputs else inputs[0], word
+        if name not in variables:
+            hint = suggestion(name, inputs)
+            raise InvalidValueError(f"there is no input {name!r}; the inputs are {known}.{hint}")
+        if name in given:
+            raise InvalidValueError(f"the input {name!r} is given twice")
+        given[name] = value
+    return given
+
+
 class Checkpoint:
     """A graph, its stored arrays, and the part that each of its variables plays."""
 
@@ -83,22 +104,7 @@ class Checkpoint:
         self.parameters = [name for name in self.variables if name not in fed]
 
     def by_name(self, words: Sequence[str]) -> dict[str, str]:
-        """Read words of the form NAME=VALUE. A word without a name is for `data`, or for the only input."""
-        given: dict[str, str] = {}
-        known = listed(self.inputs) or "none"
-        for word in words:
-            name, equals, value = word.partition("=")
-            if not equals or (name not in self.variables and os.path.exists(word)):
-                if len(self.inputs) != 1 and "data" not in self.inputs:
-                    raise InvalidValueError(f"write {word!r} as NAME={word}; the inputs are {known}")
-                name, value = "data" if "data" in self.inputs else self.inputs[0], word
-            if name not in self.variables:
-                hint = suggestion(name, self.inputs)
-                raise InvalidValueError(f"there is no input {name!r}; the inputs are {known}.{hint}")
-            if name in given:
-                raise InvalidValueError(f"the input {name!r} is given twice")
-            given[name] = value
-        return given
+        return by_name(words, self.inputs, self.variables)
 
     def shapes(self, known: Mapping[str, Shape]) -> tuple[dict[str, Shape], list[Shape | None]]:
         """Return the shapes of the variables that follow from those `known`, and of the outputs, None if unknown."""

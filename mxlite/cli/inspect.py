@@ -11,6 +11,7 @@ import numpy as np
 from mxlite._runtime import Shape
 from mxlite._support.text import format_table, printable
 from mxlite.cli.checkpoint import Checkpoint, add_checkpoint_arguments, find_files, format_shape, parse_shape
+from mxlite.cli.onnx_file import OnnxFile, is_onnx
 from mxlite.cli.parser import Commands, add_command
 from mxlite.errors import InvalidValueError, MXNetError
 
@@ -18,6 +19,7 @@ _EXAMPLES = """
 mxlite inspect resnet
 mxlite inspect resnet-0010.params 1x3x224x224
 mxlite inspect deploy.json --params weights.params data=1x3x600x800 im_info=1x3
+mxlite inspect model.onnx
 mxlite inspect model.safetensors
 mxlite inspect model-q4_0.gguf
 """
@@ -38,7 +40,11 @@ def run(arguments: argparse.Namespace) -> int:
     """
     from mxlite.cli import tensor_listing  # Here, so that other commands start sooner.
 
-    if (parts := tensor_listing.find_parts(arguments.checkpoint)) is None:
+    parts = None
+    if is_onnx(arguments):
+        model = OnnxFile(arguments.checkpoint)
+        sections = model.sections({name: _shape(text) for name, text in model.by_name(arguments.shapes).items()})
+    elif (parts := tensor_listing.find_parts(arguments.checkpoint)) is None:
         sections = _checkpoint_sections(arguments)
     elif arguments.shapes or arguments.params or arguments.epoch is not None:
         raise InvalidValueError(f"{arguments.checkpoint} has no graph, so it takes no shapes, --params or --epoch")

@@ -15,6 +15,7 @@ from mxlite._ops.arithmetic import Array
 from mxlite._runtime import Shape
 from mxlite._support.files import open_to_read
 from mxlite.cli.checkpoint import Checkpoint, add_checkpoint_arguments, find_files, parse_shape
+from mxlite.cli.onnx_file import OnnxFile, is_onnx
 from mxlite.cli.parser import Parser
 from mxlite.errors import FileError, InvalidValueError, listed
 from mxlite.nd import NDArray
@@ -64,6 +65,16 @@ def add_model_arguments(parser: Parser) -> None:
 
 
 def open_model(arguments: argparse.Namespace) -> Model:
+    if is_onnx(arguments):
+        model = OnnxFile(arguments.checkpoint)
+        feeds = {
+            # Ones are valid as ids and as masks.
+            name: np.ones(shape, model.dtype(name))
+            if (shape := parse_shape(source)) and model.dtype(name).kind != "f"
+            else _read_input(source, arguments)
+            for name, source in model.by_name(arguments.inputs).items()
+        }
+        return Model(model.output_names, lambda: model.bind(feeds))
     files = find_files(arguments)
     checkpoint = Checkpoint(files, mxlite.symbol.load(files.graph))
     inputs = {name: _read_input(source, arguments) for name, source in checkpoint.by_name(arguments.inputs).items()}
