@@ -2,6 +2,7 @@
 import enum
 from collections.abc import Sequence
 
+from mxlite._backends.native.recurrent import NetworkCell, ScanShape
 from mxlite._core import Kernel
 from mxlite._core.products import LayerKernels
 
@@ -10,14 +11,6 @@ class CellKind(enum.Enum):
     rnn_tanh = 1
     lstm = 2
     gru = 3
-
-class ScanShape:
-    def __init__(
-        self, kind: CellKind, steps: int, batch: int, features: int, size: int, is_reversed: bool, /
-    ) -> None: ...
-
-class NetworkCell:
-    def __init__(self, shape: ScanShape, weights: Sequence[tuple[int, int]], /) -> None: ...
 
 def network(
     cells: Sequence[NetworkCell], directions: int, returns_states: bool, saves: bool, threads: int, /

@@ -56,6 +56,7 @@ def batch_norm(x):
     return nd.BatchNorm(x, *vectors, fix_gamma=False)
 
 
+LSTM = {"mode": "lstm", "state_size": 4, "num_layers": 1, "bidirectional": True}
 # Each takes two sizes, which may be 0.
 PROGRAMS = {
     "pointwise": lambda m, n: nd.exp(normal(m, n)) * 2 + normal(m, n),
@@ -91,6 +92,9 @@ PROGRAMS = {
         normal(m, n).as_np_ndarray().T[::-1] * np.ones(m, "float32") @ normal(m, 40).as_np_ndarray()
     ),
     "attention": attention,
+    "recurrence": lambda m, n: nd.RNN(
+        normal(1 + m % 50, 1 + n % 5, 6), normal(384) / 4, *[normal(2, 1 + n % 5, 4)] * 2, **LSTM
+    ),
     "gradient of norms": lambda m, n: gradient(
         lambda x: nd.softmax(nd.LayerNorm(x, normal(n + 2), normal(n + 2))).max(1), normal(m + 1, n + 2)
     ),

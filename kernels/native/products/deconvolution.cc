@@ -1,5 +1,5 @@
 // Deconvolution, a tap at a time. Each tap multiplies just the input pixels that it carries into a
-// task's lines of the output, so no work goes on padding or on the gaps that a stride leaves.
+// task's part of the output, so no work goes on padding or on the gaps that a stride leaves.
 #include "mxlite/parallel.h"
 #include "native/products/filters.h"
 
@@ -23,14 +23,14 @@ class DeconvolutionKernel final : public Kernel {
         channels_(shape.channels / shape.groups),
         filters_(shape.filters / shape.groups),
         group_words_(group_words),
-        lines_(shape.batch * shape.output[0] * shape.output[1]),
         filter_blocks_(DivideUp(filters_, kBlockFilters)) {
     const int64_t work =
         shape.batch * shape.input[0] * shape.input[1] * shape.input[2] * shape.groups * group_words;
     threads_ = ThreadsFor(work, kThreadGrain, threads);
     const int64_t wanted =
         threads_ == 1 ? 1 : DivideUp(kTasksPerThread * threads_, shape.groups * filter_blocks_);
-    line_blocks_ = std::min(lines_, std::max(wanted, DivideUp(shape.pixels(), kTaskPixels)));
+    pixel_blocks_ =
+        std::min(shape.pixels(), std::max(wanted, DivideUp(shape.pixels(), kTaskPixels)));
     scratch_bytes = threads_ * epilogue.tail.scratch_floats() * sizeof(float);
     releases_gil = work > 2 * kThreadGrain;
   }
@@ -38,21 +38,19 @@ class DeconvolutionKernel final : public Kernel {
   void Run(Inputs inputs, Outputs outputs, const Context& context) const override {
     const Attached::Bound tail(epilogue_.tail, inputs, outputs, context,
                                reinterpret_cast<float*>(context.scratch));
-    const int64_t tasks = shape_.groups * filter_blocks_ * line_blocks_;
+    const int64_t tasks = shape_.groups * filter_blocks_ * pixel_blocks_;
     ParallelTasks(tasks, threads_, [&](int64_t index, int thread) {
-      const int64_t band = index / line_blocks_, group = band / filter_blocks_;
+      const int64_t band = index / pixel_blocks_, group = band / filter_blocks_;
       const int64_t skipped = band % filter_blocks_ * kBlockFilters;
       const int64_t filter = group * filters_ + skipped;
       const Task task{static_cast<const float*>(inputs[0]) + group * channels_,
                       static_cast<const float*>(inputs[1]) + group * group_words_ +
                           skipped * channels_ * shape_.taps(),
                       epilogue_.Out(outputs) + filter, std::min(kBlockFilters, filters_ - skipped),
-                      Range{0, lines_}.Part(index % line_blocks_, line_blocks_)};
+                      Range{0, shape_.pixels()}.Part(index % pixel_blocks_, pixel_blocks_)};
       Start(task, has_bias_ ? static_cast<const float*>(inputs[2]) + filter : kZeros);
       for (int64_t tap = 0; tap < shape_.taps(); ++tap) AddTap(task, tap);
-      const int64_t width = shape_.output[2];
-      tail.OnBlock(epilogue_.Out(outputs), {task.lines.begin * width, task.lines.end * width},
-                   {filter, filter + task.filters}, thread);
+      tail.OnBlock(epilogue_.Out(outputs), task.pixels, {filter, filter + task.filters}, thread);
     });
   }
 
@@ -63,7 +61,7 @@ class DeconvolutionKernel final : public Kernel {
     const float *image, *panels;
     float* out;
     int64_t filters;
-    Range lines;
+    Range pixels;
   };
 
   // Input pixels, and the output pixel that a tap carries each to.
@@ -74,9 +72,8 @@ class DeconvolutionKernel final : public Kernel {
   };
 
   void Start(const Task& task, const float* bias) const {
-    const int64_t width = shape_.output[2];
-    copy_(task.out + task.lines.begin * width * shape_.filters, bias,
-          {task.lines.size() * width, task.filters, shape_.filters, 1, 0, 1});
+    copy_(task.out + task.pixels.begin * shape_.filters, bias,
+          {task.pixels.size(), task.filters, shape_.filters, 1, 0, 1});
   }
 
   // Where a tap carries the first input along an axis.
@@ -95,16 +92,18 @@ class DeconvolutionKernel final : public Kernel {
     const SubnormalsAsZero mode;
     const ConvolutionShape::Axes &kernel = shape_.kernel, &in = shape_.input, &out = shape_.output;
     const int64_t origin = Origin(2, tap % kernel[2]), stride = shape_.stride[2];
-    const int64_t first = origin < 0 ? DivideUp(-origin, stride) : 0;
     Rows rows;
-    for (int64_t line = task.lines.begin; line < task.lines.end; ++line) {
+    for (int64_t line = task.pixels.begin / out[2]; line * out[2] < task.pixels.end; ++line) {
       const int64_t y = Source(1, tap / kernel[2] % kernel[1], line % out[1]);
       if (y < 0) continue;
       const int64_t plane = line / out[1];
       const int64_t z = Source(0, tap / kernel[2] / kernel[1], plane % out[0]);
       if (z < 0) continue;
       const int64_t source = ((plane / out[0] * in[0] + z) * in[1] + y) * in[2];
-      for (int64_t x = first; x < in[2] && origin + x * stride < out[2]; ++x) {
+      const int64_t left = std::max<int64_t>(task.pixels.begin - line * out[2], 0);
+      const int64_t right = std::min(task.pixels.end - line * out[2], out[2]);
+      const int64_t first = origin < left ? DivideUp(left - origin, stride) : 0;
+      for (int64_t x = first; x < in[2] && origin + x * stride < right; ++x) {
         rows.sources[rows.count] = task.image + (source + x) * shape_.channels;
         rows.targets[rows.count] =
             task.out + (line * out[2] + origin + x * stride) * shape_.filters;
@@ -144,7 +143,7 @@ class DeconvolutionKernel final : public Kernel {
   EpilogueProgram epilogue_;
   bool has_bias_;
   int64_t channels_, filters_;  // In each group.
-  int64_t group_words_, lines_, filter_blocks_, line_blocks_;
+  int64_t group_words_, filter_blocks_, pixel_blocks_;
   int threads_;
 };
 

@@ -117,16 +117,17 @@ void EncodedImage::EncodeLines(const Arrays& arrays) const {
   const int64_t lines = shape_.input[0] * shape_.input[1];
   staging_.FillWith(
       arrays.words, arrays.threads, [&](int64_t sample) { return grid(sample)->zero * each_term; },
-      [&](float* to, int64_t line, int) {
+      [&](float* to, int64_t line, Range span, int) {
         const int64_t sample = line / lines;
         if (shape_.is_channels_first) {
-          Write(arrays, (sample * length * lines + line % lines) * width,
-                {to, staging_.pixel_words(), nullptr, 1, width, length, lines * width},
+          Write(arrays, (sample * length * lines + line % lines) * width + span.begin,
+                {to, staging_.pixel_words(), nullptr, 1, span.size(), length, lines * width},
                 grid(sample), 0);
         } else {
-          Write(arrays, line * width * shape_.channels,
-                {to, staging_.pixel_words() / groups, nullptr, length, width * groups, length},
-                grid(sample), 0);
+          Write(
+              arrays, (line * width + span.begin) * shape_.channels,
+              {to, staging_.pixel_words() / groups, nullptr, length, span.size() * groups, length},
+              grid(sample), 0);
         }
       });
 }

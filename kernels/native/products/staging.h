@@ -74,26 +74,32 @@ class Staging {
                               shape_.stride == ConvolutionShape::Axes{1, 1, 1}};
   }
 
-  // Has `write(to, line, thread)` write each line of the image, counted through the whole batch,
-  // and pads with the word `padding(sample)`.
+  // Has `write(to, line, span, thread)` write spans of the image's lines, which are counted through
+  // the whole batch, and pads with the word `padding(sample)`. Threads may share a line, as a
+  // signal has only one.
   void FillWith(float* staged, int threads, const auto& padding, const auto& write) const {
-    const int64_t lines = shape_.batch * extents_[0] * extents_[1];
-    const int64_t margin = shape_.padding[2] * pixel_words_;
-    ParallelRanges(lines, threads, [&](int64_t begin, int64_t end, int thread) {
-      for (int64_t line = begin; line < end; ++line) {
+    const int64_t width = extents_[2], margin = shape_.padding[2];
+    ParallelRanges(words() / pixel_words_, threads, [&](int64_t begin, int64_t end, int thread) {
+      for (int64_t line = begin / width; line * width < end; ++line) {
         float* to = staged + line * Stride(1);
         const int64_t y = line % extents_[1] - shape_.padding[1], plane = line / extents_[1];
         const int64_t z = plane % extents_[0] - shape_.padding[0], sample = plane / extents_[0];
-        const auto pad = [word = padding(sample)](float* first, int64_t count) {
-          for (int64_t at = 0; at < count; ++at) std::memcpy(first + at, &word, sizeof(float));
+        const auto pad = [&, word = padding(sample)](int64_t from, int64_t until) {
+          float* first = to + from * pixel_words_;
+          for (int64_t at = 0, count = (until - from) * pixel_words_; at < count; ++at)
+            std::memcpy(first + at, &word, sizeof(float));
         };
-        if (y < 0 || y >= shape_.input[1] || z < 0 || z >= shape_.input[0]) {
-          pad(to, Stride(1));
+        const int64_t left = std::max<int64_t>(begin - line * width, 0);
+        const int64_t right = std::min(end - line * width, width);
+        const int64_t first = std::max(left, margin), last = std::min(right, width - margin);
+        if (y < 0 || y >= shape_.input[1] || z < 0 || z >= shape_.input[0] || first >= last) {
+          pad(left, right);
           continue;
         }
-        pad(to, margin);
-        write(to + margin, (sample * shape_.input[0] + z) * shape_.input[1] + y, thread);
-        pad(to + Stride(1) - margin, margin);
+        pad(left, first);
+        write(to + first * pixel_words_, (sample * shape_.input[0] + z) * shape_.input[1] + y,
+              Range{first - margin, last - margin}, thread);
+        pad(last, right);
       }
     });
   }
@@ -103,14 +109,15 @@ class Staging {
             const Attached::Bound* prologue = nullptr) const {
     const int64_t width = shape_.input[2], channels = shape_.channels;
     const int64_t lines = shape_.input[0] * shape_.input[1];
-    const auto write = [&](float* to, int64_t line, int thread) {
+    const auto write = [&](float* to, int64_t line, Range span, int thread) {
+      const int64_t pixel = line * width + span.begin;
       if (prologue) {
-        prologue->OnRows(to, {line * width, (line + 1) * width}, channels, thread);
+        prologue->OnRows(to, {pixel, pixel + span.size()}, channels, thread);
       } else if (shape_.is_channels_first) {
-        copy_(to, image + (line / lines * channels * lines + line % lines) * width,
-              {width, channels, channels, 1, 1, lines * width});
+        copy_(to, image + (line / lines * channels * lines + line % lines) * width + span.begin,
+              {span.size(), channels, channels, 1, 1, lines * width});
       } else {
-        std::copy_n(image + line * width * channels, width * channels, to);
+        std::copy_n(image + pixel * channels, span.size() * channels, to);
       }
     };
     FillWith(staged, threads, [](int64_t) { return 0.0f; }, write);

@@ -3,6 +3,15 @@
 #include "python/bindings/families.h"
 
 namespace mxlite::python {
+namespace {
+
+native::ScanShape ToScanShape(py::handle tuple) {
+  const auto [kind, steps, batch, features, size, is_reversed] = FieldsOf<6>(tuple);
+  return {kind.cast<native::CellKind>(), steps.cast<int64_t>(), batch.cast<int64_t>(),
+          features.cast<int64_t>(),      size.cast<int64_t>(),  is_reversed.cast<bool>()};
+}
+
+}  // namespace
 
 void BindRecurrent(py::module_ module) {
   using namespace native;
@@ -12,17 +21,20 @@ void BindRecurrent(py::module_ module) {
                       {"rnn_tanh", CellKind::kTanh},
                       {"lstm", CellKind::kLstm},
                       {"gru", CellKind::kGru}});
-  py::class_<ScanShape>(module, "ScanShape")
-      .def(py::init<CellKind, int64_t, int64_t, int64_t, int64_t, bool>());
-  py::class_<NetworkCell>(module, "NetworkCell")
-      .def(py::init<ScanShape, decltype(NetworkCell::weights)>());
-  module.def("network", [](const std::vector<NetworkCell>& cells, int64_t directions,
-                           bool returns_states, bool saves, int threads) {
+  module.def("network", [](py::handle descriptions, int64_t directions, bool returns_states,
+                           bool saves, int threads) {
+    std::vector<NetworkCell> cells;
+    for (py::handle description : descriptions) {
+      const auto [shape, weights] = FieldsOf<2>(description);
+      cells.push_back({ToScanShape(shape), weights.cast<decltype(NetworkCell::weights)>()});
+    }
     const LayerKernels kernels =
         RecurrentNetwork({cells, directions, returns_states, saves}, threads);
     return py::make_tuple(kernels.run, kernels.pack, kernels.packed_bytes);
   });
-  module.def("scan_gradient", ScanGradient);
+  module.def("scan_gradient", [](py::handle shape, int threads) {
+    return ScanGradient(ToScanShape(shape), threads);
+  });
 }
 
 }  // namespace mxlite::python

@@ -1,6 +1,7 @@
 """Recurrent networks, single scans, and a scan's gradient."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from mxlite import _core
 from mxlite._backends.dtypes import require_float32
@@ -8,6 +9,22 @@ from mxlite._core import recurrent
 from mxlite._ops.layers.recurrent import RNN
 from mxlite._ops.layers.recurrent_scan import WEIGHTS, Scan, ScanBackward, Scanning
 from mxlite._runtime import Call, Decline, Input, Packed, Plan, kernel
+
+
+class ScanShape(NamedTuple):
+    """This and the next are the structs of kernels/native/recurrent/kernels.h."""
+
+    kind: recurrent.CellKind
+    steps: int
+    batch: int
+    features: int
+    size: int
+    is_reversed: bool
+
+
+class NetworkCell(NamedTuple):
+    shape: ScanShape
+    weights: Sequence[tuple[int, int]]
 
 
 def _declined(op: Scanning, call: Call) -> Decline | None:
@@ -20,9 +37,9 @@ def _declined(op: Scanning, call: Call) -> Decline | None:
     return require_float32(call.inputs[0])
 
 
-def _shape(op: Scanning, call: Call, features: int) -> recurrent.ScanShape:
+def _shape(op: Scanning, call: Call, features: int) -> ScanShape:
     steps, batch, _ = call.inputs[0].shape
-    return recurrent.ScanShape(getattr(recurrent.CellKind, op.mode), steps, batch, features, op.state_size, op.reverse)
+    return ScanShape(getattr(recurrent.CellKind, op.mode), steps, batch, features, op.state_size, op.reverse)
 
 
 def _plan(call: Call, plans: "_core.products.LayerKernels", sources: int, key: Hashable | None) -> Plan:
@@ -40,7 +57,7 @@ def network(op: RNN, call: Call) -> Plan | Decline:
         return declined
     layout = op.layout(call.inputs[0].shape[2])
     cells = [
-        recurrent.NetworkCell(
+        NetworkCell(
             _shape(op.scan(index), call, cell["i2h_weight"].shape[1]), [(0, cell[name].offset) for name in WEIGHTS]
         )
         for index, cell in enumerate(layout)
@@ -54,7 +71,7 @@ def scan(op: Scan, call: Call) -> Plan | Decline:
     if declined := _declined(op, call):
         return declined
     sources = [(source, 0) for source in range(len(WEIGHTS))]
-    cell = recurrent.NetworkCell(_shape(op, call, call.inputs[0].shape[2]), sources)
+    cell = NetworkCell(_shape(op, call, call.inputs[0].shape[2]), sources)
     plans = recurrent.network([cell], 1, True, op.saves, call.threads)
     return _plan(call, plans, len(WEIGHTS), None if op.saves else "scan")
 

@@ -68,6 +68,14 @@ def test_direct_convolution(any_machine, window, batch, groups, channels, filter
     assert_close(result, expected)
 
 
+@pytest.mark.parametrize("name", ["Convolution", "Deconvolution"])
+@pytest.mark.parametrize(("batch", "length", "stride", "pad"), [(1, 901, 1, 9), (3, 257, 5, 2), (1, 300, 2, 150)])
+def test_threads_share_the_one_line_of_a_signal(any_machine, name, batch, length, stride, pad):
+    window = {"kernel": (7,), "stride": (stride,), "dilate": (3,), "pad": (pad,), "no_bias": False}
+    result, expected, _ = run(name, normal(batch, 40, length), normal(40, 40, 7), normal(40), num_filter=40, **window)
+    assert_close(result, expected)
+
+
 @seeded
 @given(windows(), st.integers(1, 3), st.integers(2, 150))
 def test_depthwise_convolution(any_machine, window, batch, channels):
