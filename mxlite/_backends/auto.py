@@ -46,9 +46,10 @@ def _depthwise(op: Deconvolution | FilterGradient, call: Call) -> str | None:
 def _few_filters(op: Deconvolution, call: Call) -> str | None:
     """On two threads of Zen 5, oneDNN takes 0.55 to 0.65 of our time for 3 or 16 filters, 0.83 for 32, and 0.9 to 1.3
     for more. It loses on small images, and may hand a sum of over 1,024 terms to the reference.
+    Signals come in ever new lengths, and for each it takes up to 0.6 s to plan 2 ms of work.
     """
     data, weight = call.inputs[:2]
-    is_thin = op.num_group == 1 and op.num_filter <= 32 and weight.size <= 1024 * op.num_filter
+    is_thin = data.ndim > 3 and op.num_group == 1 and op.num_filter <= 32 and weight.size <= 1024 * op.num_filter
     return f"there are only {op.num_filter} filters" if is_thin and data.size >= _LARGE_MATRIX else _depthwise(op, call)
 
 

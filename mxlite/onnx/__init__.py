@@ -1,6 +1,19 @@
 """Running ONNX models. Each kind of node is a row of a table of spellings, and `_table.py` says how to add one."""
 
-from mxlite.onnx import _blocks, _control, _images, _indexing, _layers, _movement, _pointwise, _quantized, _reductions  # noqa: F401
+from mxlite.onnx import (  # noqa: F401  # noqa: F401
+    _blocks,
+    _control,
+    _images,
+    _indexing,
+    _layers,
+    _movement,
+    _pointwise,
+    _quantized,
+    _recurrent,
+    _reductions,
+    _signals,
+    _transformers,
+)
 from mxlite.onnx._export import export_model
 from mxlite.onnx._options import (
     ExecutionMode,

@@ -177,11 +177,10 @@ def pad(
         widths = [(max(a, 0), max(b, 0)) for a, b in widths]
     if max(pads, default=0) <= 0:
         return x
-    if mode != "constant":
-        return np.pad(x, widths, mode)
-    if x.ndim in (4, 5) and x.size and x.dtype.kind == "f" and widths[0] == widths[1] == (0, 0):
-        return nd.pad(x, mode="constant", pad_width=sum(widths, ()), constant_value=value or 0)
-    return np.pad(x, widths, constant_values=value or 0)
+    repeats = mode == "wrap" or (mode == "reflect" and any(max(a) >= b for a, b in zip(widths, x.shape, strict=True)))
+    if x.size and x.dtype.kind == "f" and not repeats:
+        return nd.pad(x, mode=mode, pad_width=sum(widths, ()), constant_value=value or 0)
+    return np.pad(x, widths, constant_values=value or 0) if mode == "constant" else np.pad(x, widths, mode)
 
 
 @row("Pad")
