@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy
@@ -19,14 +20,14 @@ class Stored:
 
     def __init__(self, codes: Array) -> None:
         self.codes = codes
-        self._last: tuple[tuple[Any, ...], Any] = (), None
+        self._last: dict[Function, tuple[tuple[Any, ...], Any]] = {}
 
     def made(self, make: Function, *others: Any) -> Any:
         """Return `make(self, *others)`. Constants are the same objects on each run, so with those it runs once."""
-        (known, result), key = self._last, (make, *others)
-        if len(known) != len(key) or any(a is not b for a, b in zip(known, key, strict=True)):
-            self._last = key, (result := make(self, *others))
-        return result
+        last = self._last.get(make)
+        if last is None or not all(map(operator.is_, last[0], others)):
+            last = self._last[make] = others, make(self, *others)
+        return last[1]
 
 
 class ZeroPoint(NamedTuple):

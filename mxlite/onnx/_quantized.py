@@ -4,6 +4,7 @@ DequantizeLinear and the integer products give lazy values. The calls that their
 its scales, its bias, a residual and the next QuantizeLinear are one int8 kernel.
 """
 
+import ctypes
 import functools
 import math
 from collections.abc import Sequence
@@ -34,6 +35,7 @@ from mxlite.onnx._table import Array, Function, Reader, cast, find_row, looks_in
 
 _MICROSOFT = "com.microsoft"
 _ONE = 1.0
+_FLOAT32, _UINT8 = numpy.dtype("float32"), numpy.dtype("uint8")
 OptionalDType = Annotated[Any, Reader(lambda code: dtype_of(code) if code else None)]
 
 
@@ -58,7 +60,7 @@ def quantize(
     scale, shift = spread(scale, x.shape, axis, block_size), spread_zero(zero, dtype, x.shape, axis, block_size)
     x = cast(x, precision or getattr(scale, "dtype", "float32"))
     if type(scale) is float and type(shift) is int and dtype.itemsize == 1 and x.dtype == numpy.float32 and x.ndim:
-        return calls._quantize(x, scale=scale, zero_point=shift, dtype=dtype)
+        return calls._quantize(x, scale=scale, zero_point=shift, dtype="uint8" if dtype.kind == "u" else "int8")
     if type(scale) is not float and not (scale := cast(scale, x.dtype)).all():
         raise ValueError("a scale is 0, expected a number that values can be divided by")
     steps, limits = cast(np.rint(x / scale), "float32" if dtype.itemsize < 4 else "float64"), numpy.iinfo(dtype)
@@ -78,20 +80,26 @@ for _domain in "", _MICROSOFT:
 
 def _in_own_range(x: Array) -> tuple[Array, float, int]:
     """Return uint8 codes that cover `x` and 0, their scale and their zero point. A scale of NaN hands NaN on."""
-    ends = (calls.min(x), calls.max(x)) if x.size and x.ndim else (x.sum(), x.sum())
-    low, high = (end.item() for end in ends)
+    if not (x.size and x.ndim):
+        codes, scale, zero = _in_own_range(np.append(x, np.zeros(1, x.dtype)))
+        return codes[: x.size].reshape(x.shape), scale, zero
+    least, most = calls.min(x), calls.max(x)  # Both are called before either is read, so that one pass finds them.
+    low, high = min(least.item(), 0), max(most.item(), 0)
     if not math.isfinite(low + high):
         return np.zeros(x.shape, "uint8"), math.nan, 0
-    low, high = min(low, 0), max(high, 0)
-    scale = float(numpy.float32(high / 2 - low / 2) / numpy.float32(127.5)) or 1.0
-    zero = min(round(numpy.float32(-low / scale)), 255)
-    return calls._quantize(x if x.ndim else x[None], scale=scale, zero_point=zero).reshape(x.shape), scale, zero
+    scale = _rounded(_rounded(high / 2 - low / 2) / 127.5) or 1.0
+    zero = min(round(_rounded(-low / scale)), 255)
+    return calls._quantize(x, scale=scale, zero_point=zero), scale, zero
+
+
+def _rounded(value: float) -> float:
+    return ctypes.c_float(value).value
 
 
 @row("DynamicQuantizeLinear", outputs=3)
 def _quantize_dynamically(x: Array) -> list[Array]:
     codes, scale, zero = _in_own_range(x)
-    return [codes, np.array(scale, "float32"), np.array(zero, "uint8")]
+    return [codes, np.full((), scale, _FLOAT32), np.full((), zero, _UINT8)]
 
 
 def _fully_connected(codes: Array, filters: Array, **coding: Any) -> Array:
@@ -170,7 +178,7 @@ class Sums:
 
 @looks_into("Cast")
 def _cast(x: Any, *, to: Any, **_: Any) -> Array:
-    return x.compute("float32") if isinstance(x, Sums) and to == numpy.float32 else cast(x.array, to)
+    return x.compute("float32") if type(x) is Sums and to == _FLOAT32 else cast(x.array, to)
 
 
 def _operand(codes: Any, scale: Any, zero: Any, is_left: bool) -> Coded:
@@ -184,10 +192,25 @@ def _operand(codes: Any, scale: Any, zero: Any, is_left: bool) -> Coded:
     return result
 
 
+def _centred_layer(b: Stored, zero: Any) -> Function | None:
+    """Return the one call that multiplies codes by `b`, if its zero points can be taken off beforehand."""
+    filters = _operand(b, _ONE, zero, False).filters(1) if b.codes.ndim == 2 else None
+    if not filters or filters.offsets is not None:
+        return None
+    codes, count, layer = filters.codes, len(filters.codes), calls._int8_FullyConnected
+    return lambda a, shift, dtype: layer(
+        a, codes, num_hidden=count, no_bias=True, flatten=False, zero_point=shift, dtype=dtype
+    )
+
+
 @row("MatMulInteger", is_lazy=True)
-def _multiply_integers(a: Array, b: Codes, a_zero: Zero = None, b_zero: Zero = None) -> Sums:
-    left, right = _operand(a, _ONE, a_zero, True), _operand(b, _ONE, b_zero, False)
-    if filters := _filters(left, right, 1):
+def _multiply_integers(a: Array, b: Codes, a_zero: Array = None, b_zero: Zero = None) -> Sums:
+    # Transformers have dozens of these, and on short inputs the general way would cost more than the kernel.
+    is_usual = type(b) is Stored and a_zero is not None and a_zero.size == 1 and a_zero.dtype == a.dtype
+    if is_usual and a.ndim > 1 and a.size and (layer := b.made(_centred_layer, b_zero)):
+        return Sums(functools.partial(layer, a, a_zero.item()))
+    left = _operand(a, _ONE, None if a_zero is None else read_zero_point(a_zero), True)
+    if filters := _filters(left, right := _operand(b, _ONE, b_zero, False), 1):
         return Sums(functools.partial(filters.sums, _fully_connected, left))
     return Sums(lambda dtype: _wrapped(left.steps("float64") @ right.steps("float64"), dtype))
 
