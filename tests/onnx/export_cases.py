@@ -110,6 +110,9 @@ CASES = {
             sym.log_softmax(x, axis=1, temperature=2),
         ],
     ),
+    "lstm": (ROWS, recurrent("lstm", bidirectional=True, state_outputs=True)),
+    "gru": (ROWS, recurrent("gru")),
+    "rnn": (ROWS, recurrent("rnn_relu", bidirectional=True)),
     "np": (ROWS, in_np),
     "int8": (IMAGE, calibrated),
 }

@@ -44,6 +44,12 @@ def test_a_graph_gives_the_same_outputs_at_another_batch_size(name, path):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, strict=True)
 
 
+def test_open_states_get_a_fixed_batch(path):
+    symbol, params, shape = case("gru")
+    mx.onnx.export_model(symbol, params, [shape], onnx_file_path=path)
+    assert mx.onnx.InferenceSession(path).get_outputs()[0].shape == [3, 2, 5]
+
+
 def test_a_block_takes_any_batch_and_image(block, path):
     session, images = mx.onnx.InferenceSession(path), sample(3, 3, 11, 5)
     assert session.get_inputs()[0].shape == ["data_0", 3, "data_2", "data_3"]
