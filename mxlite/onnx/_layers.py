@@ -118,7 +118,7 @@ def convolve(
 ) -> Array:
     window = convolution_window(x, w, auto_pad, dilations, kernel_shape, pads, strides)
     x, margin = (x, window.before) if window.before == window.after else (window.padded(x), ())
-    return npx.convolution(
+    return calls.Convolution(
         x, w, b, window.kernel, window.strides, window.dilations, margin, len(w), group, no_bias=b is None
     )
 
@@ -187,7 +187,7 @@ def _positions(window: Window, extents: Axes, ceil_mode: int) -> tuple[list[int]
 
 def _pooled(x: Array, kind: str, window: Window, ceil_mode: int, counts_padding: bool = False) -> Array:
     if x.dtype in ("uint8", "int8") and kind == "max":  # Floats have a kernel, and these casts fuse.
-        return calls._quantize(_pooled(calls._dequantize(x), kind, window, ceil_mode), dtype=x.dtype)
+        return calls._quantize(_pooled(calls._dequantize(x), kind, window, ceil_mode), dtype=x.dtype.type)
     counts, wider = _positions(window, x.shape[2:], ceil_mode)
     if x.dtype.kind == "f" and x.ndim <= 5 and max(window.dilations) == 1:
         pool = functools.partial(npx.pooling, kernel=window.kernel, pool_type=kind, stride=window.strides)

@@ -1,9 +1,8 @@
 """Rows that make tensors, measure them or rearrange them."""
 
+import functools
 import itertools
 import math
-import operator
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import numpy
@@ -118,22 +117,24 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, key)
 
 
-def _cropped(x: Array, key: Sequence[slice]) -> Array:
-    if not _moves(x) or any(each.step not in (None, 1) for each in key):
-        return x[tuple(key)]
-    begin, end, _ = zip(*(each.indices(size) for each, size in zip(key, x.shape, strict=False)), strict=True)
-    return calls.slice(x, begin=begin, end=end) if all(map(operator.lt, begin, end)) else x[tuple(key)]
-
-
-@row("Slice", since=10, host=True)
-def _slice(x: Array, starts: Ints, ends: Ints, axes: Ints = None, steps: Ints = None) -> Array:
-    key, shape = [slice(None)] * x.ndim, x.shape
+@functools.lru_cache(1024)
+def _crop(shape: Ints, starts: Ints, ends: Ints, axes: Ints, steps: Ints) -> tuple[tuple[slice, ...], Any]:
+    """Return the key of a slice, and its bounds if it is a box that is not empty."""
+    key = [slice(None)] * len(shape)
     for axis, start, end, step in zip(
         axes or range(len(starts)), starts, ends, steps or [1] * len(starts), strict=True
     ):
         # A start before the first element is that element, even when stepping backwards.
         key[axis] = slice(max(start, -shape[axis]), end, step)
-    return _cropped(x, key)
+    spans = [range(size)[each] for size, each in zip(shape, key, strict=True)]
+    is_box = all(span and span.step == 1 for span in spans)
+    return tuple(key), is_box and (tuple(span.start for span in spans), tuple(span.stop for span in spans))
+
+
+@row("Slice", since=10, host=True)
+def _slice(x: Array, starts: Ints, ends: Ints, axes: Ints = None, steps: Ints = None) -> Array:
+    key, box = _crop(x.shape, starts, ends, axes, steps)
+    return calls.slice(x, begin=box[0], end=box[1]) if box and _moves(x) else x[key]
 
 
 row("Slice", host=True)(lambda x, *, starts, ends, axes=None: _slice(x, starts, ends, axes))
@@ -148,7 +149,7 @@ def split(x: Array, sizes: Ints = None, *, axis: int = 0, num_outputs: int = 0, 
         sizes = [*[size] * (count - 1), extent - size * (count - 1)]
     if sum(sizes) != extent or min(sizes, default=0) < 0:
         raise ValueError(f"parts of {tuple(sizes)} do not make up axis {axis} of shape {x.shape}")
-    return [_cropped(x, along(axis, slice(*ends))) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
+    return [_slice(x, (a,), (b,), (axis,)) for a, b in itertools.pairwise([0, *itertools.accumulate(sizes)])]
 
 
 _split = split

@@ -60,7 +60,7 @@ def quantize(
     scale, shift = spread(scale, x.shape, axis, block_size), spread_zero(zero, dtype, x.shape, axis, block_size)
     x = cast(x, precision or getattr(scale, "dtype", "float32"))
     if type(scale) is float and type(shift) is int and dtype.itemsize == 1 and x.dtype == numpy.float32 and x.ndim:
-        return calls._quantize(x, scale=scale, zero_point=shift, dtype="uint8" if dtype.kind == "u" else "int8")
+        return calls._quantize(x, scale=scale, zero_point=shift, dtype=dtype.type)
     if type(scale) is not float and not (scale := cast(scale, x.dtype)).all():
         raise ValueError("a scale is 0, expected a number that values can be divided by")
     steps, limits = cast(np.rint(x / scale), "float32" if dtype.itemsize < 4 else "float64"), numpy.iinfo(dtype)
