@@ -66,6 +66,13 @@ CASES = {
     "copies": (ROWS, lambda x: [x.tile((2, 1, 1, 2)), x.repeat(2, 0), x.repeat(2), x.transpose()]),
     "likes": (ROWS, lambda x: [sym.ones((9, 9, 9)).slice_like(x), x.sum(1, True).broadcast_like(x)]),
     "lookups": (ROWS, lambda x: [sym.Embedding(x * 4 - 1, input_dim=5, output_dim=2), x.take(x * 4, 2, "wrap")]),
+    "detections": (
+        (2, 40, 7),
+        lambda x: [
+            sym.contrib.box_nms(x, 0.05, 0.3, **options)
+            for options in [{}, {"id_index": 0, "topk": 30}, {"id_index": 6, "topk": 99, "force_suppress": True}]
+        ],
+    ),
     "convolutions": (
         IMAGE,
         lambda x: [

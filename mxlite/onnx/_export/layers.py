@@ -8,6 +8,7 @@ from mxlite._ops.layers.integer import OnCodes, rounded_weights
 from mxlite._ops.layers.window import Window
 from mxlite._runtime import Shape, Spec
 from mxlite.errors import UnsupportedError
+from mxlite.onnx._export import boxes  # noqa: F401
 from mxlite.onnx._export.tensors import RULES, define, gelu, rule
 from mxlite.onnx._export.writer import Site, refuse
 
