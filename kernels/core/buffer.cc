@@ -1,6 +1,7 @@
 // The buffer pool. Fresh pages cost more than most kernels: each faults when first touched.
 #include "mxlite/buffer.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -34,6 +35,14 @@ constexpr int kBuffersPerClass = 64;
 // Large ones share one list, and serve any request of at least half their size.
 constexpr size_t kMaxLargeBuffers = 128;
 constexpr int64_t kMaxPooledBytes = 256 << 20;
+// From a huge page up to this, a buffer is followed by as much again of untouched address space. So
+// it can grow for a longer input, which would otherwise fault in a whole new set of buffers. A
+// Piper voice at 16 lengths then peaks at 0.76 of the memory.
+#if defined(__SANITIZE_ADDRESS__)  // The room would hide an overrun.
+constexpr int64_t kLargestGrowing = 0;
+#else
+constexpr int64_t kLargestGrowing = 32 << 20;
+#endif
 
 struct SmallStack {
   int size = 0;
@@ -189,8 +198,9 @@ Ref<Buffer> Buffer::AllocateEncoded(int64_t bytes) {
 Buffer* Buffer::AllocateFromSystem(int64_t capacity) {
   ++stats.pool_misses;
   const int64_t alignment = capacity >= kHugePage ? kHugePage : kAlignment;
+  const int64_t room = capacity >= kHugePage && capacity <= kLargestGrowing ? capacity : 0;
   Block block;
-  while (!(block = AllocateAligned(capacity, alignment)).data) {
+  while (!(block = AllocateAligned(capacity + room, alignment)).data) {
     if (large_buffers.empty()) RefuseAllocation(capacity, "out of memory");
     delete TakeLarge(large_buffers.begin());
   }
@@ -204,6 +214,21 @@ Buffer* Buffer::AllocateLarge(int64_t bytes, bool may_be_larger) {
   CheckFits(bytes);
   const int64_t capacity = LargeCapacity(bytes);
   Buffer* pooled = TakeBestFit(capacity, may_be_larger ? 2 * capacity : capacity);
+  if (!pooled && may_be_larger && capacity > kHugePage) {
+    const auto outgrown =
+        std::find_if(large_buffers.begin(), large_buffers.end(), [&](Buffer* each) {
+          return each->capacity_ < capacity && each->capacity_ >= kHugePage &&
+                 each->release_ == std::free &&
+                 static_cast<int64_t>(malloc_usable_size(each->owner_)) >= capacity;
+        });
+    if (outgrown != large_buffers.end()) {
+      pooled = TakeLarge(outgrown);
+      pooled->capacity_ = capacity;
+#if defined(MADV_HUGEPAGE)
+      Advise(pooled->data_, capacity, MADV_HUGEPAGE);
+#endif
+    }
+  }
   if (!pooled && !may_be_larger && Slab::Suits(capacity)) {
     if (const Block block = slab.Cut(capacity); block.data) {
       ++stats.pool_misses;

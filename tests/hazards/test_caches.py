@@ -1,5 +1,7 @@
 """Caches never show: stale weights, incomplete keys, second executions and growth."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,7 @@ from tests.hazards.oracle import (
     statistics,
     weights,
 )
+from tests.processes import run_python
 
 WRITES = {
     "assignment": lambda x: x.__setitem__(slice(None), 2 * x.asnumpy()),
@@ -190,6 +193,19 @@ def test_memory_levels_off_over_thousands_of_sizes():
     first, second = after(range(2000, 3100)), after(range(3100, 4200))
     assert second["plans"] <= first["plans"] * 2 and second["plans"] <= 2048
     assert second["pooled_bytes"] <= first["pooled_bytes"] + (8 << 20)
+
+
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="sanitized buffers have no room to grow")
+def test_a_large_buffer_grows_with_its_requests():
+    program = """if True:
+        from mxlite import nd, stats
+        for size in range(1_000_000, 2_000_000, 200_000):
+            x = nd.arange(size, dtype="int32")
+            assert x[size - 1].asscalar() == size - 1
+            del x
+        print(stats()["pooled_bytes"])
+    """
+    assert int(run_python("-c", program).stdout) < 16 << 20
 
 
 def test_packed_weights_level_off_and_go_with_their_array():
