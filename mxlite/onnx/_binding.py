@@ -107,6 +107,7 @@ class _Binder:
         self._slots: dict[Value, int] = {}
         self._steps: list[Step] = []
         self._forms: dict[tuple[Value, Reader | None], Value] = {}
+        self._on_host: dict[object, Value] = {}
         self.captured: list[Value] = []  # The values of outer graphs, which a call gives before the inputs.
 
     def graph(self, graph: Any, inputs: Sequence[Any], scope: Scope) -> Program:
@@ -142,6 +143,14 @@ class _Binder:
         self._steps.append(
             Step(call, reads, range(first, len(self._slots)) if isinstance(result, list) else first, label)
         )
+
+    def _host_step(self, call: Function, inputs: Sequence[Value], label: Label) -> Value:
+        """Exporters repeat the same shape arithmetic wherever they need it, but it runs only once."""
+        key = call, *(each.constant if isinstance(each.constant, int | tuple) else each for each in inputs)
+        if key not in self._on_host:
+            self._on_host[key] = Value("host")
+            self._step(call, inputs, self._on_host[key], label)
+        return self._on_host[key]
 
     def _form(self, value: Value, reader: Reader | None, label: Label) -> Value:
         """Return `value` as a row's parameter wants it."""
@@ -251,8 +260,7 @@ class _Binder:
             key = row, len(inputs), repr(attributes)
             call = self._loading.host_calls.setdefault(key, on_host(call, readers))
             inputs = [self._form(each, _PLAIN, label) if each.kind == "constant" else each for each in inputs]
-            self._step(call, inputs, result := Value("host"), label)
-            return [result]
+            return [self._host_step(call, inputs, label)]
 
         if node.op_type in LOOKERS and not _schemas.domain_name(node.domain) and any(each.is_lazy for each in inputs):
             call = functools.partial(LOOKERS[node.op_type], **attributes)
@@ -273,7 +281,9 @@ class _Binder:
                     return [Value("constant", known, is_lazy=True)]
                 known = np.array(thawed(known)) if row.measures else known
                 return [constant(each) for each in ([known] if row.outputs == 1 else known)]
-        results = [Value("host" if row.measures else "array", is_lazy=row.is_lazy) for _ in range(count)]
+        if row.measures:
+            return [self._host_step(self._loading.host_calls.setdefault((row, repr(attributes)), call), inputs, label)]
+        results = [Value("array", is_lazy=row.is_lazy) for _ in range(count)]
         self._step(call, inputs, results[0] if row.outputs == 1 else results, label)
         return results
 
