@@ -49,6 +49,7 @@ bench: extension $(VENV)/has-test $(PEERS)/has-peers
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.decoding --peers-python $(PEERS)/bin/python
 	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.generation $(if $(LLAMA),--llama $(LLAMA))
 	$(UNTUNED) $(BIN)/python -m tests.benchmarks.training --peers-python $(PEERS)/bin/python
+	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.onnx_models
 ifneq ($(NPBENCH),)
 	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.npbench $(NPBENCH) $(NPBENCH_FLAGS)
 	$(UNTUNED) PYTHONPATH=$(PEER_PACKAGES) $(BIN)/python -m tests.benchmarks.element_loops --npbench $(NPBENCH) $(NPBENCH_FLAGS)
