@@ -82,9 +82,11 @@ clean:
 
 # pip's isolated builds would find their headers in a new place each time, and recompile. So the build's
 # requirements are installed here, and the compiler runs before pip, which would hide its progress.
-$(VENV)/has-mxlite: pyproject.toml
+$(VENV)/has-mxlite: pyproject.toml build_backend.py
 	$(PYTHON) -m venv $(VENV)
 	sed -n '/^requires = \[/,/^]/s/^ *"\(.*\)",$$/\1/p' pyproject.toml > $(VENV)/build-requirements.txt
+	$(BIN)/python $(INSTALL) --requirement $(VENV)/build-requirements.txt
+	$(BIN)/python -c 'import build_backend; print(*build_backend.onednn_requirements())' >> $(VENV)/build-requirements.txt
 	$(BIN)/python $(INSTALL) --requirement $(VENV)/build-requirements.txt
 	$(COMPILE)
 	$(BIN)/python $(INSTALL) --no-build-isolation --editable .

@@ -50,7 +50,12 @@ OTHER_UNITS = {
 class Onednn(NamedTuple):
     include: Path
     library: Path
-    licences: list[Path]  # Only the packaged library is bundled, and these with it.
+    licences: list[Path]
+    is_bundled: bool
+
+
+def compiler_command() -> list[str]:
+    return shlex.split(os.environ.get("CXX", "c++"))
 
 
 def packaged_files(package: str, *names: str) -> list[Path]:
@@ -58,22 +63,59 @@ def packaged_files(package: str, *names: str) -> list[Path]:
     return [Path(str(file.locate())).resolve() for name in names for file in files if file.name == name]
 
 
+def check_threading(include: Path, library: Path) -> None:
+    """Refuse a oneDNN with threads of its own, which would ignore our thread count and hang a forked child."""
+    config = include / "oneapi/dnnl/dnnl_config.h"
+    found = re.search(r"define DNNL_CPU_RUNTIME\s+DNNL_RUNTIME_(\w+)", config.read_text("utf-8"))
+    runtime = found[1] if found else "unknown"
+    if runtime != "OMP":
+        sys.exit(f"DNNLROOT's oneDNN has the threading runtime {runtime}, expected OMP: see {config}")
+    # -### prints the linker's command without running it.
+    link = subprocess.run([*compiler_command(), "-###", "-fopenmp", os.devnull], capture_output=True, text=True)
+    ours = re.search(r"-l(gomp|iomp5|omp)\b", link.stderr)
+    theirs = re.search(rb"\0lib(gomp|iomp5|omp)\.so", library.read_bytes())
+    if ours and theirs and ours[1] != theirs[1].decode():
+        sys.exit(f"DNNLROOT's {library} uses lib{theirs[1].decode()}, expected the compiler's OpenMP, lib{ours[1]}")
+
+
+def onednn_in(root: Path) -> Onednn:
+    header = root / "include/oneapi/dnnl/dnnl_version.h"
+    libraries = sorted(root.glob(f"lib*/**/{ONEDNN_LIBRARY}"))
+    if not (libraries and header.exists() and re.search(r"DNNL_VERSION_MAJOR\s+3\b", header.read_text("utf-8"))):
+        sys.exit(f"DNNLROOT is {root}, which lacks oneDNN 3.x: expected {header} and lib/{ONEDNN_LIBRARY}")
+    check_threading(header.parents[2], libraries[0])
+    # Only its headers are compiled in. Each opens with its notice, which serves where the licence is not installed.
+    licences = sorted(root.glob("share/doc/*dnn*/LICENSE"))[:1] or [header]
+    return Onednn(header.parents[2].resolve(), libraries[0].absolute(), licences, is_bundled=False)
+
+
 def find_onednn() -> Onednn | None:
-    root = os.environ.get("DNNLROOT")
-    if root == "none":
-        return None
-    if root:
-        header = Path(root, "include/oneapi/dnnl/dnnl_version.h")
-        libraries = sorted(Path(root).glob(f"lib*/**/{ONEDNN_LIBRARY}"))
-        if not (libraries and header.exists() and re.search(r"DNNL_VERSION_MAJOR\s+3\b", header.read_text("utf-8"))):
-            sys.exit(f"DNNLROOT is {root}, which lacks oneDNN 3.x: expected {header} and lib/{ONEDNN_LIBRARY}")
-        return Onednn(header.parents[2].resolve(), libraries[0].absolute(), [])
+    if root := os.environ.get("DNNLROOT"):
+        return None if root == "none" else onednn_in(Path(root))
     try:
         (header,) = packaged_files("onednn-devel-cpu-gomp", "dnnl_version.h")[-1:]
         library, *licences = packaged_files("onednn-cpu-gomp", ONEDNN_LIBRARY, "LICENSE", "THIRD-PARTY-PROGRAMS")
     except importlib.metadata.PackageNotFoundError:
         return None
-    return Onednn(next(folder for folder in header.parents if folder.name == "include"), library, licences)
+    include = next(folder for folder in header.parents if folder.name == "include")
+    return Onednn(include, library, licences, is_bundled=True)
+
+
+def bundled_files(onednn: Onednn | None) -> dict[str, Path]:
+    """Return what mxlite/_libs holds, by name: oneDNN, and the notices of all that is bundled or compiled in."""
+    files = {}
+    for package in ("numpy", "pybind11"):
+        # The others are deeper, and cover parts that we do not use.
+        licences = [file for file in packaged_files(package, "LICENSE", "LICENSE.txt") if ".dist-info" in str(file)]
+        if licences:
+            files[f"{package}-LICENSE"] = min(licences, key=lambda file: len(file.parts))
+        else:
+            print(f"mxlite: {package} is installed without its licence, so this build lacks it.", file=sys.stderr)
+    if onednn:
+        files |= {f"oneDNN-{licence.name}": licence for licence in onednn.licences}
+        if onednn.is_bundled:
+            files[ONEDNN_LIBRARY] = onednn.library
+    return files
 
 
 def units(sources: Iterable[Path]) -> list[tuple[str, list[Path]]]:
@@ -116,16 +158,15 @@ def write_ninja_file(path: Path, target: Path, onednn: Onednn | None) -> None:
     def command(*words: str) -> str:
         return str(ninja.escape(shlex.join(words)))
 
-    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    compiler = compiler_command()
     flags = [*FLAGS, "-Iinclude", "-Ikernels", *(["-Werror"] if os.environ.get("MXLITE_WERROR") == "1" else [])]
     user_flags = command(*shlex.split(os.environ.get("CXXFLAGS", "")))
     # kernels/python/exiting.cc has the wrapper, and says why.
     libraries = ["-Wl,--wrap=__gxx_personality_v0", *shlex.split(os.environ.get("LDFLAGS", ""))]
     if onednn:
-        libraries += [
-            str(onednn.library),
-            f"-Wl,-rpath,{'$ORIGIN/_libs' if onednn.licences else onednn.library.parent}",
-        ]
+        folder = "$ORIGIN/_libs" if onednn.is_bundled else onednn.library.parent
+        # The loader searches the old tag, RPATH, before LD_LIBRARY_PATH, and the new one after it.
+        libraries += [str(onednn.library), f"-Wl,--disable-new-dtags,-rpath,{folder}"]
     with path.open("w", encoding="utf-8") as file:
         writer = ninja.Writer(file)
         writer.variable("builddir", str(path.parent))
@@ -165,12 +206,12 @@ class BuildWithNinja(build_ext):
 
         extension = Path(self.get_ext_fullpath("mxlite._core"))
         install(folder / "_core.so", extension)
-        if onednn and onednn.licences:
-            install(onednn.library, extension.parent / "_libs" / ONEDNN_LIBRARY)
-            for licence in onednn.licences:
-                install(licence, extension.parent / "_libs" / f"oneDNN-{licence.name}")
-        else:
-            shutil.rmtree(extension.parent / "_libs", ignore_errors=True)
+        bundle, files = extension.parent / "_libs", bundled_files(onednn)
+        for stale in [file for file in bundle.glob("*") if file.name not in files]:
+            stale.unlink()
+        for name, source in files.items():
+            install(source, bundle / name)
 
 
-setup(ext_modules=[Extension("mxlite._core", sources=[])], cmdclass={"build_ext": BuildWithNinja})
+if __name__ == "__main__":
+    setup(ext_modules=[Extension("mxlite._core", sources=[])], cmdclass={"build_ext": BuildWithNinja})
