@@ -1,6 +1,6 @@
 """Running ONNX models. Each kind of node is a row of a table of spellings, and `_table.py` says how to add one."""
 
-from mxlite.onnx import (  # noqa: F401  # noqa: F401
+from mxlite.onnx import (  # noqa: F401
     _blocks,
     _control,
     _images,

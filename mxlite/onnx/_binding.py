@@ -19,6 +19,7 @@ from mxlite.onnx._table import LOOKERS, Function, Reader, Row, choices_of, find_
 
 _MOST_ON_HOST = 64  # Elements of a constant that takes part in shape arithmetic.
 _DEEPEST = 64  # Functions within functions.
+_MOST_NODES = 1_000_000  # With the functions in line. A few that each call the next twice would take for ever.
 
 
 @dataclass(eq=False)
@@ -61,6 +62,20 @@ class Loading:
         self.functions = {(each.domain, each.name, each.overload): each for each in model.functions}
         self.host_calls: dict[object, Function] = {}
         self.unsupported: dict[str, list[str]] = {}
+        if (count := self._count_nodes(model.graph, {})) > _MOST_NODES:
+            raise UnsupportedError(
+                f"the model has {count:,} nodes with its functions in line; the limit is {_MOST_NODES:,}"
+            )
+
+    def _count_nodes(self, body: Any, counts: dict[object, int], depth: int = 0) -> int:
+        total = len(body.node)
+        for node in body.node if depth <= _DEEPEST else ():
+            total += sum(self._count_nodes(each.g, counts, depth + 1) for each in node.attribute if each.HasField("g"))
+            if (key := (node.domain, node.op_type, node.overload)) in self.functions and key not in counts:
+                counts[key] = 0  # Inlining refuses one that calls itself.
+                counts[key] = self._count_nodes(self.functions[key], counts, depth + 1)
+            total += counts.get(key, 0)
+        return total
 
     @contextlib.contextmanager
     def noting(self, name: str) -> Iterator[None]:

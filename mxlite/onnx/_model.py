@@ -100,8 +100,8 @@ def _external(tensor: Any, dtype: numpy.dtype[Any], model_path: Path | None) -> 
         raise ValueError(f"its data is in {str(location)!r}, so the model must be loaded from its path")
     path = (model_path.parent / location).resolve()
     # A download cache links each file of a folder into one store. So data may also lie beside the model's target.
-    homes = model_path.parent.resolve(), model_path.resolve().parent
-    if location.is_absolute() or ".." in location.parts or not any(map(path.is_relative_to, homes)):
+    is_home = path.is_relative_to(model_path.parent.resolve()) or path.parent == model_path.resolve().parent
+    if location.is_absolute() or ".." in location.parts or not is_home:
         raise ValueError(f"its data is in {str(location)!r}, which is outside the model's folder")
     if not path.is_file():
         raise ValueError(f"its data is in {str(location)!r}, and there is no such file")

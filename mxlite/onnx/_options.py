@@ -29,6 +29,8 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     enable_profiling: bool = False
+    profile_file_prefix: str = ""
+    optimized_model_filepath: str = ""
     use_deterministic_compute: bool = False
     log_severity_level: int = 2
     log_verbosity_level: int = 0

@@ -68,17 +68,22 @@ def _gelu(x: Array, *, approximate: Literal["none", "tanh"] = "none") -> Array:
     return npx.gelu(x, approximate)
 
 
+def _check_divisor(b: Array) -> None:
+    if b.dtype.kind != "f" and not b.all():
+        raise ZeroDivisionError("an integer is divided by zero")
+
+
 @row("Div", host=True)
 def _divide(a: Array, b: Operand) -> Array:
     if a.dtype.kind == "f":
         return a / b
-    if not b.all():
-        raise ZeroDivisionError("an integer is divided by zero")
+    _check_divisor(b)
     return (a - namespace(a).fmod(a, b)) // b  # It rounds towards zero.
 
 
 @row("Mod", host=True)
 def _modulo(a: Array, b: Array, *, fmod: Literal[0, 1] = 0) -> Array:
+    _check_divisor(b)
     return namespace(a).fmod(a, b) if fmod else a % b
 
 

@@ -215,8 +215,10 @@ def _fed_tensor(name: str, dtype: Any, extents: list[int | str | None] | None, v
         raise InvalidValueError(f"input {name!r} is missing, expected {dtype} of shape {extents}")
     if not isinstance(value, NDArray | numpy.ndarray | numpy.generic):
         try:
-            value = numpy.asarray(value).astype(dtype, casting="same_kind")
-        except (TypeError, ValueError):
+            if numpy.asarray(value).dtype.kind not in {"f": "biuf", "b": "b"}.get(dtype.kind, "biu"):
+                raise TypeError
+            value = numpy.array(numpy.asarray(value).tolist(), dtype)  # Only Python's integers are held to its range.
+        except (TypeError, ValueError, OverflowError):
             raise InvalidTypeError(f"input {name!r} is {value!r:.60}, expected an array of {dtype}") from None
     if value.dtype != dtype:
         raise InvalidTypeError(f"input {name!r} has dtype {numpy.dtype(value.dtype)}, expected {dtype}")

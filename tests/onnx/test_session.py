@@ -169,3 +169,21 @@ def test_gradients_pass_through_an_image_network():
 
 def test_the_backend_runs_one_node():
     assert backend.run_node(onnx.helper.make_node("Div", ["a", "b"], ["c"]), [[-7, 7], [2, 2]])[0].tolist() == [-3, 3]
+
+
+def test_a_list_is_fed_only_if_its_values_fit():
+    session = InferenceSession(model("g (uint8[n] x) => (uint8[n] y) { y = Mod(x, x) }"))
+    assert session.run(None, {"x": [1, 255]})[0].tolist() == [0, 0]
+    for values in [300], [-1], [1.5]:
+        with pytest.raises(InvalidTypeError, match="expected an array of uint8"):
+            session.run(None, {"x": values})
+    with pytest.raises(InvalidValueError, match="divided by zero"):
+        session.run(None, {"x": [0]})
+
+
+def test_functions_that_double_at_every_level_are_refused_at_once():
+    head = '<domain: "my", opset_import: ["" : 18, "my" : 1]>'
+    functions = [f"{head} f{n} (x) => (y) {{ t = my.f{n + 1}(x) y = my.f{n + 1}(t) }}" for n in range(40)]
+    text = f"g (float x) => (float y) {{ y = my.f0(x) }} {' '.join(functions)} {head} f40 (x) => (y) {{ y = Neg(x) }}"
+    with pytest.raises(UnsupportedError, match="the limit is 1,000,000"):
+        InferenceSession(model(text))
