@@ -18,6 +18,7 @@
 #endif
 
 #include "mxlite/error.h"
+#include "mxlite/resources.h"
 #include "mxlite/rounding.h"
 #include "mxlite/stats.h"
 
@@ -34,7 +35,6 @@ constexpr int kBuffersPerClass = 64;
 
 // Large ones share one list, and serve any request of at least half their size.
 constexpr size_t kMaxLargeBuffers = 128;
-constexpr int64_t kMaxPooledBytes = 256 << 20;
 // From a huge page up to this, a buffer is followed by as much again of untouched address space. So
 // it can grow for a longer input, which would otherwise fault in a whole new set of buffers. A
 // Piper voice at 16 lengths then peaks at 0.76 of the memory.
@@ -52,6 +52,11 @@ struct SmallStack {
 SmallStack small_stacks[kSmallClasses];
 // Oldest first. Never destroyed, since arrays may outlive static objects.
 std::vector<Buffer*>& large_buffers = *new std::vector<Buffer*>;
+
+int64_t memory_quota = INT64_MAX;
+
+// Idle buffers count against a container's quota, and Linux kills a process that exceeds it.
+int64_t MaxPooledBytes() { return std::min<int64_t>(256 << 20, memory_quota / 8); }
 
 int SmallClass(int64_t bytes) {
   return std::bit_width(static_cast<uint64_t>(std::max(bytes, kAlignment) - 1) / kAlignment);
@@ -153,7 +158,7 @@ class Slab {
 // Linux may promise more memory than it has, and kill the process when it is used.
 void CheckFits(int64_t bytes) {
   if (bytes < 0 || bytes > PhysicalMemory()) {
-    RefuseAllocation(bytes, "this machine has " + std::to_string(PhysicalMemory()));
+    RefuseAllocation(bytes, "this process may use " + std::to_string(PhysicalMemory()));
   }
 }
 
@@ -175,8 +180,10 @@ Buffer* Fenced(Buffer* buffer, [[maybe_unused]] int64_t bytes) {
 
 int64_t PhysicalMemory() {
   static const int64_t bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  return bytes;
+  return std::min(bytes, memory_quota);
 }
+
+void LimitMemory(int64_t bytes) { memory_quota = bytes; }
 
 Ref<Buffer> Buffer::AllocateEncoded(int64_t bytes) {
   CheckFits(bytes);
@@ -280,7 +287,7 @@ void Buffer::Recycle(Buffer* buffer) {
   if (std::exchange(buffer->state_, State::kKnown) == State::kShelved) [[unlikely]]
     buffer->substitute_.reset();
   const int64_t capacity = buffer->capacity_;
-  if (capacity == 0 || capacity > kMaxPooledBytes) return delete buffer;
+  if (capacity == 0 || capacity > MaxPooledBytes()) return delete buffer;
 #if defined(__SANITIZE_ADDRESS__)
   // The pool gets a fresh buffer in its place, so that a stale pointer leads to freed memory.
   delete buffer;
@@ -294,7 +301,7 @@ void Buffer::Recycle(Buffer* buffer) {
     stack.buffers[stack.size++] = buffer;
   } else {
     while (!large_buffers.empty() && (large_buffers.size() >= kMaxLargeBuffers ||
-                                      stats.pooled_bytes + capacity > kMaxPooledBytes)) {
+                                      stats.pooled_bytes + capacity > MaxPooledBytes())) {
       delete TakeLarge(large_buffers.begin());
     }
     large_buffers.push_back(buffer);

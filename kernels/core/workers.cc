@@ -13,7 +13,9 @@
 #include <thread>
 #include <vector>
 
+#include "core/thread_room.h"
 #include "mxlite/parallel.h"
+#include "mxlite/resources.h"
 
 namespace mxlite {
 namespace {
@@ -101,31 +103,56 @@ class alignas(64) Worker {
 thread_local std::vector<std::unique_ptr<Worker>> workers;
 thread_local Clock::time_point openmp_until;
 
+thread_local int openmp_team = 1;  // The largest that is known to fit.
+thread_local bool openmp_was_refused = false;
+
+// Held while threads start, so that one caller does not take the room that another has found.
+std::mutex hiring;
+
+int processors = omp_get_num_procs();
+std::atomic<int> callers = 0;  // The threads that are in RunShares.
+
+void DismissWorkers() {
+  workers.clear();
+  omp_pause_resource_all(omp_pause_hard);
+  openmp_team = 1;
+}
+
 // A child would have none of these threads. Both sides start new ones on demand.
 [[maybe_unused]] const int kForkHandler = pthread_atfork(
     [] {
-      workers.clear();
-      omp_pause_resource_all(omp_pause_hard);
+      DismissWorkers();
+      hiring.lock();
     },
-    nullptr, nullptr);
+    [] { hiring.unlock(); },
+    [] {
+      hiring.unlock();
+      callers = 0;
+    });
 
-}  // namespace
+void HireWorkers(int count) {
+  const std::lock_guard lock(hiring);
+  try {
+    while (std::ssize(workers) < count) {
+      workers.push_back(std::make_unique<Worker>(workers.size() + 1));
+      openmp_team = 1;  // OpenMP ends the workers that a region does not use, and this took room.
+    }
+  } catch (const std::exception&) {
+    // The system has no more threads to give, so the caller does their shares.
+  }
+}
 
-void ShareOpenMpWorkers() { openmp_until = Clock::now() + kTimeOnOpenMp; }
-
-void RunShares(int count, void (*run)(const void*, int), const void* work) {
+void RunOnTeam(int count, void (*run)(const void*, int), const void* work) {
   // OMP_PROC_BIND ties the caller to one core, which threads of ours would inherit.
-  if (omp_get_proc_bind() != omp_proc_bind_false || Clock::now() < openmp_until) {
+  const bool prefers_openmp =
+      omp_get_proc_bind() != omp_proc_bind_false || Clock::now() < openmp_until;
+  if (prefers_openmp && !openmp_was_refused && GatherOpenMpTeam(count)) {
 #pragma omp parallel for num_threads(count)
     for (int share = 0; share < count; ++share) run(work, share);
     return;
   }
   auto& team = workers;
-  try {
-    while (std::ssize(team) < count - 1) team.push_back(std::make_unique<Worker>(team.size() + 1));
-  } catch (const std::system_error&) {
-    // The system has no more threads to give, so the caller does their shares.
-  }
+  if (std::ssize(team) < count - 1) HireWorkers(count - 1);
   const int helpers = std::min(count - 1, static_cast<int>(team.size()));
   for (int index = 0; index < helpers; ++index) team[index]->Offer(run, work);
   run(work, 0);
@@ -133,6 +160,49 @@ void RunShares(int count, void (*run)(const void*, int), const void* work) {
     if (share > helpers || team[share - 1]->Withdraw()) run(work, share);
   }
   for (int index = 0; index < helpers; ++index) team[index]->Await();
+}
+
+}  // namespace
+
+bool GatherOpenMpTeam(int count) {
+  if (count <= openmp_team) [[likely]]
+    return true;
+  const std::lock_guard lock(hiring);
+  // That is one more than the team lacks, which leaves room for what new threads allocate.
+  if (!HasRoomForThreads(count)) {
+    DismissWorkers();
+    if ((openmp_was_refused = !HasRoomForThreads(count))) return false;
+  }
+#pragma omp parallel num_threads(count)
+  {
+#pragma omp barrier  // The compiler would drop an empty region.
+  }
+  openmp_team = count, openmp_was_refused = false;
+  return true;
+}
+
+void ShareOpenMpWorkers() { openmp_until = Clock::now() + kTimeOnOpenMp; }
+
+void LimitProcessors(int count) { processors = std::min(count, omp_get_num_procs()); }
+
+void RunShares(int count, void (*run)(const void*, int), const void* work) {
+  // Callers at work together divide the processors, or their workers would only displace each
+  // other.
+  const int together = ++callers;
+  const int team = together == 1 ? count : std::clamp(processors / together, 1, count);
+  const auto deal = [=](int member) {
+    for (int share = member; share < count; share += team) run(work, share);
+  };
+  if (team == count) {
+    RunOnTeam(count, run, work);
+  } else if (team == 1) {
+    deal(0);
+  } else {
+    RunOnTeam(
+        team, [](const void* body, int member) { (*static_cast<decltype(&deal)>(body))(member); },
+        &deal);
+  }
+  --callers;
 }
 
 }  // namespace mxlite

@@ -21,7 +21,7 @@ def check_shape(stype: str, shape: Shape, dtype: DType) -> None:
     _core.check_spec(Spec(shape, dtype))
     Spec(shape, dtype).in_stype(stype)
     if stype == "csr" and (nbytes := 8 * (shape[0] + 1)) > _core.physical_memory:
-        raise OutOfMemoryError(f"indptr for shape {shape} would take {nbytes:,} bytes, more than this machine has")
+        raise OutOfMemoryError(f"indptr for shape {shape} would take {nbytes:,} bytes, more than this process may use")
 
 
 def no_entries(stype: str, shape: Shape, dtype: DType) -> Parts:

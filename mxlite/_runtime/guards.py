@@ -34,7 +34,7 @@ def densifying_kernels(decision: Decision) -> list[_core.Kernel]:
     if (nbytes := sum(spec.size * spec.dtype.itemsize for spec in specs)) > _core.physical_memory:
         raise OutOfMemoryError(
             f"it has no kernel for {', '.join(map(str, specs))}, and dense copies would take {nbytes:,} bytes; "
-            f"this machine has {_core.physical_memory:,}"
+            f"this process may use {_core.physical_memory:,}"
         )
     subject = f"{op.name} has no kernel for {' and '.join(sorted({spec.stype for spec in specs}))} storage"
     message = f"{subject}, so it falls back to dense copies"

@@ -110,7 +110,7 @@ def _zeros(shape: Shape, dtype: DType) -> Values:
     # The system may grant more than it has, and end the process when that is used.
     if (nbytes := math.prod(shape) * dtype.itemsize) > _core.physical_memory:
         raise OutOfMemoryError(
-            f"dense values of shape {shape} would take {nbytes:,} bytes; this machine has {_core.physical_memory:,}"
+            f"dense values of shape {shape} would take {nbytes:,} bytes; this process may use {_core.physical_memory:,}"
         )
     return np.zeros(shape, dtype)
 

@@ -12,7 +12,7 @@ import numpy as np
 import mxlite
 from mxlite import _core
 from mxlite._runtime import config
-from mxlite._runtime.threads import cpu_quota
+from mxlite._support.control_groups import cpu_quota
 
 # The features that decide which kernels run, as Linux names them on x86-64 and Arm.
 _FEATURES = re.compile(r"sse4_2|avx2?|fma|f16c|avx512(f|bw|dq|vl|_bf16|_fp16|_vnni)|avx_vnni|amx_\w+|asimd|sve2?|bf16")

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 import mxlite as mx
 from mxlite import nd
-from mxlite._runtime.threads import cpu_quota
+from mxlite._support.control_groups import cpu_quota
 from tests.processes import output_of
 from tests.runtime.watching import counting
 
@@ -57,28 +57,3 @@ def test_threadpoolctl_is_obeyed_and_gets_plans_of_its_own():
 def test_a_wrong_count_is_refused(count, error):
     with pytest.raises(error, match=f"count is {count!r}"):
         mx.set_num_threads(count)
-
-
-@pytest.mark.parametrize(
-    ("groups", "files", "quota"),
-    [
-        ("", {}, None),
-        ("0::/", {"cpu.max": "max 100000"}, None),
-        ("0::/", {"cpu.max": "400000 100000"}, 4),
-        ("0::/", {"cpu.max": "10000 100000"}, 1),
-        ("0::/", {"cpu.max": "250000 100000"}, 3),
-        ("0::/pod/box", {"pod/cpu.max": "200000 100000", "pod/box/cpu.max": "800000 100000"}, 2),
-        ("0::/not/mounted", {"cpu.max": "300000 100000"}, 3),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
-        (
-            "4:memory:/box\n3:cpu,cpuacct:/box",
-            {"cpu,cpuacct/box/cpu.cfs_quota_us": "100000", "cpu,cpuacct/box/cpu.cfs_period_us": "50000"},
-            2,
-        ),
-    ],
-)
-def test_container_quotas(tmp_path, groups, files, quota):
-    for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{k}": v for k, v in files.items()}}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert cpu_quota(tmp_path) == quota

@@ -1,5 +1,6 @@
 // Assembles mxlite._core.
 #include "mxlite/parallel.h"
+#include "mxlite/resources.h"
 #include "mxlite/stats.h"
 #include "native/isa.h"
 #include "python/arrays/ndarray.h"
@@ -108,6 +109,11 @@ void Bind(py::module_ module) {
       .def_readonly("releases_gil", &Kernel::releases_gil);
   module.def("check_spec", CheckSpec);
   module.attr("physical_memory") = PhysicalMemory();
+  module.def("limit_memory", [self = py::handle(module)](int64_t bytes) {
+    LimitMemory(bytes);
+    self.attr("physical_memory") = PhysicalMemory();
+  });
+  module.def("limit_processors", LimitProcessors);
   module.def("counters", Counters);
   module.def("set_hooks", SetHooks);
   module.def("thread_count", ThreadCount);
