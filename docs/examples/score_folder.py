@@ -1,4 +1,4 @@
-"""Score a folder of images with an MXNet checkpoint on a Dask cluster, and print each one's best classes as CSV.
+"""Score a folder of images with an ONNX file or MXNet checkpoint on Dask, and print their best classes as CSV.
 
 An image that cannot be read is named on standard error, and makes the exit status 1.
 """
@@ -30,6 +30,50 @@ class Score(NamedTuple):
     fault: str = ""  # Why it has none.
 
 
+class Checkpoint:
+    """An MXNet checkpoint, bound for one size of batch."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.input, self.batch_size = options.input, options.batch_size
+        symbol, weights, states = mx.model.load_checkpoint(options.model, options.epoch)
+        shapes: dict[str, Any] = {self.input: (self.batch_size, 3, options.size, options.size)}
+        dense = symbol.simple_bind(mx.cpu(), grad_req="null", **shapes)
+        for name in dense.arg_dict | dense.aux_dict:
+            if name not in weights | states | shapes and not name.endswith("label"):
+                raise mx.MXNetError(f"{options.model} has no values for {name!r}")
+        dense.copy_params_from(weights, states, allow_extra_params=True)
+        arguments = dict(dense.arg_dict)
+        for name in arguments.keys() & weights.keys():
+            if options.layout and arguments[name].ndim == 2 and arguments[name].dtype == np.float32:
+                arguments[name] = arguments[name].to_layout(options.layout)
+        self.executor = symbol.bind(mx.cpu(), arguments, grad_req="null", aux_states=dense.aux_dict)
+
+    def __call__(self, batch: nd.NDArray) -> Any:
+        return self.executor.forward(is_train=False, **{self.input: batch})[0].asnumpy()
+
+
+class OnnxModel:
+    """An ONNX model. It travels as its bytes, of which each worker makes a session."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content, self.session = content, mx.onnx.InferenceSession(content)
+        self.input, _, shape = self.session.get_inputs()[0]
+        self.batch_size = shape[0] if shape and isinstance(shape[0], int) else None  # Many files fix it.
+
+    @classmethod
+    def read(cls, path: str) -> "OnnxModel":
+        mx.onnx.InferenceSession(path)  # It says what is wrong with a file, or that onnx is not installed.
+        import onnx
+
+        return cls(onnx.load(path).SerializeToString())  # With the weights that lie in other files.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OnnxModel, (self.content,)
+
+    def __call__(self, batch: nd.NDArray) -> Any:
+        return self.session.run(None, {self.input: batch.asnumpy()})[0]
+
+
 class Scorer(WorkerPlugin):
     """A bound model. Dask sends it once to each worker, also to those that join or restart later."""
 
@@ -38,11 +82,9 @@ class Scorer(WorkerPlugin):
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.workers_by_host: dict[str, int] = {}
-        symbol, weights, states = mx.model.load_checkpoint(options.checkpoint, options.epoch)
-        self.shape = options.batch_size, 3, options.size, options.size
-        self.model = mx.mod.Module(symbol, data_names=[options.input], label_names=None)
-        self.model.bind([(options.input, self.shape)], for_training=False)
-        self.model.set_params(weights, states, allow_extra=True)
+        self.model = OnnxModel.read(options.model) if options.model.endswith(".onnx") else Checkpoint(options)
+        self.shape = self.model.batch_size or options.batch_size, 3, options.size, options.size
+        self.model(nd.zeros(self.shape))  # A model that does not fit the options fails here, and not on a worker.
 
     def setup(self, worker: Any) -> None:
         from dask.system import CPU_COUNT  # Imported here, so that it is the worker's count and not the client's.
@@ -70,8 +112,7 @@ class Scorer(WorkerPlugin):
             except (mx.MXNetError, OSError, MemoryError) as error:
                 faults[path] = str(error) or type(error).__name__
         with self.turn:
-            self.model.forward(mx.io.DataBatch([batch]), is_train=False)
-            rows = self.model.get_outputs()[0].asnumpy().reshape(len(batch), -1)
+            rows = self.model(batch).reshape(len(batch), -1)
         return [
             Score(path, [], faults[path]) if path in faults else Score(path, best_of(scores, self.options.top))
             for path, scores in zip(paths, rows, strict=False)
@@ -92,7 +133,7 @@ def score_all(client: Any, scorer: Scorer, paths: Sequence[Path]) -> Iterator[Sc
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     scorer.workers_by_host = collections.Counter(worker["host"] for worker in workers)
     client.register_plugin(scorer)
-    size = scorer.options.batch_size
+    size = scorer.shape[0]
     batches = [paths[start : start + size] for start in range(0, len(paths), size)]
     waiting = collections.deque(client.map(score_batch, batches, pure=False))
     while waiting:
@@ -118,21 +159,24 @@ def positive(text: str) -> int:
 
 def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkpoint", metavar="PREFIX", help="of PREFIX-symbol.json and PREFIX-0000.params")
+    parser.add_argument("model", help="NAME.onnx, or the PREFIX of PREFIX-symbol.json and PREFIX-0000.params")
     parser.add_argument("folder", type=Path, help="workers must see it under the same path")
     parser.add_argument("--epoch", type=int, default=0)
-    parser.add_argument("--input", default="data", metavar="NAME", help="the graph's input (default: data)")
+    parser.add_argument("--input", default="data", metavar="NAME", help="a checkpoint's input (default: data)")
+    parser.add_argument("--layout", choices=["bfloat16", "float16", "q8", "q4"], help="of a checkpoint's matrices")
     parser.add_argument("--size", type=positive, default=224, help="the edge of the model's images (default: 224)")
     parser.add_argument("--mean", type=float, nargs=3, default=[0] * 3, metavar=("R", "G", "B"), help="of 0 to 255")
     parser.add_argument("--std", type=float, nargs=3, default=[1] * 3, metavar=("R", "G", "B"), help="likewise")
     parser.add_argument("--top", type=positive, default=1, help="classes for each image (default: 1)")
-    parser.add_argument("--batch-size", type=positive, default=8)
+    parser.add_argument("--batch-size", type=positive, default=8, help="unless an ONNX file fixes it (default: 8)")
     cluster = parser.add_mutually_exclusive_group()
     cluster.add_argument("--workers", type=positive, default=2, help="local processes to start (default: 2)")
     cluster.add_argument("--scheduler", metavar="ADDRESS", help="use a running cluster")
     options = parser.parse_args(arguments)
     if 0 in options.std:
         parser.error("--std is 0, which no pixel can be divided by")
+    if options.layout and options.model.endswith(".onnx"):
+        parser.error("--layout is for checkpoints: an ONNX file's weights are as small as it stores them")
     return options
 
 

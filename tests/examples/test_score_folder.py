@@ -74,6 +74,47 @@ def test_arrays_and_blocks_travel(client, network):
     assert type(result) is np.ndarray and result.tolist() == (values.T[::-1] @ values).sum(0).tolist()
 
 
+def script_scores(client, *arguments):
+    process = run_python(score_folder.__file__, *arguments, "--scheduler", client.scheduler.address)
+    assert process.stderr.endswith("5 of 43 files could not be read\n"), process.stderr
+    rows = sorted(row.split(",") for row in process.stdout.splitlines()[1:])
+    return [float(score) for _, _, score in rows]
+
+
+def local_scores(*arguments):
+    options = score_folder.parse(arguments)
+    scorer = pickle.loads(pickle.dumps(score_folder.Scorer(options)))
+    images = [scorer.read(path) for path in sorted(options.folder.iterdir()) if path.name not in UNREADABLE]
+    batches = [nd.stack(*images[start : start + 2]) for start in range(0, len(images), 2)]
+    return scorer, numpy.concatenate([scorer.model(batch) for batch in batches]).ravel()
+
+
+def test_an_onnx_file_scores_as_its_checkpoint_does(client, arguments):
+    prefix, *rest = arguments
+    path = f"{prefix}.onnx"  # Its batch of 3 overrides the option.
+    mx.onnx.export_model(f"{prefix}-symbol.json", f"{prefix}-0000.params", [(3, 3, 16, 16)], onnx_file_path=path)
+    assert_allclose(script_scores(client, path, *rest), local_scores(*arguments)[1], atol=1e-4)
+    with pytest.raises(SystemExit):
+        score_folder.parse([path, *rest, "--layout", "q8"])
+
+
+def test_small_weights_travel_small(arguments):
+    (dense, exact), (small, rounded) = local_scores(*arguments), local_scores(*arguments, "--layout", "q8")
+    assert len(pickle.dumps(small)) < len(pickle.dumps(dense)) * 0.6
+    assert 0 < numpy.linalg.norm(rounded - exact) < 0.02 * numpy.linalg.norm(exact)
+
+
+def test_a_checkpoint_needs_its_weights_but_no_label(tmp_path):
+    head = mx.sym.SoftmaxOutput(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2, name="fc"), name="softmax")
+    options = score_folder.parse([str(tmp_path / "net"), ".", "--size", "4", "--layout", "q4"])
+    weights = {"fc_weight": nd.ones((2, 48))}
+    mx.model.save_checkpoint(options.model, 0, head, weights, {})
+    with pytest.raises(mx.MXNetError, match="no values for 'fc_bias'"):
+        score_folder.Checkpoint(options)
+    mx.model.save_checkpoint(options.model, 0, head, weights | {"fc_bias": nd.ones(2)}, {})
+    assert_allclose(score_folder.Checkpoint(options)(nd.ones((8, 3, 4, 4))), 0.5)
+
+
 def test_two_workers_agree_with_one_even_if_one_is_stopped(client, network, arguments):
     options = score_folder.parse(arguments)
     paths, scorer = sorted(options.folder.iterdir()), score_folder.Scorer(options)
