@@ -58,6 +58,8 @@ def restore(version: int, *fields: object) -> NDArray:
     if version not in (_DENSE, _SPARSE, _SMALL):
         raise InvalidValueError(f"the pickled array has format version {version}, expected 1 to 3; update mxlite")
     match fields:
+        case (_, tuple(shape), _) if not all(isinstance(extent, int) for extent in shape):
+            raise InvalidValueError(f"the pickled array is damaged: its shape is {shape!r:.100}")
         case (bytes(record),) if version == _SPARSE:
             return load_record(record)
         case (str(name), tuple(shape), data) if version == _SMALL and name in small.NAMES:

@@ -1,5 +1,6 @@
 """Reading a model's file, its tensors and their types. The onnx package does the parsing."""
 
+import functools
 import math
 import os
 from pathlib import Path
@@ -77,7 +78,27 @@ def read_model(source: Any) -> tuple[Any, Path | None]:
         is_pointer = bytes(source[:23]) == b"version https://git-lfs"
         cause = "it is a Git LFS pointer" if is_pointer else "it is cut short, damaged or of another format"
         raise FileError(f"{subject} is not an ONNX model: {cause}")
+    if not all(map(_has_text_names, [model.graph, *model.functions, *model.opset_import])):
+        raise FileError(f"{subject} is damaged: a name in it is not UTF-8")
     return model, path
+
+
+@functools.cache
+def _naming_fields(descriptor: Any) -> list[str]:
+    fields = [field for field in descriptor.fields if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE)]
+    return [field.name for field in fields if field.name not in ("doc_string", "metadata_props", "type")]
+
+
+def _has_text_names(message: Any) -> bool:
+    """Protobuf gives bytes for a string that is not UTF-8. Its `ListFields` would copy every weight."""
+    for name in _naming_fields(message.DESCRIPTOR):
+        value = getattr(message, name)
+        if hasattr(value, "DESCRIPTOR"):
+            value = [value] if message.HasField(name) else []
+        for each in [value] if isinstance(value, str | bytes) else value:
+            if isinstance(each, bytes) or not (isinstance(each, str) or _has_text_names(each)):
+                return False
+    return True
 
 
 def read_tensor(tensor: Any, model_path: Path | None) -> Any:

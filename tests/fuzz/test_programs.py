@@ -17,6 +17,7 @@ def test_programs_agree_with_the_model():
             assert not report, report
     fused = {event.kernel.partition(":")[0].partition("_")[0] for event in profile.events if event.fused}
     assert {"direct", "product", "attention"} <= fused
+    assert any("q4" in str(event.inputs) for event in profile.events)
     assert {event.backend for event in profile.events} >= set(mx.available_backends()) - {"auto"}
     assert tally["sensitive to rounding"] <= tally["programs"] / 100
 

@@ -84,6 +84,14 @@ def test_a_damaged_file_is_refused():
         InferenceSession(model(LAYER, w=W))
 
 
+@pytest.mark.parametrize("name", [b"product", b"Relu", b"weights"])
+def test_a_name_that_is_not_text_is_refused(name, tmp_path):
+    onnx.save(model(LAYER, w=W, b=B), path := tmp_path / "m.onnx", save_as_external_data=True, location="weights")
+    path.write_bytes(path.read_bytes().replace(name, b"\xff" + name[1:]))
+    with pytest.raises(FileError, match="not UTF-8"):
+        InferenceSession(path)
+
+
 def test_external_data_comes_only_from_the_models_folder(tmp_path):
     (folder := tmp_path / "model").mkdir()
     path, feeds = folder / "m.onnx", {"x": floats(2, 96)}

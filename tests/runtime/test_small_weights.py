@@ -242,6 +242,8 @@ def test_a_stored_pickle_opens(kind, restore):
     assert (type(w), w.layout, w.asnumpy().tolist()) == (kind, "q4", [[-4, 0.5, 3.5]])
     with pytest.raises(ValueError, match="takes 36 bytes"):
         pickle.loads(stored.replace(b"K\x01", b"K\x02"))
+    with pytest.raises(ValueError, match=r"its shape is \(None, 3\)"):
+        pickle.loads(stored.replace(b"K\x01", b"N"))
 
 
 def test_decoding_is_shown():

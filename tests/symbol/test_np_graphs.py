@@ -34,7 +34,7 @@ def digest(array):
     return (weights(array) * array.asnumpy()).sum()
 
 
-def loaded(nodes, heads):
+def text_of(nodes, heads):
     records = [
         {"op": "null", "name": node, "inputs": []}
         if isinstance(node, str)
@@ -42,7 +42,11 @@ def loaded(nodes, heads):
         for number, node in enumerate(nodes)
     ]
     attrs = {"is_np_shape": ["int", 1], "mxnet_version": ["int", 10901]}
-    return mx.sym.load_json(json.dumps({"nodes": records, "heads": heads, "attrs": attrs}))
+    return json.dumps({"nodes": records, "heads": heads, "attrs": attrs})
+
+
+def loaded(nodes, heads):
+    return mx.sym.load_json(text_of(nodes, heads))
 
 
 @pytest.mark.parametrize("case", RECORDED, ids=lambda case: case[0])

@@ -10,6 +10,7 @@ from mxlite import _core, nd
 from mxlite.testing._harness import _check_padding
 from tests.fuzz.programs import model, runtime
 from tests.fuzz.programs.region_writer import RegionWriter
+from tests.fuzz.programs.weight_writer import WeightWriter
 from tests.fuzz.programs.writer import FAMILY, NAME, Writer
 
 # Shares of an array's largest magnitude, or of 1. The coarsest dtype that a program has decides.
@@ -19,10 +20,12 @@ _MOVES = {"Concat", "SliceChannel", "SwapAxis", "UpSampling", "flip", "repeat", 
 
 
 def write(seed):
-    """Return the lines of a program, and the model's names after them. Every fourth family is about regions."""
+    """Return the lines of a program, and the model's names after them. The family decides what it is about."""
+    family = seed // FAMILY
+    kind = RegionWriter if family % 4 == 3 else WeightWriter if family % 16 == 14 else Writer
     with numpy.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)  # As for the mean of nothing.
-        writer = (RegionWriter if seed // FAMILY % 4 == 3 else Writer)(seed).write()
+        writer = kind(seed).write()
     return writer.lines, writer.scope
 
 

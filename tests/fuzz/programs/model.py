@@ -1,7 +1,7 @@
 """What a program's names mean in plain NumPy, with the operators' references called directly, in float64.
 
-The model has no plans, layouts, sparse storage, versions or waiting work. Only gradients use the dispatcher: on the
-`numpy` backend, and on new dense arrays.
+The model has no plans, layouts, sparse storage, versions or waiting work. Only gradients and the rounding of small
+weights use the dispatcher: on the `numpy` backend, and on new dense arrays.
 """
 
 import contextlib
@@ -84,6 +84,11 @@ def gradients(expression, arrays, wanted, request="write", stype=None, spoils=Fa
     return results
 
 
+def _small(array, layout):
+    with mx.backend("numpy"):
+        return mx.nd.array(numpy.asarray(array)).to_layout(layout).asnumpy().copy().view(Array)
+
+
 def _one_by_one(names, *lines):
     for line in lines:
         exec(line, names)
@@ -95,6 +100,7 @@ _NAMES = {
     "numpy": numpy,
     "draw": lambda *sample: runtime.drawn(*sample).copy().view(Array),
     "patch": lambda *form: runtime.patch(*form).view(Array),
+    "small": _small,
     "call": call,
     "split": lambda array, count, axis: [part.copy() for part in numpy.split(array, count, axis)],
     "use": lambda **_: None,

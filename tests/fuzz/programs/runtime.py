@@ -89,6 +89,7 @@ _NAMES = {
     "numpy": numpy,
     "draw": draw,
     "patch": lambda shape, dtype, *square: nd.array(patch(shape, dtype, *square), dtype=dtype),
+    "small": lambda array, layout: array.to_layout(layout),
     "call": call,
     "split": lambda array, count, axis: nd.split(array, count, axis),
     "use": use,

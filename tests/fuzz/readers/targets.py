@@ -6,23 +6,28 @@
 import contextlib
 import json
 import math
+import pickle
+import random
 import typing
 
 import numpy as np
+import onnx
 
 import mxlite as mx
 from mxlite import _runtime, nd, recordio, sym
-from mxlite._runtime import find_operator
+from mxlite._runtime import find_operator, small
 from mxlite._runtime.operator import operators_by_name
 from mxlite.cli import tensor_listing
 from mxlite.errors import OutOfMemoryError
+from mxlite.onnx import InferenceSession
 from mxlite.testing import Sample
 from tests.backends.kernels.cases import all_cases
 from tests.fuzz.readers import mutations
 from tests.fuzz.readers.mutations import repeatedly
 from tests.nd.test_serialization import SAMPLES, file_of
 from tests.nd.test_tensor_files import write_gguf, write_shards
-from tests.symbol import test_graph_files, test_subgraphs
+from tests.onnx import test_session
+from tests.symbol import test_graph_files, test_np_graphs, test_optimized_graphs, test_subgraphs
 
 SMALL = 20_000  # Elements. A valid file may ask for any amount of work, so only small work is done.
 
@@ -136,6 +141,15 @@ class GGUF:
         _read_tensors(folder / "model.gguf")
 
 
+def _reloaded(folder):
+    with _naming(folder):
+        net = sym.load(folder / "net.json")
+    net.save(folder / "saved.json")
+    assert sym.load(folder / "saved.json").list_outputs() == net.list_outputs(), "saving changes the outputs"
+    net.attr_dict(), net.debug_str(), net.infer_type_partial()
+    return net
+
+
 class Symbols:
     def __init__(self, folder):
         x = sym.var("x", shape=(1, 3, 6, 6), dtype="float32", lr_mult=2, init=mx.init.One())
@@ -168,11 +182,7 @@ class Symbols:
         return {"net.json": json.dumps(document).encode()}
 
     def read(self, folder):
-        with _naming(folder):
-            net = sym.load(folder / "net.json")
-        net.save(folder / "saved.json")
-        assert sym.load(folder / "saved.json").list_outputs() == net.list_outputs(), "saving changes the outputs"
-        net.attr_dict(), net.debug_str(), net.infer_type_partial()
+        net = _reloaded(folder)
         if _are_small(shape for shapes in net.get_internals().infer_shape_partial() for shape in shapes):
             with contextlib.suppress(OutOfMemoryError):
                 executor = net.simple_bind(mx.cpu())
@@ -266,6 +276,107 @@ class LibSVM:
             assert (batch.data[0].asnumpy().shape, batch.label[0].shape) == ((2, 5), (2,))
 
 
-READERS = {
-    reader.__name__.lower(): reader for reader in (Parameters, Safetensors, GGUF, Symbols, Attributes, RecordIO, LibSVM)
-}
+class OptimizedGraphs:
+    """Those that MXNet fused, converted or quantized."""
+
+    def __init__(self, folder):
+        self._texts = [path.read_text() for path in sorted(test_optimized_graphs.SAMPLES.glob("*-symbol.json"))]
+
+    def damage(self, rng):
+        return {
+            "net.json": json.dumps(repeatedly(mutations.document, rng, json.loads(rng.choice(self._texts)))).encode()
+        }
+
+    def read(self, folder):
+        net = _reloaded(folder)
+        for known in {"data": (2, 3, 6, 6)}, {"data": (2, 4)}, {}:  # The samples take different inputs.
+            with contextlib.suppress(mx.MXNetError):
+                net.infer_shape_partial(**known)
+
+
+class NpGraphs(OptimizedGraphs):
+    """Those that MXNet saved under `set_np`."""
+
+    def __init__(self, folder):
+        self._texts = [test_np_graphs.text_of(nodes, heads) for _, nodes, heads, *_ in test_np_graphs.RECORDED]
+
+    def read(self, folder):
+        net, inputs = _reloaded(folder), test_np_graphs.inputs()
+        if set(names := net.list_inputs()) <= set(inputs):
+            _, shapes, _ = net.get_internals().infer_shape_partial(**{name: inputs[name].shape for name in names})
+            if _are_small(shape or () for shape in shapes):
+                with contextlib.suppress(OutOfMemoryError), np.errstate(all="ignore"):
+                    net.bind(mx.cpu(), {name: test_np_graphs.as_nd(inputs[name]) for name in names}).forward()
+                    nd.waitall()
+
+
+class ONNX:
+    """A model whose weights are in a second file."""
+
+    def __init__(self, folder):
+        model = test_session.model(test_session.LAYER, w=test_session.W, b=test_session.B)
+        onnx.save(model, folder / "m.onnx", save_as_external_data=True, location="data", size_threshold=0)
+        self._files = {name: (folder / name).read_bytes() for name in ("m.onnx", "data")}
+
+    def damage(self, rng):
+        if rng.random() < 0.6:
+            name = rng.choice(["data", *["m.onnx"] * 9])
+            return self._files | {name: repeatedly(mutations.binary, rng, self._files[name])}
+        model = onnx.ModelProto.FromString(self._files["m.onnx"])
+        entry = rng.choice(rng.choice(model.graph.initializer).external_data)
+        entry.value = mutations.text(rng, entry.value).encode(errors="replace")
+        return self._files | {"m.onnx": model.SerializeToString()}
+
+    def read(self, folder):
+        session = InferenceSession(folder / "m.onnx")
+        session.get_inputs(), session.get_outputs(), session.get_modelmeta()
+        session.run(None, {"x": test_session.floats(2, 96)})
+
+
+class SmallPickles:
+    """Only the fields are damaged, as the stream around them is Python's to read."""
+
+    def __init__(self, folder):
+        self._arrays = [
+            xp.ones((3, 40), dtype="f4").to_layout(name) for xp in (nd, mx.np) for name in sorted(small.NAMES)
+        ]
+
+    def damage(self, rng):
+        restore, (version, layout, shape, data) = rng.choice(self._arrays).__reduce_ex__(4)[:2]
+        fields = repeatedly(mutations.document, rng, [version, layout, list(shape)]) if rng.random() < 0.7 else None
+        fields = [tuple(each) if isinstance(each, list) else each for each in fields or [version, layout, shape]]
+        data = mutations.binary(rng, bytes(data)) if rng.random() < 0.4 else bytes(data)
+        return {"call.pickle": pickle.dumps((restore, [*fields, data]))}
+
+    def read(self, folder):
+        restore, fields = pickle.loads((folder / "call.pickle").read_bytes())
+        if _are_small([(array := restore(*fields)).shape]):
+            with mx.backend("numpy"):
+                expected = array.asnumpy()
+            np.testing.assert_array_equal(array.to_layout("dense").asnumpy(), expected)
+
+
+class DetectionLabels:
+    def __init__(self, folder):
+        self._label = np.float32([2, 5, 0, 0.1, 0.2, 0.6, 0.7, 1, 0.5, 0.5, 0.9, 0.8])
+
+    def damage(self, rng):
+        if rng.random() < 0.4:
+            return {"label": repeatedly(mutations.binary, rng, self._label.tobytes())}
+        label = self._label.copy()
+        label[rng.randrange(label.size)] = rng.choice([*mutations.EDGES, np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-40])
+        return {"label": label.tobytes()}
+
+    def read(self, folder):
+        stored = (folder / "label").read_bytes()
+        with recordio.MXRecordIO(path := folder / "boxes.rec", "w") as writer:
+            for label in self._label, np.frombuffer(stored, np.float32, len(stored) // 4):
+                writer.write(recordio.pack_img((0, label, 0, 0), np.zeros((8, 8, 3), np.uint8), img_fmt=".png"))
+        random.seed(0)
+        with _naming(folder):
+            batches = mx.image.ImageDetIter(2, (3, 8, 8), path, rand_crop=0.5, rand_pad=0.5, rand_mirror=True)
+            assert all(batch.label[0].shape == (2, *batches.label_shape) for batch in batches)
+
+
+_KINDS = Parameters, Safetensors, GGUF, Symbols, OptimizedGraphs, NpGraphs, Attributes, RecordIO, LibSVM, ONNX
+READERS = {reader.__name__.lower(): reader for reader in (*_KINDS, SmallPickles, DetectionLabels)}

@@ -13,7 +13,9 @@ from tests.fuzz.readers.targets import READERS
 
 @pytest.mark.parametrize("reader", READERS.values(), ids=READERS)
 def test_damage_is_read_or_clearly_refused(reader, tmp_path):
-    counts = campaign.fuzz(reader, range(50 if reader is READERS["symbols"] else 150), tmp_path)
+    counts = campaign.fuzz(
+        reader, range(50 if reader.__name__.endswith(("Symbols", "Graphs", "Labels")) else 150), tmp_path
+    )
     assert counts["read"] and counts["refused"] and not counts["findings"]
 
 
