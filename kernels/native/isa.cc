@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace mxlite::native {
@@ -47,6 +49,9 @@ bool Has(Extension extension) {
   static const bool has_avx_vnni =
       __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax & kAvxVnni;
   return active == Isa::kAvx2 && extension == Extension::kVnni && has_avx_vnni;
+#elif defined(__aarch64__)
+  // Arm's counterpart of VNNI is the dot product of bytes.
+  return extension == Extension::kVnni && getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 #else
   return false;
 #endif

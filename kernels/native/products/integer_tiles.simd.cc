@@ -6,7 +6,8 @@ namespace mxlite::native {
 namespace {
 
 // A word holds as many codes as fit in it, each as a `Code`. The tile's "floats" are int32 sums.
-template <class Code>
+// The products are of left codes less `kOffset`, which `Deliver` makes up for with the zero point.
+template <class Code, int32_t kOffset = 0>
 struct IntegerSums {
   static constexpr bool kHasCodes = true;
   static constexpr int kPerWord = sizeof(float) / sizeof(Code);
@@ -34,8 +35,8 @@ struct IntegerSums {
         for (int vector = 0; vector < kVectors; ++vector)
           sums[row][vector] = change(sums[row][vector], channel + vector * kLanes);
       };
-      // It is zero after a relu.
-      if (const uint32_t zero = grid->zero) {
+      // A grid's is zero after a relu.
+      if (const uint32_t zero = grid->zero - kOffset) {
         each([&](Floats sum, int64_t at) MXLITE_LAMBDA {
           const Unsigneds excess = LoadAs<Unsigneds>(codes.weight_sums + at) * zero;
           return reinterpret_cast<Floats>(reinterpret_cast<Unsigneds>(sum) - excess);
@@ -166,8 +167,9 @@ struct Pairs : IntegerSums<uint16_t> {
     asm("" : "+v"(sum));  // Or GCC would put off the additions, and run out of registers.
     return sum;
 #else
+    // Both are signed: Winograd's transform makes differences of codes.
     const Ints products =
-        (BitsOf(a) >> 16) * (BitsOf(b) >> 16) + (BitsOf(a) & 0xffff) * (BitsOf(b) << 16 >> 16);
+        (BitsOf(a) >> 16) * (BitsOf(b) >> 16) + (BitsOf(a) << 16 >> 16) * (BitsOf(b) << 16 >> 16);
     return reinterpret_cast<Floats>(reinterpret_cast<Unsigneds>(sum) +
                                     reinterpret_cast<Unsigneds>(products));
 #endif
@@ -187,6 +189,24 @@ struct Quads : IntegerSums<uint8_t> {
     return sum;
   }
 };
+#elif defined(__aarch64__)
+// Only the assembler is told of the extension, so the rest runs on processors that lack it.
+#if defined(__ARM_FEATURE_DOTPROD)
+#define MXLITE_DOTPROD
+#else
+#define MXLITE_DOTPROD ".arch armv8.2-a+dotprod\n\t"
+#endif
+
+// `sdot` takes both operands as signed. Inverting a code's top bit gives it less 128, as such.
+struct Quads : IntegerSums<uint8_t, 128> {
+  MXLITE_INLINE static Floats Broadcast(const float* word) {
+    return reinterpret_cast<Floats>((Unsigneds{} + LoadAs<uint32_t>(word)) ^ 0x80808080);
+  }
+  MXLITE_INLINE static Floats MultiplyAdd(Floats sum, Floats a, Floats b) {
+    asm(MXLITE_DOTPROD "sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
+  }
+};
 #endif
 
 template <class Type>
@@ -198,6 +218,8 @@ constexpr Microkernel Row(const char* suffix, Extension needs) {
 constexpr Microkernel kMicrokernels[] = {
 #if defined(MXLITE_VNNI)
     Row<Quads>("_vnni", Extension::kVnni),
+#elif defined(__aarch64__)
+    Row<Quads>("_dotprod", Extension::kVnni),
 #endif
     Row<Pairs>("", Extension::kNone),
 };

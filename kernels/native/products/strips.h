@@ -11,8 +11,12 @@
 namespace mxlite::native {
 namespace {
 
-// With the operands, 15 of 16 registers, or 29 of AVX-512's 32.
+// With the operands, 15 of 16 registers, or 29 of the 32 that AVX-512 and NEON have.
+#if defined(__aarch64__)
+constexpr int kPanelVectors = 4;
+#else
 constexpr int kPanelVectors = kVectorBytes == 64 ? 4 : 2;
+#endif
 constexpr int kPanelColumns = kPanelVectors * kLanes;
 constexpr int kLineWords = 16;
 
@@ -60,6 +64,9 @@ MXLITE_INLINE void SumProducts(Floats (&sums)[kRows][kVectors], const float* con
       for (int vector = 0; vector < kVectors; ++vector) {
         sums[row][vector] = Type::MultiplyAdd(sums[row][vector], left, right[vector]);
       }
+#if defined(__aarch64__)
+      asm volatile("");  // Or GCC loads later steps' operands early, and runs out of registers.
+#endif
     }
   };
   for (const Segment* segment = block.segments; segment != block.segments_end; ++segment) {
