@@ -21,7 +21,7 @@ UNTUNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 # The suites time PyTorch, Numba and numexpr in the same process as mxlite.
 PEER_PACKAGES = $$(echo $(PEERS)/lib/python*/site-packages)
 
-.PHONY: demo test lint bench libraries fuzz sanitize matrix matrix-slice dist extension clean
+.PHONY: demo test lint bench libraries fuzz sanitize matrix matrix-slice arm dist extension clean
 .NOTPARALLEL:
 
 demo: extension
@@ -64,7 +64,7 @@ fuzz: extension $(VENV)/has-test
 	$(BIN)/python -m tests.fuzz.programs --count 100000
 	$(BIN)/python -m tests.fuzz.readers --minutes 10
 
-sanitize matrix: extension $(VENV)/has-test
+sanitize matrix arm: extension $(VENV)/has-test
 	PYTHON=$(BIN)/python PYTEST_FLAGS='$(PYTEST_FLAGS)' .ci/$@
 
 matrix-slice: extension $(VENV)/has-test
