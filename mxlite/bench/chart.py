@@ -1,5 +1,6 @@
 """A run's results as a picture. Only this file needs matplotlib, and imports it on use."""
 
+import contextlib
 import functools
 import io
 import itertools
@@ -32,10 +33,12 @@ Panel: TypeAlias = Callable[[Axes], None]
 
 SUFFIXES = (".png", ".svg", ".pdf")
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. `auto` rings the backend that it matches.
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, VERMILION = "#0072B2", "#D55E00"
+# `auto` rings the backend that it matches.
 _STYLES: dict[str, dict[str, Any]] = {
-    "auto": {"color": "#D55E00", "marker": "o", "markersize": 9, "markerfacecolor": "none", "markeredgewidth": 1.5},
-    "onednn": {"color": "#0072B2", "marker": "s", "markersize": 4.5},
+    "auto": {"color": VERMILION, "marker": "o", "markersize": 9, "markerfacecolor": "none", "markeredgewidth": 1.5},
+    "onednn": {"color": BLUE, "marker": "s", "markersize": 4.5},
     "loops": {"color": "#009E73", "marker": "D", "markersize": 4},
     "numpy": {"color": "#999999", "marker": "v", "markersize": 5},
     PLAIN_NUMPY: {"color": "#555555"},
@@ -46,7 +49,7 @@ _SHAPE_COLOURS = {
     PYTORCH: "#56B4E9",
     FIRST_CALL: "#F0D9A8",
     NEW_SHAPE: "#E69F00",
-    REPEATED: "#D55E00",
+    REPEATED: VERMILION,
 }
 _PLUGIN_STYLE: dict[str, Any] = {"color": "#E69F00", "marker": "^", "markersize": 5}
 _SETTINGS: dict[Any, Any] = {
@@ -66,11 +69,25 @@ _RATIO_LABEL = "time over plain NumPy's (lower is better)"
 
 
 def check_chart(path: Path) -> None:
-    """Raise the error that `save_chart` would, before there are results to lose."""
+    """Raise the error that `drawing` would, before there are results to lose."""
     if path.suffix.lower() not in SUFFIXES:
         raise InvalidValueError(f"cannot draw {path}: its name must end in one of {', '.join(SUFFIXES)}")
     require("matplotlib.figure", "matplotlib", "a chart")
     check_writable(path)
+
+
+@contextlib.contextmanager
+def drawing(path: Path, inches: tuple[float, float]) -> Iterator[Any]:
+    """Yield an empty figure in our style, and then save it in the format that `path` names."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    picture = io.BytesIO()
+    with matplotlib.rc_context(_SETTINGS):
+        yield (figure := Figure(figsize=inches, layout="constrained"))
+        figure.savefig(picture, format=path.suffix[1:].lower(), dpi=130)
+    with atomic_write(path) as file:
+        file.write(picture.getvalue())
 
 
 def _label_logarithmic(axis: Any, label: Callable[[float], str], steps: tuple[int, ...] = (1,)) -> None:
@@ -171,12 +188,8 @@ def _bands(run: Run) -> Iterator[tuple[float, list[Panel]]]:
 
 
 def save_chart(run: Run, path: Path) -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-
     heights, bands = zip(*_bands(run), strict=True)
-    with matplotlib.rc_context(_SETTINGS):
-        figure = Figure(figsize=(12, sum(heights) + 0.7), layout="constrained")
+    with drawing(path, (12, sum(heights) + 0.7)) as figure:
         figure.suptitle("\n".join([f"{headline(run)}. Whiskers span the quartiles.", *warnings(run)]))
         strips = figure.subfigures(len(bands), squeeze=False, height_ratios=heights)
         for (strip,), panels in zip(strips, bands, strict=True):
@@ -186,7 +199,3 @@ def save_chart(run: Run, path: Path) -> None:
         handles, labels = shared[0] if shared else ((), ())
         if handles:
             figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
-        picture = io.BytesIO()
-        figure.savefig(picture, format=path.suffix[1:].lower(), dpi=130)
-    with atomic_write(path) as file:
-        file.write(picture.getvalue())

@@ -3,6 +3,7 @@
 Each runtime has its own process. They take turns, in float32, NumPy in and out, once their outputs agree.
 With --new-sizes, a turn is one pass over sizes that the process has never seen, after a warm-up at the usual size.
 With --int8, each is at its best int8, and mxlite in float32 runs beside them and judges their outputs.
+With --load, nothing runs: figures that --json saved are reported again, and --chart can draw them.
 """
 
 import argparse
@@ -206,6 +207,15 @@ def summarize(results):
         print(f"Over {count} wider networks, the geometric mean is {mean:.2f} and the worst is {max(wider):.2f}")
 
 
+def draw(results, path):
+    from tests.benchmarks.race_chart import save_chart  # The peers' Python imports this file too, and has no mxlite.
+
+    shares = {NETWORKS[network].title: share(figures, ENGINES) for network, figures in results.items()}
+    if not shares or not all(shares.values()):
+        sys.exit("--chart needs float32 figures of mxlite and of an engine, for every network")
+    save_chart(shares, path)
+
+
 def positive(text):
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not positive")
@@ -239,6 +249,8 @@ def parse_options():
     option("--peers-python", default=sys.executable, help="the interpreter that has the other runtimes")
     option("--cache", type=Path, default=ROOT / "build/race", help="the folder that keeps the exported models")
     option("--json", type=Path, help="a file for the figures")
+    option("--load", nargs="+", type=Path, metavar="JSON", help="in place of a race, read such files; later ones win")
+    option("--chart", type=Path, help="a .png, .svg or .pdf file for our share of the faster engine's time")
     option("--quick", action="store_true", help="a rough race: no PyTorch, one start, no scaling and short turns")
     option("--profile", action="store_true", help="in place of a race, print mxlite's profile of a warm pass")
     option("--int8", action="store_true", help=f"race in int8; the usual networks are then {INT8_NETWORKS}")
@@ -249,14 +261,15 @@ def parse_options():
     options = parser.parse_args()
     if len(options.new_sizes or ()) not in (0, 2, 3):
         parser.error("--new-sizes takes FIRST LAST, FIRST LAST STEP, or nothing")
+    if options.chart and (options.int8 or options.profile):
+        parser.error("--chart draws a race in float32, so it goes with neither --int8 nor --profile")
     if not (python := shutil.which(options.peers_python)):
         parser.error(f"--peers-python: {options.peers_python} is not a program")
     options.peers_python = os.path.abspath(python)
     return options
 
 
-def main():
-    options = parse_options()
+def race_all(options):
     compileall.compile_dir(ROOT / "mxlite", quiet=1)  # As pip has done for the peers.
     results = {}
     for network in options.networks:
@@ -275,10 +288,26 @@ def main():
         else:
             results[network] = race(network, size, options)
             report(results[network])
-    if results and not options.int8 and all("mxlite" in figures for figures in results.values()):
+    return results
+
+
+def load(paths):
+    results = {network: figures for path in paths for network, figures in json.loads(path.read_text()).items()}
+    for network, figures in results.items():
+        print(network)
+        report(figures)
+    return results
+
+
+def main():
+    options = parse_options()
+    results = load(options.load) if options.load else race_all(options)
+    if results and all("mxlite" in figures and not figures.keys() & INT8_RUNTIMES for figures in results.values()):
         summarize(results)
     if options.json:
         options.json.write_text(json.dumps(results, indent=2) + "\n")
+    if options.chart:
+        draw(results, options.chart)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """The benchmarks time right programs, and notice wrong ones."""
 
+import json
+
 import numpy
 import pytest
 
 from mxlite import np
-from tests.benchmarks import gpt2
+from tests.benchmarks import gpt2, race
 from tests.benchmarks.array_programs import Version, best_times, on_mxlite
 from tests.benchmarks.nd_layers import calibrated_network, int8_network, nd_network
 from tests.benchmarks.networks import sample_inputs
@@ -52,3 +54,26 @@ def test_decoding_with_a_cache_matches_reading_all_tokens_at_once(library):
     model(tokens[3:4], 3, cache)
     expected = gpt2.array_model(numpy, weights)(tokens, 0, {})
     numpy.testing.assert_allclose(numpy.asarray(model(tokens[4:], 4, cache)), expected, atol=1e-5)
+
+
+def test_saved_races_are_drawn_against_the_faster_engine(tmp_path, monkeypatch):
+    def saved(name, **networks):
+        rest = dict(quartiles=[1, 1], best=1, first_result=1, peak_bytes=1, fallbacks=0, speedup=None, disagreement=0)
+        runtimes = "mxlite", "onnxruntime", "openvino", "torch"
+        results = {
+            network: {runtime: {"median": time, **rest} for runtime, time in zip(runtimes, times, strict=False)}
+            for network, times in networks.items()
+        }
+        (tmp_path / name).write_text(json.dumps(results))
+        return name
+
+    monkeypatch.chdir(tmp_path)
+    files = saved("old.json", resnet18=[9, 1], unet=[9, 8, 7, 1]), saved("new.json", resnet18=[2, 3, 4])
+    monkeypatch.setattr("sys.argv", ["race", "--chart", "race.svg", "--load", *files])
+    race.main()
+    picture = (tmp_path / "race.svg").read_text("utf-8")
+    assert all(f"<!-- {text} -->" in picture for text in ("ResNet-18", "0.67", "U-Net", "1.29"))
+
+    monkeypatch.setattr("sys.argv", ["race", "--chart", "race.svg", "--load", saved("alone.json", unet=[1])])
+    with pytest.raises(SystemExit, match="figures of mxlite and of an engine"):
+        race.main()

@@ -24,6 +24,7 @@ def unmasked_tokens(batch, length):
 
 
 class Network(NamedTuple):
+    title: str
     define: Callable
     inputs: Callable = images
     batch: int = 1
@@ -32,26 +33,26 @@ class Network(NamedTuple):
     has_attention: bool = False
 
 
-MINILM = Network(transformers.minilm, tokens, size=128, other_sizes=range(4, 100), has_attention=True)
+MINILM = Network("MiniLM", transformers.minilm, tokens, size=128, other_sizes=range(4, 100), has_attention=True)
 CORE_NETWORKS = {
-    "resnet50": Network(residual.resnet50),
-    "resnet50-batch16": Network(residual.resnet50, batch=16),
-    "resnet18": Network(residual.resnet18),
-    "mobilenetv2": Network(mobile.mobilenet_v2),
+    "resnet50": Network("ResNet-50", residual.resnet50),
+    "resnet50-batch16": Network("ResNet-50, batch 16", residual.resnet50, batch=16),
+    "resnet18": Network("ResNet-18", residual.resnet18),
+    "mobilenetv2": Network("MobileNetV2", mobile.mobilenet_v2),
     "minilm": MINILM,
-    "minilm-unmasked": MINILM._replace(inputs=unmasked_tokens),
+    "minilm-unmasked": MINILM._replace(title="MiniLM, no mask", inputs=unmasked_tokens),
 }
 # One of each further family. The race gives their geometric mean.
 WIDER_NETWORKS = {
-    "mobilenetv3": Network(mobile.mobilenet_v3_large),
-    "efficientnet-b0": Network(mobile.efficientnet_b0),
-    "shufflenetv2": Network(mobile.shufflenet_v2),
-    "densenet121": Network(concatenating.densenet121),
-    "googlenet": Network(concatenating.googlenet),
-    "unet": Network(concatenating.unet, size=160, other_sizes=range(64, 257, 16)),
-    "convnext-t": Network(residual.convnext_tiny),
-    "cspdarknet53": Network(residual.cspdarknet53),
-    "vit-s16": Network(transformers.vit_small, other_sizes=(), has_attention=True),
+    "mobilenetv3": Network("MobileNetV3", mobile.mobilenet_v3_large),
+    "efficientnet-b0": Network("EfficientNet-B0", mobile.efficientnet_b0),
+    "shufflenetv2": Network("ShuffleNetV2", mobile.shufflenet_v2),
+    "densenet121": Network("DenseNet-121", concatenating.densenet121),
+    "googlenet": Network("GoogLeNet", concatenating.googlenet),
+    "unet": Network("U-Net", concatenating.unet, size=160, other_sizes=range(64, 257, 16)),
+    "convnext-t": Network("ConvNeXt-T", residual.convnext_tiny),
+    "cspdarknet53": Network("CSPDarknet-53", residual.cspdarknet53),
+    "vit-s16": Network("ViT-S/16", transformers.vit_small, other_sizes=(), has_attention=True),
 }
 NETWORKS = CORE_NETWORKS | WIDER_NETWORKS
 
