@@ -33,6 +33,7 @@ from mxlite._runtime.config import (
 )
 from mxlite._runtime.explain import explain
 from mxlite._runtime.layer_errors import keep_float32, precision_errors
+from mxlite._runtime.operator import load_on_demand
 from mxlite._runtime.profile import profile, stats
 from mxlite._runtime.threads import get_num_threads, set_num_threads
 from mxlite._support import stored_names
@@ -133,5 +134,6 @@ __all__ = [
     "winograd",
 ]
 
+load_on_demand("_onnx_", "mxlite.onnx._as_symbol")  # A saved symbol can hold an ONNX model.
 stored_names.install()
 config.load_selected_plugin()

@@ -215,7 +215,7 @@ class Spelling:
 Definition = TypeVar("Definition", bound=type[Operator])
 
 _by_name: dict[str, type[Operator]] = {}
-_modules_by_dialect: dict[str, str] = {}
+_modules_by_prefix: dict[str, str] = {}
 
 
 def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ()) -> Callable[[Definition], Definition]:
@@ -231,27 +231,39 @@ def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ())
     return register
 
 
-def load_on_demand(dialect: str, module: str) -> None:
-    """Name the module that defines the operators called `dialect.name`. No namespace or list of operators has those."""
-    _modules_by_dialect[dialect] = module
+def load_on_demand(prefix: str, module: str) -> None:
+    """Name the module that defines the operators whose names begin with `prefix`."""
+    _modules_by_prefix[prefix] = module
+
+
+def _is_listed(name: str) -> bool:
+    """Tell whether namespaces and lists of operators have it. Those that load on demand or have a dot are inner."""
+    return "." not in name and not name.startswith(tuple(_modules_by_prefix))
+
+
+def find_on_demand(name: str) -> type[Operator] | None:
+    """Return the definition if it is one of those that load on demand."""
+    for prefix, module in _modules_by_prefix.items():
+        if name.startswith(prefix):
+            importlib.import_module(module)
+            return _by_name.get(name)
+    return None
 
 
 def find_operator(name: str) -> type[Operator]:
-    if name not in _by_name and (module := _modules_by_dialect.get(str(name).partition(".")[0])):
-        importlib.import_module(module)
-    if name not in _by_name:
+    if (definition := _by_name.get(name) or find_on_demand(str(name))) is None:
         raise InvalidValueError(f"there is no operator named {name!r}.{suggestion(name, _by_name)}")
-    return _by_name[name]
+    return definition
 
 
 def operators() -> list[type[Operator]]:
     """Return each definition once, in the order of registration."""
-    return [definition for definition in dict.fromkeys(_by_name.values()) if "." not in definition.name]
+    return [definition for definition in dict.fromkeys(_by_name.values()) if _is_listed(definition.name)]
 
 
 def operators_by_name(prefix: str = "") -> dict[str, type[Operator]]:
     """Return the definitions whose name or alias begins with `prefix`, by the rest of that name."""
-    names = (name for name in list(_by_name) if name.startswith(prefix) and "." not in name)
+    names = (name for name in list(_by_name) if name.startswith(prefix) and _is_listed(name))
     return {name.removeprefix(prefix): _by_name[name] for name in names}
 
 

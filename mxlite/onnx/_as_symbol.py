@@ -7,7 +7,7 @@ from typing import Any
 
 from mxlite import autograd, np, symbol
 from mxlite._core import NDArray
-from mxlite._runtime import DType
+from mxlite._runtime import DType, operator
 from mxlite._support.files import PathLike
 from mxlite.errors import FileError, UnsupportedError
 from mxlite.onnx._model import dtype_of, library, read_model, read_tensor
@@ -16,10 +16,11 @@ from mxlite.symbol._graph import ControlFlow, Graph, Node, Partial
 from mxlite.symbol._shapes import complete
 
 
+@operator("_onnx_Model", inputs=["*data"])
 class OnnxModel(ControlFlow):
     """Run `model`, which is in base64 so that a symbol's file can hold it. Its weights are among its inputs."""
 
-    name, aliases, subgraphs = "_onnx_Model", (), ()
+    subgraphs = ()
     model: str
 
     def __init__(self, model: str = "") -> None:

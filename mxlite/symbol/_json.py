@@ -6,11 +6,11 @@ import itertools
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from mxlite._runtime import Operator
 from mxlite._runtime.dialect import is_np_array
-from mxlite._runtime.operator import operators_by_name
+from mxlite._runtime.operator import find_on_demand, operators_by_name
 from mxlite.errors import FileError, InvalidValueError, MXNetError, UnsupportedError
 from mxlite.symbol._attributes import HINTS, parse_operator, reserved, variable
 from mxlite.symbol._control_flow import DEFINITIONS
@@ -160,8 +160,8 @@ class _Reader:
         return [self.graph(subgraph, depth + 1) for subgraph in subgraphs]
 
     def _definition(self, op: str, attrs: Mapping[str, str]) -> type[Operator] | None:
-        if op == "_onnx_Model":  # Only now, as it needs the onnx package.
-            return cast(type[Operator], importlib.import_module("mxlite.onnx._as_symbol").OnnxModel)
+        if "." not in op and (late := find_on_demand(op)):
+            return late
         if not (self._is_np or op.startswith("_np") or op == "Custom"):
             return self._definitions.get(op)
         table = importlib.import_module("mxlite.symbol._np_spellings")  # Only now, as it needs all of `mxlite.np`.

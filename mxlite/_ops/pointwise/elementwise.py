@@ -212,7 +212,7 @@ for _row in FUNCTIONS.values():
 for _row in FUNCTIONS["round"], FUNCTIONS["sign"]:  # Straight-through estimators let the gradient pass unchanged.
     define_unary(_row._replace(derivatives=(lambda grad: grad,), is_step=False), f"_contrib_{_row.name}_ste")
 define_binary(FUNCTIONS["add"], ["_grad_add"], False)
-load_on_demand("np", "mxlite._ops.pointwise.numpy_only")
+load_on_demand("np.", "mxlite._ops.pointwise.numpy_only")
 
 
 @operator("add_n", inputs=["*args"], aliases=["ElementWiseSum"])
