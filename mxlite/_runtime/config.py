@@ -178,6 +178,9 @@ class Override(contextlib.ContextDecorator):
     __enter__, __exit__ = _core.enter_override, _core.exit_override
 
 
+UNRECORDED = Override(recording=False)
+
+
 def backend(name: str) -> contextlib.AbstractContextManager[None]:
     """Use 'auto', 'onednn', 'loops', 'numpy' or a plug-in's backend in this thread or task. Arrays cross freely."""
     return Override(backend=name)

@@ -134,7 +134,7 @@ def _unrecorded_route(
         if any(array._origin and not array._origin[0].is_freed for array in (*arrays, *given)):
             raise MXNetError(f"{op.name}: an update in place cannot be recorded; call it under `autograd.pause()`")
         attributes = vars(op) | dict(zip(names, arguments, strict=True))
-        with config.Override(recording=False):
+        with config.UNRECORDED:
             return _core.invoke(function(type(op)), tuple(arrays), attributes | {"out": given or None}, request)
 
     route = compose(op, _call(inputs, outputs, False, modes, threads), [], adds=False)

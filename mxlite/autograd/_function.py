@@ -6,8 +6,9 @@ from typing import Any
 from mxlite import _core
 from mxlite._core import NDArray
 from mxlite._ops.adjoints import zeros
+from mxlite._runtime.config import UNRECORDED
 from mxlite._runtime.dialect import as_nd, as_np
-from mxlite.autograd._modes import UNRECORDED, is_recording
+from mxlite.autograd._modes import is_recording
 from mxlite.autograd._tape import Gradients, Node, as_arrays, handed_out, origin_of
 from mxlite.errors import FailedCheckError, MXNetError
 

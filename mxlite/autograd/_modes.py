@@ -45,6 +45,3 @@ def set_training(train_mode: bool) -> bool:
     previous = settings().training
     Override(training=bool(train_mode)).apply()
     return previous
-
-
-UNRECORDED = Override(recording=False)

@@ -17,8 +17,8 @@ from mxlite import _core
 from mxlite._core import NDArray
 from mxlite._runtime import Spec, calls
 from mxlite._runtime.attributes import parse
+from mxlite._runtime.config import UNRECORDED
 from mxlite._runtime.sparse import densified
-from mxlite.autograd._modes import UNRECORDED
 from mxlite.errors import FailedCheckError, InvalidTypeError, InvalidValueError, MXNetError
 
 Origin: TypeAlias = "tuple[Node, int]"

@@ -20,6 +20,7 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._core import NDArray, ndarray
+from mxlite._ops.checks import MAX_RANK
 from mxlite._runtime import Shape, Spec, canonical
 from mxlite._runtime.sparse import from_parts, parts_of
 from mxlite._support.files import PathLike, as_path, atomic_write, loading, open_to_read, other_kind
@@ -34,7 +35,6 @@ _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _UNSET, _DENSE, _ROW_SPARSE, _CSR = -1, 0, 1, 2
 _STYPES = {_ROW_SPARSE: "row_sparse", _CSR: "csr"}
 _CPU = 1
-_MAX_RANK = 32
 _LEAST_ARRAY_BYTES = 4
 _MAX_UNSET_ROWS = 2**24  # Of a csr array whose indptr, which has to be made, is not in the file.
 
@@ -123,7 +123,7 @@ class _Reader:
         return names
 
     def _extents(self, rank: int, code: str) -> Shape:
-        if not 0 <= rank <= _MAX_RANK:
+        if not 0 <= rank <= MAX_RANK:
             raise FileError(f"the file is damaged: a shape has {rank} axes")
         shape = self._numbers(f"<{rank}{code}")
         if min(shape, default=0) < 0:

@@ -14,7 +14,7 @@ from mxlite.np._delegation import Function, delegate, is_numpy_subclass, named
 from mxlite.np._operator_calls import spelled
 
 _array = delegate("array", numpy.array, computes=False)
-_astype = delegate("astype", numpy.ndarray.astype)
+numpy_astype = delegate("astype", numpy.ndarray.astype)
 
 
 def check_device(device: object) -> None:
@@ -70,7 +70,7 @@ def _converted(x: ndarray, dtype: DTypeLike | None, /, *, copy: bool = True, dev
     elif wanted in DTYPES and x.dtype in DTYPES and not _core.np.reports_errors():
         result = calls.Cast(x, wanted.type)
     else:
-        result = _astype(x, wanted)
+        result = numpy_astype(x, wanted)
     return _core.as_np(result)
 
 

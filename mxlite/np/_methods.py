@@ -14,7 +14,7 @@ from mxlite._core import NDArray, ndarray
 from mxlite._runtime import calls, small
 from mxlite.errors import InvalidValueError
 from mxlite.np import _accessors, _protocols, _saving
-from mxlite.np._creation import astype, check_device
+from mxlite.np._creation import astype, check_device, numpy_astype
 from mxlite.np._delegation import delegate, named
 from mxlite.np._namespace import FUNCTIONS
 from mxlite.np._operator_calls import spelled
@@ -39,7 +39,6 @@ _INHERITED = """
 
 _set = delegate("setitem", operator.setitem, writes_first=True)
 _flatten = delegate("flatten", numpy.ndarray.flatten)
-_astype = delegate("astype", numpy.ndarray.astype)
 _attribute = delegate("getattr", getattr, computes=False)
 _new = delegate("ndarray", numpy.ndarray, computes=False)
 _set_attribute = delegate("setattr", setattr, writes_first=True)
@@ -106,7 +105,7 @@ class _Methods(_Base):
     ) -> Any:
         """Return the values in `dtype`. Without `copy`, an array that has it is returned as it is."""
         if order != "K" or casting != "unsafe":
-            return _astype(self, dtype, order, casting, subok, copy)
+            return numpy_astype(self, dtype, order, casting, subok, copy)
         return astype(self, dtype) if copy else astype(self, dtype, copy=False)
 
     def copy(self, order: Any = "C") -> Any:

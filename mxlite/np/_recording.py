@@ -136,7 +136,7 @@ def record(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             f"np.{function._name}: this write cannot be recorded. Compute a new array, as with np.where, "
             "or write under `autograd.pause()`"
         )
-    with config.Override(recording=False):
+    with config.UNRECORDED:
         result = function(*args, **kwargs)
     if inputs and issubclass(type(result), numpy.ndarray) and result.dtype.kind in "fcO":
         raise UnsupportedError(f"np.{function._name}: a result of dtype {result.dtype} cannot be recorded")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from mxlite._ops.headroom import at_least_float32
-from mxlite._runtime.config import Override
+from mxlite._runtime.config import UNRECORDED
 from mxlite._runtime.dialect import handed_out, is_built_in
 from mxlite._support.files import PathLike, atomic_write, open_to_read
 from mxlite.errors import FileError, InvalidTypeError
@@ -16,7 +16,6 @@ from mxlite.optimizer._base import Index, Optimizer
 
 # These describe the model, which whoever loads the states has made anew.
 _NOT_SAVED = ("param_dict", "sym_info", "idx2name")
-_UNRECORDED = Override(recording=False)
 
 
 def _schedulers(optimizer: Optimizer) -> list[object]:
@@ -79,7 +78,7 @@ class Updater:
         updates = zip(index, grad, weight, strict=True) if isinstance(index, list | tuple) else [(index, grad, weight)]
         optimizer, states = self.optimizer, self.states
         is_users = not is_built_in(optimizer.update)
-        with _UNRECORDED:
+        with UNRECORDED:
             for index, grad, weight in updates:
                 if is_users:
                     grad, weight = handed_out((grad, weight))

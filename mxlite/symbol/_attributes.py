@@ -14,7 +14,7 @@ from mxlite.symbol._graph import ControlFlow, Entry, Node
 HINTS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
 
 
-_MAX_OUTPUTS = 100_000  # A damaged count must not fill the memory with names.
+MAX_OUTPUTS = 100_000  # A damaged count must not fill the memory with names.
 _OUTPUT_COUNTS = {"num_outputs": 1, "sections": 0}  # The attributes that give it, and their least values.
 
 
@@ -79,8 +79,8 @@ def applied(operator: str, name: str, /, *inputs: Entry, **attributes: object) -
 def _parse(definition: type[Operator], attrs: tuple[tuple[str, str], ...]) -> Operator:
     operator = definition(**dict(attrs))
     for name, least in _OUTPUT_COUNTS.items():
-        if not least <= (count := getattr(operator, name, least)) <= _MAX_OUTPUTS:
-            raise InvalidValueError(f"{name} is {count}, expected {least} to {_MAX_OUTPUTS:,}")
+        if not least <= (count := getattr(operator, name, least)) <= MAX_OUTPUTS:
+            raise InvalidValueError(f"{name} is {count}, expected {least} to {MAX_OUTPUTS:,}")
     return operator
 
 

@@ -17,9 +17,9 @@ from mxlite._runtime import DType, Shape
 from mxlite._runtime.attributes import parse, plain
 from mxlite._runtime.operator import REQUIRED, Attribute
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError
+from mxlite.symbol._attributes import MAX_OUTPUTS
 from mxlite.symbol._graph import ControlFlow, Graph, Partial
 
-_MAX_OUTPUTS = 100_000
 _MAX_SAMPLE = 2**28  # Elements. Inference leaves larger shapes open.
 _TRIAL_SHAPES = [(2, 2), (6,), (6, 6, 6), (2, 2, 2, 2), (1, 1, 1)]
 _WORD = re.compile(r"[A-Za-z]\w*")
@@ -65,7 +65,7 @@ class NumpyNode(ControlFlow):
             self._count = range(type(self).output_count(self.options)).stop
         except TypeError:
             self._count = 0
-        if not 0 < self._count <= _MAX_OUTPUTS:
+        if not 0 < self._count <= MAX_OUTPUTS:
             raise InvalidValueError(f"its attributes are {texts!r:.200}, which give no valid number of outputs")
         del self.options["ctx"], self.options["num_args"]
         # Inference visits a node several times.

@@ -58,7 +58,8 @@ def test_decoding_with_a_cache_matches_reading_all_tokens_at_once(library):
 
 def test_saved_races_are_drawn_against_the_faster_engine(tmp_path, monkeypatch):
     def saved(name, **networks):
-        rest = dict(quartiles=[1, 1], best=1, first_result=1, peak_bytes=1, fallbacks=0, speedup=None, disagreement=0)
+        rest = dict.fromkeys(["best", "first_result", "peak_bytes", "fallbacks", "speedup", "disagreement"], 1)
+        rest["quartiles"] = [1, 1]
         runtimes = "mxlite", "onnxruntime", "openvino", "torch"
         results = {
             network: {runtime: {"median": time, **rest} for runtime, time in zip(runtimes, times, strict=False)}

@@ -7,6 +7,7 @@ import mxlite as mx
 from mxlite import autograd, gluon, nd, sym
 from mxlite.cli import main
 from tests.onnx.export_cases import CASES, case, predict
+from tests.processes import output_of
 
 onnx = pytest.importorskip("onnx")
 
@@ -111,6 +112,16 @@ def test_an_imported_symbol_is_saved_and_run(block, path, tmp_path):
     module.set_params(arguments, states)
     module.forward(mx.io.DataBatch([images]))
     np.testing.assert_allclose(module.get_outputs()[0].asnumpy(), block(images).asnumpy(), atol=1e-5)
+
+
+def test_a_saved_import_loads_in_a_process_that_has_not_used_onnx(block, path, tmp_path):
+    mx.contrib.onnx.import_model(path)[0].save(saved := str(tmp_path / "again.json"))
+    code = f"""
+        import mxlite as mx
+        from mxlite._runtime import operators
+        print(mx.sym.load({saved!r}).list_outputs(), [each for each in operators() if "onnx" in each.name])
+    """
+    assert output_of(code) == "['onnx_output'] []"
 
 
 def test_an_imported_block_has_gradients(block, path):

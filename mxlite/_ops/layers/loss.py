@@ -16,7 +16,7 @@ from mxlite._ops.movement.gather import positions
 from mxlite._ops.movement.identity import Identity
 from mxlite._ops.sparse.stored import OfStored
 from mxlite._runtime import Operator, Shape, Spec, calls, operator
-from mxlite._runtime.config import Override, Settings
+from mxlite._runtime.config import UNRECORDED, Settings
 from mxlite.errors import InvalidValueError
 
 _Normalization = Literal["null", "batch", "valid"]
@@ -273,7 +273,7 @@ class IdentityAttachKLSparseReg(Composite):
     def expand(self, data: NDArray, moving_avg: NDArray | None = None) -> NDArray:
         if not is_recording():
             return calls._copy(data)
-        with Override(recording=False):
+        with UNRECORDED:
             average = calls.mean(at_least_float32(data), 0)
             if moving_avg is not None:
                 average = at_least_float32(moving_avg) * self.momentum + average * (1 - self.momentum)

@@ -14,10 +14,8 @@ from mxlite._ops.headroom import at_least_float32, precise, updated_in_float32, 
 from mxlite._ops.layers.layer import Layer
 from mxlite._ops.layers.normalization_training import batch_norm_gradients, centred
 from mxlite._runtime import Operator, Shape, Spec, calls, operator
-from mxlite._runtime.config import Override, Settings
+from mxlite._runtime.config import UNRECORDED, Settings
 from mxlite.errors import InvalidValueError
-
-_UNRECORDED = Override(recording=False)
 
 
 class _Normalization(Layer):
@@ -97,7 +95,7 @@ class BatchNorm(_Normalization):
         out, mean, variance = calls._BatchNormTraining(data, *parameters, self.eps, self.fix_gamma, self.axis)
         # MXNet moves them in the backward pass, so a call that can have none leaves the model as it is.
         if is_recording() and data.size:
-            with _UNRECORDED, updated_in_float32(*moving) as averages:
+            with UNRECORDED, updated_in_float32(*moving) as averages:
                 for average, batch in zip(averages, (mean, variance), strict=True):
                     calls.elemwise_add(average * self.momentum, batch * (1 - self.momentum), out=average)
         if not self.output_mean_var:

@@ -26,7 +26,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from mxlite._ops.random.seeding import own_generators
-from mxlite._runtime.config import Override
+from mxlite._runtime.config import UNRECORDED
 from mxlite._runtime.threads import set_num_threads
 from mxlite.errors import MXNetError
 from mxlite.nd import NDArray, array
@@ -67,7 +67,7 @@ class Threads:
         return functools.partial(self._collect, reply)
 
     def _work(self) -> None:
-        Override(recording=False).apply()
+        UNRECORDED.apply()
         with own_generators():
             while (order := self._tasks.get()) and not self._is_closed:
                 task, reply = order
@@ -143,7 +143,7 @@ def _become_worker() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     set_num_threads(1)
-    Override(recording=False).apply()
+    UNRECORDED.apply()
 
 
 def _serve(load: Load, trays: list[_Tray], pipe: Connection, parent: int) -> None:

@@ -8,8 +8,9 @@ import re
 import struct
 from typing import Any, BinaryIO
 
+from mxlite._ops.checks import MAX_RANK
 from mxlite.errors import FileError
-from mxlite.nd._tensor_files.tensors import MAX_RANK, Header, Tensor, check_places, damaged, truncated
+from mxlite.nd._tensor_files.tensors import Header, Tensor, check_places, damaged, truncated
 
 SUFFIX = ".gguf"
 START = re.compile(b"GGUF")

@@ -20,11 +20,12 @@ import numpy as np
 
 from mxlite import _core
 from mxlite._core import NDArray
+from mxlite._ops.checks import MAX_RANK
 from mxlite._runtime import small
 from mxlite._runtime.encoding import Values
 from mxlite._support.files import PathLike, atomic_write
 from mxlite.errors import FileError, InvalidTypeError, InvalidValueError
-from mxlite.nd._tensor_files.tensors import MAX_RANK, Header, Tensor, check_places, damaged, truncated
+from mxlite.nd._tensor_files.tensors import Header, Tensor, check_places, damaged, truncated
 
 SUFFIX = ".safetensors"
 START = re.compile(rb'.{4}\0{4}\s*\{\s*["}]', re.DOTALL)

@@ -12,7 +12,6 @@ from mxlite._runtime import Shape, Spec, small
 from mxlite._runtime.encoding import Values
 from mxlite.errors import FileError
 
-MAX_RANK = 32
 _CACHE_LINE = 64
 
 
