@@ -1,5 +1,6 @@
 """Finding the user's line, and the layer, behind a call."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_THE_USERS = _PACKAGE, contextlib.contextmanager.__code__.co_filename  # The end of our `with` can run calls.
 
 
 class Caller(NamedTuple):
@@ -20,7 +22,7 @@ class Caller(NamedTuple):
 def find_caller() -> Caller:
     """Return the innermost frame outside mxlite."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return Caller(frame.f_code.co_filename, frame.f_lineno)
 

@@ -10,6 +10,7 @@ import pytest
 import mxlite as mx
 from mxlite import nd
 from mxlite._runtime.profile import planned
+from tests.processes import output_of
 from tests.runtime.watching import counting
 
 
@@ -45,6 +46,17 @@ def test_plans_and_refits_point_to_the_users_line():
     for planning, event in zip(profile.plannings, profile.events[:2], strict=True):
         assert 0 < planning.seconds <= event.start - planning.start
     assert f"softmax at {__file__}:{line + 1}" in str(profile).partition("Planning:")[2]
+
+
+def test_a_region_that_the_profiles_end_runs_is_planned_at_the_users_line():
+    code = """
+        import mxlite as mx
+        x = mx.nd.ones((256, 256))
+        with mx.profile() as profile:
+            y = (x + 1).exp()
+        print({each.filename for each in profile.plannings}, profile.plannings[-1].op)
+    """
+    assert output_of(code) == "{'<string>'} fusion"
 
 
 def test_planning_is_summed_by_line_and_traced(tmp_path):
