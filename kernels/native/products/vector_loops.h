@@ -16,8 +16,6 @@ struct VectorLoopsOf {
   Loop along_columns;  // matrix(i, k) is matrix[k * stride + i].
 };
 
-using VectorLoops = VectorLoopsOf<float>;
-
 MXLITE_DECLARE_SIMD_TABLE(VectorLoopsOf<float>);
 MXLITE_DECLARE_SIMD_TABLE(VectorLoopsOf<double>);
 
