@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy
 
 from mxlite._runtime import small
-from mxlite.errors import UnsupportedError
 from mxlite.onnx._codes import Codes, Stored
 from mxlite.onnx._table import Array, cast, np, npx, row
 
@@ -29,7 +28,9 @@ def _reader(depth: int, count: int, bits: int, block: int) -> Any:
             raise ValueError(f"{name} has {array.size} elements, expected {count * length}: {reason}")
         return array.asnumpy().reshape(count, length)
 
-    def read(stored: Stored, scales: Array, zeros: Array) -> Array:
+    def read(stored: Stored, scales: Array, zeros: Array, groups: Array) -> Array:
+        if not stored.codes.size:  # The projection is left out.
+            return np.zeros((count, depth), "float32")
         codes = _unpacked(by_row("B", stored.codes, blocks * block * bits // 8), bits).reshape(count, blocks, block)
         scales = by_row("scales", scales, blocks).astype(numpy.float32)[..., None]
         if not numpy.isfinite(scales).all():
@@ -40,6 +41,9 @@ def _reader(depth: int, count: int, bits: int, block: int) -> Any:
             zeros = _unpacked(by_row("zero_points", zeros, -(-blocks * bits // 8)), bits)[:, :blocks]
         else:
             zeros = by_row("zero_points", zeros, blocks)
+        if groups is not None and ((places := groups.asnumpy()[:depth]) != numpy.arange(depth) // block).any():
+            steps = codes.reshape(count, -1)[:, :depth].astype(numpy.int16) - zeros[:, places]
+            return np.array(steps * scales[:, places, 0], "float32", order="C")
         steps = codes.astype(numpy.int16) - zeros[..., None]
         held = _as_small(steps, scales, depth)
         return np.array((steps * scales).reshape(count, -1)[:, :depth], "float32", order="C") if held is None else held
@@ -90,9 +94,7 @@ def _multiply(
     accuracy_level: int = 0,  # It permits rounding `a`, which is never done.
     weight_prepacked: Literal[0] = 0,
 ) -> Array:
-    if groups is not None and not (groups[:K] == np.arange(K) // block_size).all():
-        raise UnsupportedError("a g_idx that reorders the blocks is not supported")
-    weight = (b if isinstance(b, Stored) else Stored(b)).made(_reader(K, N, bits, block_size), scales, zeros)
+    weight = (b if isinstance(b, Stored) else Stored(b)).made(_reader(K, N, bits, block_size), scales, zeros, groups)
     bias = None if bias is None else cast(bias, "float32")
     y = npx.fully_connected(cast(a, "float32"), weight, bias, num_hidden=N, no_bias=bias is None, flatten=False)
     return cast(y, a.dtype)

@@ -181,4 +181,4 @@ def weights(codes: Any, scale: Any, zero: ZeroPoint | None, axis: int) -> Coded:
 
 def dense(value: Any) -> Array:
     """Return the array of what may be a lazy value."""
-    return value if value is None or isinstance(value, np.ndarray) else value.array
+    return getattr(value, "array", value)

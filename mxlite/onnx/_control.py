@@ -98,9 +98,9 @@ def _insert(sequence: list[Array], x: Array, position: Number = None) -> list[Ar
 
 
 @row("SequenceErase")
-def _erase(sequence: list[Array], position: Number = -1) -> list[Array]:
+def _erase(sequence: list[Array], position: Number = None) -> list[Array]:
     rest = sequence.copy()
-    del rest[position]
+    del rest[-1 if position is None else position]
     return rest
 
 

@@ -11,9 +11,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from mxlite import nd
 from mxlite.onnx._table import Array, Floats, Function, Ints, Number, cast, np, row
 
+_TIE = 1e-6  # A place that is this close to halfway counts as halfway.
 _ROUNDINGS: dict[str, Function] = {
-    "round_prefer_floor": lambda at: numpy.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: numpy.floor(at + 0.5),
+    "round_prefer_floor": lambda at: numpy.ceil(at - 0.5 - _TIE),
+    "round_prefer_ceil": lambda at: numpy.floor(at + 0.5 + _TIE),
     "floor": numpy.floor,
     "ceil": numpy.ceil,
 }
@@ -22,27 +23,27 @@ _ROUNDINGS: dict[str, Function] = {
 class _Axis(NamedTuple):
     old: int
     new: int
-    exact: float  # The new extent before it was rounded.
+    scale: float
     start: float
     end: float
 
-    def sources(self, transformation: str) -> Any:
+    def sources(self, transformation: str, dtype: str = "float64") -> Any:
         """Return where in the old axis each new pixel lies."""
-        old, new, exact, start, end = self
-        at = numpy.arange(new, dtype="float64")
+        old, new, scale, start, end = self
+        at = numpy.arange(new, dtype=dtype)
         match transformation:
             case "asymmetric":
-                return at * old / exact
+                return at / scale
             case "tf_half_pixel_for_nn":
-                return (at + 0.5) * old / exact
+                return (at + 0.5) / scale
             case "align_corners":
                 return at * (old - 1) / max(new - 1, 1)
             case "tf_crop_and_resize":
                 return (start + (at * (end - start) / (new - 1) if new > 1 else at + (end - start) / 2)) * (old - 1)
             case "pytorch_half_pixel" if new == 1:
                 return at
-        offset = old / 2 * (1 - new / exact) if transformation == "half_pixel_symmetric" else 0
-        return offset + (at + 0.5) * old / exact - 0.5
+        offset = old / 2 * (1 - new / (scale * old)) if transformation == "half_pixel_symmetric" else 0
+        return offset + (at + 0.5) / scale - 0.5
 
 
 def _cubic(distance: Array, a: float, where: Any) -> Array:
@@ -53,10 +54,12 @@ def _cubic(distance: Array, a: float, where: Any) -> Array:
 @functools.lru_cache(64)
 def _taps(axis: _Axis, transformation: str, mode: str, rounding: str, a: float, antialias: int, excludes: int) -> Any:
     """Return the old pixels of each new one, a row for each tap, and their weights unless there is only one."""
-    at, last = axis.sources(transformation), axis.old - 1
+    last = axis.old - 1
     if mode == "nearest":
+        # Scales are float32, and so is other engines' arithmetic. In float64, 6 over such a 1.2 is less than 5.
+        at = axis.sources(transformation, "float32").astype("float64")
         return _ROUNDINGS[rounding](at).clip(0, last).astype("int64")[None], None
-    squeeze = min(axis.exact / axis.old, 1) if antialias else 1
+    at, squeeze = axis.sources(transformation), min(axis.scale, 1) if antialias else 1
     reach = math.ceil((2 if mode == "cubic" else 1) / squeeze)
     pixels = numpy.floor(at) + numpy.arange(1 - reach, 1 + reach)[:, None]
     distance = abs(pixels - at) * squeeze
@@ -71,19 +74,18 @@ def _taps(axis: _Axis, transformation: str, mode: str, rounding: str, a: float, 
 
 def _axes(shape: Any, places: Any, roi: Any, scales: Any, sizes: Any, policy: str) -> dict[int, _Axis]:
     olds, count = [shape[place] for place in places], len(places)
-    if bool(scales) == bool(sizes) or len(scales or sizes) != count or min(scales or sizes) <= 0:
+    given = scales or sizes or ()
+    if (scales and sizes) or len(given) != count or any(a <= 0 < old for a, old in zip(given, olds, strict=True)):
         raise ValueError(f"scales is {scales} and sizes is {sizes}, expected {count} positive numbers in one of them")
     if scales:
-        exact = [float(numpy.float32(scale) * old) for scale, old in zip(scales, olds, strict=True)]
-        sizes = [int(each) for each in exact]
-    elif policy == "stretch":
-        exact = sizes
+        sizes = [int(numpy.float32(scale) * old) for scale, old in zip(scales, olds, strict=True)]
     else:
-        scale = (min if policy == "not_larger" else max)(new / old for new, old in zip(sizes, olds, strict=True))
-        exact = [scale * old for old in olds]
-        sizes = [int(each + 0.5) for each in exact]
+        scales = [new / old if new or old else 1 for new, old in zip(sizes, olds, strict=True)]
+        if policy != "stretch":
+            scales = [(min if policy == "not_larger" else max)(scales)] * count
+            sizes = [int(scales[0] * old + 0.5) for old in olds]
     roi = roi or (0,) * count + (1,) * count
-    return dict(zip(places, map(_Axis, olds, sizes, exact, roi[:count], roi[count:]), strict=True))
+    return dict(zip(places, map(_Axis, olds, sizes, scales, roi[:count], roi[count:]), strict=True))
 
 
 @row("Resize", since=11)
@@ -114,9 +116,9 @@ def _resize(
     transformation, dtype = coordinate_transformation_mode, x.dtype
     crops, places = transformation == "tf_crop_and_resize", normalize_axis_tuple(axes or range(x.ndim), x.ndim)
     every = _axes(x.shape, places, roi if crops else None, scales, sizes, keep_aspect_ratio_policy)
-    changed = {place: axis for place, axis in every.items() if axis != (axis.old, axis.old, axis.old, 0, 1)}
+    changed = {place: axis for place, axis in every.items() if axis != (axis.old, axis.old, 1, 0, 1)}
     is_image = x.ndim == 4 and changed.keys() == {2, 3} and dtype.kind == "f" and x.size
-    is_whole = all(axis.new == axis.exact > 1 for axis in changed.values())
+    is_whole = all(axis.new == numpy.float32(axis.scale * axis.old) > 1 for axis in changed.values())
     if is_image and is_whole and mode == "linear" and not antialias:
         aligns = transformation == "align_corners"
         if aligns or transformation in ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"):
@@ -144,18 +146,12 @@ def _resize(
 def _upsample(
     x: Array, given: Floats = None, *, scales: Any = None, mode: Literal["nearest", "linear"] = "nearest"
 ) -> Array:
-    for place, scale in enumerate(given or scales):
-        if scale != 1:
-            rounding: Any = "floor" if scale > 1 else "ceil"
-            x = _resize(
-                x,
-                None,
-                (scale,),
-                axes=(place,),
-                coordinate_transformation_mode="asymmetric",
-                mode=mode,
-                nearest_mode=rounding,
-            )
+    scales = given or scales
+    resize = functools.partial(_resize, coordinate_transformation_mode="asymmetric")
+    if mode == "linear":
+        return resize(x, None, scales, mode=mode)
+    for place, scale in enumerate(scales):
+        x = resize(x, None, (scale,), axes=(place,), nearest_mode="floor" if scale > 1 else "ceil")
     return x
 
 

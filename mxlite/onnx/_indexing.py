@@ -60,6 +60,8 @@ def _scatter_elements(
 
 @row("ScatterND")
 def _scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: Reduction = "none") -> Array:
+    if not indices.shape[-1]:  # Each update is of the whole array.
+        return _scattered(x[None], np.zeros(indices.shape[:-1], "int64"), updates, reduction)[0, ...]
     return _scattered(x, _columns(indices), updates, reduction)
 
 
@@ -75,11 +77,13 @@ def _update_cache(
 
 
 @row("OneHot")
-def _one_hot(indices: Array, depth: Number, values: Array, *, axis: int = -1) -> Array:
+def _one_hot(indices: Array, depth: Number, values: Array, *, axis: int = -1, opset: int) -> Array:
     axis, depth = normalize_axis_index(axis, indices.ndim + 1), int(depth)
     indices = np.expand_dims(cast(indices, "int64"), axis)
     classes = np.arange(depth).reshape(-1, *[1] * (indices.ndim - axis - 1))
-    return np.where((indices == classes) | (indices == classes - depth), values[1], values[0])
+    if opset >= 11:  # Before that, a negative index is of no class.
+        indices = np.where(indices < 0, indices + depth, indices)
+    return np.where(indices == classes, values[1], values[0])
 
 
 @row("ReverseSequence")

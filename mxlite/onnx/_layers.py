@@ -12,14 +12,14 @@ from numpy.lib.array_utils import normalize_axis_index
 from mxlite import nd
 from mxlite._runtime import calls
 from mxlite.onnx._movement import pad
-from mxlite.onnx._table import Array, Function, Ints, cast, np, npx, row
+from mxlite.onnx._table import Array, Function, Ints, cast, np, npx, row, widened
 
 AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Axes: TypeAlias = tuple[int, ...]
 
 row("MatMul")(lambda a, b: a @ b)
 row("Einsum")(lambda *xs, equation: cast(np.einsum(equation.replace(" ", ""), *xs), xs[0].dtype))
-row("Det")(lambda x: np.linalg.det(x))
+row("Det")(lambda x: cast(np.linalg.det(widened(x)), x.dtype))
 
 
 @row("Gemm")
@@ -103,7 +103,12 @@ def convolution_window(
     return window_of(x.shape[2:], _kernel(w, kernel_shape), strides, dilations, pads, auto_pad)
 
 
-@row("Conv")
+def _too_many_axes(attributes: Mapping[str, Any]) -> str | None:
+    rank = max(len(attributes.get(name, ())) for name in ("kernel_shape", "strides", "dilations"))
+    return f"{rank} spatial axes" if rank > 3 else None
+
+
+@row("Conv", declines=_too_many_axes)
 def convolve(
     x: Array,
     w: Array,
@@ -123,7 +128,7 @@ def convolve(
     )
 
 
-@row("ConvTranspose")
+@row("ConvTranspose", declines=_too_many_axes)
 def _convolve_transposed(
     x: Array,
     w: Array,
@@ -199,12 +204,12 @@ def _pooled(x: Array, kind: str, window: Window, ceil_mode: int, counts_padding:
             return pool(wider.padded(x, -math.inf))[(..., *map(slice, counts))]
     if kind == "max":
         return functools.reduce(np.maximum, wider.taps(wider.padded(x, _lowest(x)), counts))
-    total = functools.reduce(np.add, wider.taps(wider.padded(x), counts))
+    total = functools.reduce(np.add, wider.taps(wider.padded(widened(x)), counts))
     if kind == "sum":
         return total
-    counted = window.padded(np.ones((1, 1, *x.shape[2:]), x.dtype), counts_padding)
+    counted = window.padded(np.ones((1, 1, *x.shape[2:]), total.dtype), counts_padding)
     overhang = [a - b for a, b in zip(wider.after, window.after, strict=True)]
-    return total / sum(wider.taps(pad(counted, (*[0] * (x.ndim + 2), *overhang)), counts))
+    return cast(total / sum(wider.taps(pad(counted, (*[0] * (x.ndim + 2), *overhang)), counts)), x.dtype)
 
 
 def _lowest(x: Array) -> float:
@@ -276,7 +281,7 @@ def _norm_pool(
     strides: Axes = (),
 ) -> Array:
     window = window_of(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    return _pooled(abs(x) ** p, "sum", window, ceil_mode) ** (1 / p)
+    return cast(_pooled(abs(widened(x)) ** p, "sum", window, ceil_mode) ** (1 / p), x.dtype)
 
 
 def _global_pool(kind: str, reduce: Function) -> Function:
@@ -290,7 +295,11 @@ def _global_pool(kind: str, reduce: Function) -> Function:
 
 row("GlobalAveragePool")(_global_pool("avg", np.mean))
 row("GlobalMaxPool")(_global_pool("max", np.max))
-row("GlobalLpPool")(lambda x, *, p=2: (abs(x) ** p).sum(tuple(range(2, x.ndim)), keepdims=True) ** (1 / p))
+
+
+@row("GlobalLpPool")
+def _global_norm_pool(x: Array, *, p: int = 2) -> Array:
+    return cast((abs(widened(x)) ** p).sum(tuple(range(2, x.ndim)), keepdims=True) ** (1 / p), x.dtype)
 
 
 @row("MaxUnpool")
@@ -307,7 +316,7 @@ def _unpool(
 
 def _standardized(x: Array, axes: Axes, epsilon: float) -> tuple[Array, Array, Array]:
     """Return the result in at least float32, the mean, and the reciprocal of the deviation."""
-    x = x.astype("float32") if x.itemsize < 4 else x
+    x = widened(x)
     centred = x - (mean := x.mean(axes, keepdims=True))
     factor = 1 / np.sqrt((centred * centred).mean(axes, keepdims=True) + epsilon)
     return centred * factor, mean, factor
@@ -326,7 +335,8 @@ def _batch_norm(
     spatial: Literal[1] = 1,
 ) -> Array:
     parameters = (cast(each, x.dtype) if x.itemsize >= 4 else each for each in (scale, b, mean, var))
-    return npx.batch_norm(x, *parameters, eps=epsilon, fix_gamma=False, use_global_stats=True, axis=min(x.ndim - 1, 1))
+    norm = functools.partial(npx.batch_norm, eps=epsilon, fix_gamma=False, use_global_stats=True)
+    return norm(x, *parameters) if x.ndim > 1 else norm(x[:, None], *parameters)[:, 0]  # A vector has one channel.
 
 
 @row("BatchNormalization", since=14, outputs=3)
@@ -347,7 +357,7 @@ def _batch_norm_in_mode(
     y = _standardized(x, axes, epsilon)[0] * _per_channel(scale, x) + _per_channel(b, x)
     moved = (
         cast(old * momentum + new * (1 - momentum), old.dtype)
-        for old, new in ((mean, x.mean(axes)), (var, x.var(axes)))
+        for old, new in ((mean, widened(x).mean(axes)), (var, widened(x).var(axes)))
     )
     return [cast(y, x.dtype), *moved]
 
@@ -376,7 +386,7 @@ def layer_norm(
 
 @row("RMSNormalization")
 def _rms_norm(x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: Literal[1] = 1) -> Array:
-    wide = x.astype("float32") if x.itemsize < 4 else x
+    wide = widened(x)
     squares = (wide * wide).mean(tuple(range(normalize_axis_index(axis, x.ndim), x.ndim)), keepdims=True)
     return cast(wide / np.sqrt(squares + epsilon), scale.dtype) * scale
 
@@ -385,5 +395,6 @@ def _rms_norm(x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, 
 def _local_response(x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Array:
     if size % 2 and x.ndim == 4:
         return nd.LRN(x, alpha=alpha, beta=beta, knorm=bias, nsize=size)
-    squares = pad(x * x, ((size - 1) // 2, size // 2), axes=(1,))
-    return x / (bias + alpha / size * sum(squares[:, at : at + x.shape[1]] for at in range(size))) ** beta
+    squares = pad(np.square(widened(x)), ((size - 1) // 2, size // 2), axes=(1,))
+    sums = sum(squares[:, at : at + x.shape[1]] for at in range(size))
+    return cast(x / (bias + alpha / size * sums) ** beta, x.dtype)

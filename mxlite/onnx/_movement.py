@@ -96,7 +96,7 @@ def _unsqueeze(x: Array, axes: Ints) -> Array:
     return x.reshape(shape)
 
 
-row("Squeeze", host=True)(lambda x, *, axes=None: _squeeze(x, axes))
+row("Squeeze", host=True)(lambda x, *, axes=None: _squeeze(x, axes or None))
 row("Unsqueeze", host=True)(lambda x, *, axes: _unsqueeze(x, axes))
 
 
@@ -192,8 +192,8 @@ def _pad_by_attributes(
 
 
 @row("Trilu")
-def _triangle(x: Array, k: Number = 0, *, upper: int = 1) -> Array:
-    return np.triu(x, k) if upper else np.tril(x, k)
+def _triangle(x: Array, k: Number = None, *, upper: int = 1) -> Array:
+    return (np.triu if upper else np.tril)(x, k or 0)
 
 
 @row("DepthToSpace")
@@ -250,6 +250,13 @@ def _uniform(
 def _like(like: Array, shape: Any, dtype: Any) -> tuple[Any, Any]:
     shape, default = (shape, "float32") if like is None else (like.shape, like.dtype)
     return shape, default if dtype is None else dtype
+
+
+@row("Bernoulli", is_random=True)
+def _bernoulli(chances: Array, *, dtype: DType = None, seed: Generator = None) -> Array:
+    """ONNX's own definition has this comparison the wrong way round."""
+    ones = _drawn("uniform", seed, 0, 1, chances.shape, "float64") < chances
+    return ones.astype(chances.dtype if dtype is None else dtype)
 
 
 @row("Dropout", since=12, outputs=2, is_random=True)

@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy
 
 from mxlite import nd
-from mxlite.onnx._table import Array, DType, Function, Operand, cast, namespace, np, npx, row
+from mxlite.onnx._table import Array, DType, Function, Operand, cast, namespace, np, npx, row, widened
 
+_LARGEST = {code: float(numpy.finfo(code).max) for code in "efd"}
 _UNARY = {name: name.lower() for name in "Abs Ceil Cos Cosh Exp Expm1 Floor IsNaN Log Log1p Sign Sin Sinh".split()}  # noqa: SIM905
 _UNARY |= {name: name.lower() for name in ("Reciprocal", "Sqrt", "Tan", "Tanh")}
 _UNARY |= {f"A{name}": f"arc{name}" for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")}
@@ -48,7 +49,7 @@ for _name, _function in _BINARY.items():
 row("Max", host=True)(lambda *xs: functools.reduce(namespace(xs[0]).maximum, xs))
 row("Min", host=True)(lambda *xs: functools.reduce(namespace(xs[0]).minimum, xs))
 row("Sum", host=True)(lambda *xs: functools.reduce(operator.add, xs))
-row("Mean")(lambda *xs: functools.reduce(operator.add, xs) / len(xs))
+row("Mean")(lambda *xs: cast(functools.reduce(operator.add, map(widened, xs)) / len(xs), xs[0].dtype))
 row("Identity", host=True)(lambda x: x)
 row("Where", host=True)(lambda condition, x, y: namespace(x).where(condition, x, y))
 row("Relu")(lambda x: npx.relu(x) if x.dtype.kind == "f" else np.maximum(x, 0))
@@ -61,6 +62,17 @@ row("Elu")(lambda x, *, alpha=1.0: npx.leaky_relu(x, act_type="elu", slope=alpha
 row("PRelu")(lambda x, slope: np.where(x < 0, x * slope, x))
 row("HardSigmoid")(lambda x, *, alpha=0.2, beta=0.5: nd.hard_sigmoid(x, alpha, beta))
 row("HardSwish")(lambda x: x * nd.hard_sigmoid(x, 1 / 6, 0.5))
+
+
+# ONNX's own definitions of these two give a scalar an axis, and round the attributes of integers.
+@row("Celu")
+def _celu(x: Array, *, alpha: float = 1) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0) / alpha))
+
+
+@row("Shrink")
+def _shrink(x: Array, *, bias: float = 0, lambd: float = 0.5) -> Array:
+    return cast(np.where(x < -lambd, x + float(bias), np.where(x > lambd, x - float(bias), 0)), x.dtype)
 
 
 @row("Gelu")
@@ -91,7 +103,11 @@ def _modulo(a: Array, b: Array, *, fmod: Literal[0, 1] = 0) -> Array:
 def _power(x: Array, y: Operand) -> Array:
     if type(y) is float and x.dtype.kind == "f" and y in (2, 3):
         return x * x if y == 2 else x * x * x
-    return cast(x**y, x.dtype)
+    if x.dtype.kind == "f" or type(y) is float or y.dtype.kind == "f":
+        return cast(x**y, x.dtype)
+    # NumPy refuses a negative exponent. The reciprocal rounds to 0, unless the base is 1 or -1.
+    powers = x.astype("int64") ** abs(y).astype("int64")
+    return cast(namespace(x).where((y < 0) & (abs(x) != 1), 0, powers), x.dtype)
 
 
 @row("BitShift")
@@ -105,12 +121,14 @@ def _is_infinite(x: Array, *, detect_negative: int = 1, detect_positive: int = 1
 
 
 @row("Clip")
-def _clip_to_attributes(x: Array, *, min: float = -math.inf, max: float = math.inf) -> Array:
+def _clip_to_attributes(x: Array, *, min: float = -_LARGEST["f"], max: float = _LARGEST["f"]) -> Array:
     return _clip(x, min, max)
 
 
 @row("Clip", since=11)
 def _clip(x: Array, low: Operand = None, high: Operand = None) -> Array:
+    if largest := _LARGEST.get(x.dtype.char):  # A bound that is left out is finite.
+        low, high = -largest if low is None else low, largest if high is None else high
     if type(low) is type(high) is float and low <= high:
         return np.clip(x, low, high)
     x = x if low is None else np.maximum(x, low)

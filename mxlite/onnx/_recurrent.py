@@ -105,6 +105,8 @@ def _layer(
         run = functools.partial(_scanned, mode) if mode else functools.partial(_stepped, step)
         results.append(run(cell, x, first, lengths, index == 1 or direction == "reverse"))
     outputs, *last = zip(*results, strict=True)
+    if lengths and not min(lengths):  # As in ONNX Runtime, a sequence with no steps ends in zeros.
+        last = [tuple(np.where(np.array(lengths)[:, None] > 0, state, 0) for state in each) for each in last]
     y = np.stack(outputs, 1)
     return [y.transpose(2, 0, 1, 3) if layout else y, *(np.stack(each, layout) for each in last)]
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from numpy.lib.array_utils import normalize_axis_index
 
 from mxlite.onnx._movement import along, flatten
-from mxlite.onnx._table import Array, Function, Ints, Number, cast, np, npx, row
+from mxlite.onnx._table import Array, Function, Ints, Number, cast, np, npx, row, widened
 
 
 def _extreme(name: str) -> Function:
@@ -25,15 +25,11 @@ def _limits(dtype: Any) -> tuple[int, int]:
 
 
 def _log_sum_exp(x: Array, axes: Any, keepdims: bool) -> Array:
-    x = _widened(x) if x.dtype.kind == "f" else x.astype("float64")
+    x = widened(x) if x.dtype.kind == "f" else x.astype("float64")
     peak = _extreme("max")(x, axes, True)
     peak = np.where(np.isfinite(peak), peak, 0)
     total = np.log(np.exp(x - peak).sum(axes, keepdims=keepdims))
     return total + peak.reshape(total.shape)
-
-
-def _widened(x: Array) -> Array:
-    return x.astype("float32") if x.dtype == "float16" else x
 
 
 _REDUCTIONS: dict[str, Function] = {
@@ -43,9 +39,9 @@ _REDUCTIONS: dict[str, Function] = {
     "Max": _extreme("max"),
     "Min": _extreme("min"),
     "L1": lambda x, axes, keep: abs(x).sum(axes, keepdims=keep),
-    "L2": lambda x, axes, keep: np.sqrt(np.square(_widened(x)).sum(axes, keepdims=keep)),
+    "L2": lambda x, axes, keep: np.sqrt(np.square(widened(x)).sum(axes, keepdims=keep)),
     "SumSquare": lambda x, axes, keep: (x * x).sum(axes, keepdims=keep),
-    "LogSum": lambda x, axes, keep: np.log(_widened(x).sum(axes, keepdims=keep)),
+    "LogSum": lambda x, axes, keep: np.log(widened(x).sum(axes, keepdims=keep)),
     "LogSumExp": _log_sum_exp,
 }
 
@@ -109,7 +105,7 @@ row("TopK", outputs=2)(lambda x, *, k, axis=-1: _top(x, k, axis=axis))
 
 def _log_softmax(x: Array, axis: int) -> Array:
     """ONNX asks for the digits of a result near 0, which a sum that includes the peak's 1 would round away."""
-    shifted = (wide := _widened(x)) - _extreme("max")(wide, axis, True)
+    shifted = (wide := widened(x)) - _extreme("max")(wide, axis, True)
     is_peak = shifted == 0
     others = np.where(is_peak, shifted, np.exp(shifted)).sum(axis, keepdims=True)
     ties = is_peak.astype(wide.dtype).sum(axis, keepdims=True) - 1
@@ -117,6 +113,8 @@ def _log_softmax(x: Array, axis: int) -> Array:
 
 
 def _hardmax(x: Array, axis: int) -> Array:
+    if not x.size:
+        return x
     places = np.arange(x.shape[axis]).reshape(-1, *[1] * (~axis % x.ndim))
     return (places == np.argmax(x, axis, keepdims=True)).astype(x.dtype)
 
@@ -138,5 +136,12 @@ row("Hardmax")(_along_rows(_hardmax))
 
 @row("LpNormalization")
 def _unit_length(x: Array, *, axis: int = -1, p: Literal[1, 2] = 2) -> Array:
-    norm = _REDUCTIONS[f"L{p}"](x, axis, True)
+    norm = _REDUCTIONS[f"L{p}"](widened(x), axis, True)
     return cast(x / np.where(norm == 0, 1, norm), x.dtype)
+
+
+@row("MeanVarianceNormalization")
+def _standard_scores(x: Array, *, axes: tuple[int, ...] = (0, 2, 3), epsilon: float = 1e-9) -> Array:
+    """Before opset 29, ONNX's definition takes only float32, and loses the variance of values far from 0."""
+    centred = (wide := widened(x)) - wide.mean(axes or None, keepdims=True)
+    return cast(centred / (np.sqrt((centred * centred).mean(axes or None, keepdims=True)) + epsilon), x.dtype)

@@ -141,17 +141,27 @@ def _padding(mask: Array, q: Array, keys: int, fill: float) -> Array:
     """Return what to add to the scores, for a mask of ones and zeros, or for each sequence's end and perhaps start."""
     if mask is None:
         return None
+    if mask.shape == (3 * len(q) + 2,):  # After the ends come offsets, which they imply.
+        mask = mask[: len(q)]
     if mask.shape in ((len(q),), (2 * len(q),)):
         places, bounds = np.arange(keys), mask.reshape(-1, len(q), 1)
         mask = (places < bounds[0]) & (places >= (bounds[1] if len(bounds) == 2 else 0))
+    if mask.ndim == 4 and mask.shape[1] == 1:  # It is a square for the longest sequence.
+        mask = mask[:, 0, keys - q.shape[2] : keys, :keys]
     if mask.ndim not in (2, 3):
-        raise ValueError(f"the mask has shape {mask.shape}, expected 2 or 3 axes, or 1 or 2 bounds for each sequence")
+        raise ValueError(f"the mask has shape {mask.shape}, expected 2 to 4 axes, or 1 or 2 bounds for each sequence")
     added = np.where(mask > 0, q.dtype.type(0), q.dtype.type(fill))
     return added[:, None, None] if mask.ndim == 2 else added[:, None]
 
 
 def _attend(q: Array, k: Array, v: Array, added: Array, causal: int, scale: float) -> Array:
     return _merged(npx.scaled_dot_product_attention(q, k, v, added, bool(causal), scale or None))
+
+
+def _unpacked(x: Array) -> list[Array]:
+    """Return (batch, length, features) for each part of (batch, length, heads, parts, depth)."""
+    batch, length, heads, parts, depth = x.shape
+    return [x[:, :, :, part].reshape(batch, length, heads * depth) for part in range(parts)]
 
 
 @microsoft("MultiHeadAttention", outputs=3)
@@ -171,7 +181,7 @@ def _multi_head_attention(
     unidirectional: int = 0,
 ) -> list[Array]:
     if v is None:
-        raise ValueError("the query, key and value are packed together, expected three inputs")
+        q, k, v = _unpacked(q) if k is None else (q, *_unpacked(k))
     if bias is not None:
         width = q.shape[2]
         q = q + bias[:width]

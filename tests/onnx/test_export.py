@@ -45,6 +45,23 @@ def test_a_graph_gives_the_same_outputs_at_another_batch_size(name, path):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, strict=True)
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: x.slice((-4,), (None,), (-1,)),
+        lambda x: x.slice((-2,), (0,), (-2,)),
+        lambda x: x.as_np_ndarray().astype("uint8") < 300,
+        lambda x: x.as_np_ndarray().sum().transpose(),
+    ],
+)
+def test_values_and_sizes_unlike_the_sample_give_the_same_outputs(build, path):
+    symbol = build(sym.var("data"))
+    mx.onnx.export_model(symbol, {}, [(6,)], onnx_file_path=path, dynamic=True)
+    for feeds in ({"data": np.arange(size, dtype=np.float32) * 40} for size in (2, 7)):
+        found, expected = mx.onnx.InferenceSession(path).run(None, feeds), predict(symbol, {}, feeds)
+        np.testing.assert_array_equal(found, expected)
+
+
 def test_open_states_get_a_fixed_batch(path):
     symbol, params, shape = case("gru")
     mx.onnx.export_model(symbol, params, [shape], onnx_file_path=path)

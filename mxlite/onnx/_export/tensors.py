@@ -56,7 +56,9 @@ def _with_scalar(kind: str, reflected: bool = False) -> Rule:
 def _comparison(kind: str, negated: bool, promotes: bool) -> Rule:
     def write(n: Site, op: Any) -> str:
         scalars = [op.scalar] if len(n.specs) == 1 else []
-        numbers = [scalar for scalar in scalars if promotes and scalar % 1]
+        # np compares integers with any number, even one that their dtype cannot hold.
+        numbers = [each if each % 1 else np.min_scalar_type(int(each)) for each in scalars if promotes]
+        numbers = numbers if n.specs[0].dtype.kind != "f" else []
         dtype = np.result_type(*(spec.dtype for spec in n.specs), *numbers)
         dtype = np.dtype(np.int32) if dtype.kind == "b" else dtype
         truth = n(kind, *n.inputs(dtype), *(np.array(scalar).astype(dtype) for scalar in scalars))
@@ -194,16 +196,15 @@ rule("_npi_einsum")(lambda n, op: n("Einsum", *n.inputs(), equation=op.subscript
 
 def _sliced(n: Site, axes: Iterable[int], begin: Any, end: Any, step: Any = ()) -> str:
     columns = ((each,) if isinstance(each, int) else each or () for each in (begin, end, step))
-    rows = [
-        (
-            (0 if (by or 1) > 0 else _END) if start is None else start,
-            (_END if (by or 1) > 0 else -_END) if stop is None else stop,
-            axis,
-            by or 1,
-        )
-        for axis, (start, stop, by) in zip(axes, itertools.zip_longest(*columns), strict=False)
-    ]
-    return n("Slice", n[0], *zip(*rows, strict=True)) if rows else n[0]
+    data, rows = n[0], []
+    for axis, (start, stop, by) in zip(axes, itertools.zip_longest(*columns), strict=False):
+        by = by or 1
+        if by < 0 and (start or 0) < -1:  # Should that be before the first element, ONNX would still take that one.
+            data = n("Slice", data, [_END], [-_END], [axis], [-1])
+            start, stop, by = ~start, None if stop is None else ~stop, -by
+        first, last = (0, _END) if by > 0 else (_END, -_END)
+        rows.append((first if start is None else start, last if stop is None else stop, axis, by))
+    return n("Slice", data, *zip(*rows, strict=True)) if rows else data
 
 
 @rule("slice_like")
@@ -283,9 +284,7 @@ define(
         "Reshape reshape_like squeeze _np_squeeze": lambda n, op: n.reshaped(n[0]),
         "Flatten": lambda n, op: n("Flatten", n[0]),
         "expand_dims _npi_expand_dims": lambda n, op: n("Unsqueeze", n[0], _axes(op.axis, len(n.shape))),
-        "transpose _np_transpose": lambda n, op: n(
-            "Transpose", n[0], perm=_axes(op.axes, n.rank) if op.axes else [*range(n.rank)][::-1]
-        ),
+        "transpose _np_transpose": lambda n, op: n("Transpose", n[0], perm=_axes(op.axes, n.rank) if op.axes else None),
         "SwapAxis": lambda n, op: _swapped(n, 0, op.dim1, op.dim2),
         "broadcast_to broadcast_axis broadcast_like _npi_broadcast_to": lambda n, op: n("Expand", n[0], n.extents()),
         "slice _npi_slice": lambda n, op: _sliced(n, range(n.rank), op.begin, op.end, op.step),
