@@ -211,6 +211,30 @@ def test_gguf_tensors_have_their_makers_values(tmp_path, shape, alignment):
         numpy.testing.assert_array_equal(array.asnumpy(), expected[name], strict=True)
 
 
+def test_a_split_gguf_model_loads_whole_or_not_at_all(tmp_path):
+    expected = {dtype: numpy.arange(3, dtype=dtype) for dtype in ("i1", "i2", "i4", "i8", "f8")}
+    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama", split_max_tensors=2)
+    for name, array in expected.items():
+        writer.add_tensor(name, array)
+    writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file(), writer.close()
+    first, second, third = sorted(tmp_path.iterdir())
+    for loaded in npx.load(first), npx.load(tmp_path):
+        for name, array in expected.items():
+            numpy.testing.assert_array_equal(loaded[name].asnumpy(), array, strict=True)
+    assert list(npx.load(third)) == ["f8"]
+    third.replace(second)
+    assert_refused(first, "00002-of-00003.*is file 2 of 3")
+    second.rename(third)
+    assert_refused(first, "00002-of-00003.*No such file")
+    assert_refused(first.rename(tmp_path / "model"), "the first of 3 files")
+    assert_refused(tmp_path, "but not the first")
+
+
+def test_only_numbers_make_a_name_a_shards(tmp_path):
+    nd.save(tmp_path / "mixture-of-experts.safetensors", {"w": nd.ones(1)})
+    assert list(nd.load(tmp_path)) == ["w"]
+
+
 def test_other_gguf_types_are_refused_by_name(tmp_path):
     write_gguf(tmp_path / "model.gguf", ["F32", "Q5_1"])
     assert_refused(tmp_path / "model.gguf", "type 'Q5_1', of 'q5_1'")

@@ -15,6 +15,7 @@ from mxlite.nd._tensor_files.tensors import Header, Tensor, check_places, damage
 SUFFIX = ".gguf"
 START = re.compile(b"GGUF")
 _FORMS = {"F32": "f4", "F16": "float16", "BF16": "bfloat16", "Q8_0": "q8", "Q4_0": "q4"}
+_FORMS |= {"F64": "f8", "I8": "i1", "I16": "i2", "I32": "i4", "I64": "i8"}
 _TYPE_NAMES = (  # noqa: SIM905
     "F32 F16 Q4_0 Q4_1 Q4_2 Q4_3 Q5_0 Q5_1 Q8_0 Q8_1 Q2_K Q3_K Q4_K Q5_K Q6_K Q8_K IQ2_XXS IQ2_XS IQ3_XXS IQ1_S IQ4_NL "
     "IQ3_S IQ2_S IQ4_XS I8 I16 I32 I64 F64 IQ1_M BF16 Q4_0_4_4 Q4_0_4_8 Q4_0_8_8 TQ1_0 TQ2_0 IQ4_NL_4_4 IQ4_NL_4_8 "
@@ -101,9 +102,11 @@ def read_header(file: BinaryIO, file_size: int) -> Header:
         raise FileError(f"it is {kind}; mxlite reads the little-endian versions 2 and 3")
     tensor_count, key_count = reader.count(), reader.count()
     metadata = {reader.name(): reader.value(reader.number("I")) for _ in range(key_count)}
+    if len(metadata) < key_count:
+        raise damaged("a key of its metadata is given twice")
     tensors = [reader.tensor() for _ in range(tensor_count)]
     alignment = metadata.get("general.alignment", 32)
-    if not isinstance(alignment, int) or alignment < 1 or any(tensor.offset % alignment for tensor in tensors):
+    if type(alignment) is not int or alignment < 1 or any(tensor.offset % alignment for tensor in tensors):
         raise damaged(f"its tensors do not have the alignment {alignment!r:.100}")
     start = reader.position + -reader.position % alignment
     tensors = [tensor._replace(offset=start + tensor.offset) for tensor in tensors]

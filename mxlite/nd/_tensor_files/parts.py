@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -15,6 +16,7 @@ from mxlite.nd._tensor_files.tensors import Header, array_of, damaged
 
 _INDEX_SUFFIX = safetensors.SUFFIX + ".index.json"
 SUFFIXES = (_INDEX_SUFFIX, safetensors.SUFFIX, gguf.SUFFIX)  # In a folder, the first is preferred.
+_SHARD_NAME = re.compile(r"(.*)-(\d+)-of-(\d+)(\.\w+)")
 
 
 class Part(NamedTuple):
@@ -31,10 +33,15 @@ def file_in(folder: str) -> str:
     except OSError as error:
         raise FileError(f"cannot read {folder}: {error.strerror}") from None
     for suffix in SUFFIXES:
-        if len(found := [name for name in names if name.endswith(suffix)]) > 1:
+        found = [name for name in names if name.endswith(suffix)]
+        if suffix == gguf.SUFFIX:  # The first file of a split model stands for the others.
+            later = {name for name in found if (shard := _SHARD_NAME.fullmatch(name)) and int(shard[2]) > 1}
+            found = [name for name in found if name not in later] or found
+        if len(found) > 1:
             raise FileError(f"cannot read {folder}: it has {listed(found, 5)}; name one of them")
-        if found and "-of-" in found[0]:
-            raise FileError(f"cannot read {folder}: it has the shard {found[0]!r}, but no index")
+        if found and (shard := _SHARD_NAME.fullmatch(found[0])) and (suffix != gguf.SUFFIX or int(shard[2]) > 1):
+            lack = "not the first" if suffix == gguf.SUFFIX else "no index"
+            raise FileError(f"cannot read {folder}: it has the shard {found[0]!r}, but {lack}")
         if found:
             return os.path.join(folder, found[0])
     raise FileError(f"cannot read {folder}: Is a directory, with no safetensors or GGUF file")
@@ -80,6 +87,32 @@ def _blaming(shard: str) -> Iterator[None]:
         raise FileError(f"shard {shard!r}: {error}") from None
 
 
+def _beside(path: str, shard: str, stack: contextlib.ExitStack) -> Part:
+    file = stack.enter_context(open_to_read(shard_path := os.path.join(os.path.dirname(path), shard)))
+    if (part := _part(shard_path, file)) is None:
+        raise _refusal(file)
+    return part
+
+
+def _with_later_splits(first: Part, stack: contextlib.ExitStack) -> list[Part]:
+    """Return all the files of a split GGUF model, given its first. Any other file stands for itself."""
+    parts, metadata = [first], first.header.metadata
+    count, total = metadata.get("split.count", "0"), metadata.get("split.tensors.count")
+    if not first.header.format.startswith("GGUF") or metadata.get("split.no") != "0" or count in ("0", "1"):
+        return parts
+    if not (name := _SHARD_NAME.fullmatch(os.path.basename(first.path))) or str(int(name[3])) != count:
+        raise FileError(f"it is the first of {count:.20} files, and its name does not tell those of the others")
+    for number in range(1, int(count)):
+        with _blaming(shard := f"{name[1]}-{number + 1:0{len(name[2])}}-of-{name[3]}{name[4]}"):
+            parts.append(part := _beside(first.path, shard, stack))
+            if [part.header.metadata.get(key) for key in ("split.no", "split.count")] != [str(number), count]:
+                raise FileError(f"its metadata does not say that it is file {number + 1} of {count}")
+    names = [tensor.name for part in parts for tensor in part.header.tensors]
+    if len(set(names)) < len(names) or total not in (None, str(len(names))):
+        raise damaged(f"its {count} files have {len(names)} tensors of {len(set(names))} names, expected {total!s:.20}")
+    return parts
+
+
 def _shards(path: str, index: BinaryIO, stack: contextlib.ExitStack) -> Iterator[Part]:
     size = index.seek(0, io.SEEK_END)
     index.seek(0)
@@ -95,9 +128,7 @@ def _shards(path: str, index: BinaryIO, stack: contextlib.ExitStack) -> Iterator
         names_by_shard.setdefault(shard, set()).add(name)
     for shard, names in sorted(names_by_shard.items()):
         with _blaming(shard):
-            file = stack.enter_context(open_to_read(shard_path := os.path.join(os.path.dirname(path), shard)))
-            if (part := _part(shard_path, file)) is None:
-                raise _refusal(file)
+            part = _beside(path, shard, stack)
             tensors = [tensor for tensor in part.header.tensors if tensor.name in names]
             if missing := names - {tensor.name for tensor in tensors}:
                 raise FileError(f"it lacks {listed(sorted(missing), 5)}, which the index puts there")
@@ -107,7 +138,7 @@ def _shards(path: str, index: BinaryIO, stack: contextlib.ExitStack) -> Iterator
 def parts_of(path: str, file: BinaryIO, stack: contextlib.ExitStack) -> list[Part] | None:
     """Read the headers of a model, or return None if neither `file` nor its name is one's. `stack` closes shards."""
     if part := _part(path, file):
-        return [part]
+        return _with_later_splits(part, stack)
     start = _start(file).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")  # JSON may be in UTF-16.
     if path and start.startswith(b"{") and (b'"weight_map"' in start or path.endswith(_INDEX_SUFFIX)):
         return list(_shards(path, file, stack))
@@ -128,7 +159,7 @@ def unsupported(parts: list[Part]) -> list[str]:
 
 def load(parts: list[Part]) -> dict[str, NDArray]:
     if faults := unsupported(parts):
-        known = "; of GGUF's it reads F32, F16, BF16, Q8_0 and Q4_0" * parts[0].header.format.startswith("GGUF")
+        known = "; of GGUF's it reads Q8_0, Q4_0 and the plain numbers" * parts[0].header.format.startswith("GGUF")
         raise FileError(f"mxlite does not read {', nor '.join(faults[:8])}{known}")
     arrays: dict[str, NDArray] = {}
     for part in parts:
