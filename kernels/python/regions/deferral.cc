@@ -49,7 +49,11 @@ std::exception_ptr Advance(Recipe& target, const Demand& demand, bool may_detour
     Region region(*seed, demand);
     if (region.obstacle()) return Advance(*region.obstacle(), demand, may_detour);
     if (region.detour() && may_detour) return Advance(*region.detour(), demand, false);
-    return region.FindRoute() ? region.Run() : nullptr;
+    if (!region.FindRoute()) return nullptr;
+    if (!region.WritesTooSoon()) return region.Run();
+    Demand without_write = demand;
+    without_write.may_write = false;
+    return Advance(*seed, without_write, may_detour);
   }
   seed->AwaitRunner();
   return nullptr;

@@ -136,7 +136,18 @@ bool Region::CanOverwrite() const {
       ++readers;
     }
   }
-  return !output.backing->pending && output.backing->pending_readers == readers;
+  return demand_.may_write && !output.backing->pending &&
+         output.backing->pending_readers == readers;
+}
+
+bool Region::WritesTooSoon() const {
+  if (!TakesLast()) return false;
+  const auto is_doomed = [&](const Array& input) { return input.backing.get() == demand_.doomed; };
+  for (size_t place = 0; place < members_.size(); ++place) {
+    if (Has(route_->region.taken, place)) continue;
+    if (std::ranges::any_of(members_[place].recipe->inputs, is_doomed)) return true;
+  }
+  return false;
 }
 
 bool Region::Join(Recipe& recipe) {
@@ -252,10 +263,13 @@ bool Region::FindRoute() {
   return false;
 }
 
+bool Region::TakesLast() const {
+  return route_ && members_.back().recipe == demand_.last &&
+         Has(route_->region.taken, members_.size() - 1);
+}
+
 py::object Region::DescriptionWithLast() const {
-  const bool has_last = route_ && members_.back().recipe == demand_.last &&
-                        Has(route_->region.taken, members_.size() - 1);
-  return has_last ? route_->Description() : py::none();
+  return TakesLast() ? route_->Description() : py::none();
 }
 
 std::string Region::Cause(uint64_t taken) const {

@@ -15,6 +15,7 @@ struct Demand {
   // A call that cannot wait, and is no part of the graph. It may end a region, and write `output`.
   Recipe* last = nullptr;
   Array* output = nullptr;
+  bool may_write = true;
   // The region will not be run, so it may read results that are still pending.
   bool is_trial = false;
 };
@@ -34,6 +35,8 @@ class Region {
   bool FindRoute();
   // The description of its route, if that takes in the demand's last call. Otherwise None.
   py::object DescriptionWithLast() const;
+  // Whether its route takes in the last call, but not every member that reads what that overwrites.
+  bool WritesTooSoon() const;
   // Returns the failure, which the results keep too.
   std::exception_ptr Run();
 
@@ -67,6 +70,7 @@ class Region {
   bool Add(Recipe& recipe);
   bool Join(Recipe& recipe);
   bool CanOverwrite() const;
+  bool TakesLast() const;
   void Grow();
   void Wire();
   uint64_t Wanted() const;

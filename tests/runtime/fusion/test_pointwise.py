@@ -159,6 +159,19 @@ def test_a_write_that_overlaps_its_inputs_reads_their_old_values(line, xp):
     numpy.testing.assert_allclose(after(xp), after(numpy), atol=1e-5, rtol=1e-5)
 
 
+@in_both_dialects
+@pytest.mark.parametrize("write", ["x[:] = 0.9 * x + y", "x += y", "x[:] = y"])
+def test_a_write_waits_for_the_readers_that_its_region_leaves_out(write, xp):
+    def program():
+        x, y = normal(101, 100, xp=xp), xp.dot(normal(101, 100, seed=1, xp=xp), normal(100, 100, xp=xp))
+        # A product's kernel takes no mean, and so neither the call on `x` that came along with it.
+        reader = y.mean(axis=1, keepdims=True) + xp.tanh(x)
+        exec(write, {"x": x, "y": y})
+        return reader, x
+
+    kernels_run(program)
+
+
 def test_every_row_reads_the_old_values_of_a_vector_that_the_rows_overwrite():
     side = 2050  # The vector must be large too.
     row, old = numpy.linspace(0, 1, side), numpy.linspace(1, 2, side)
