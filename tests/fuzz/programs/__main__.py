@@ -17,7 +17,8 @@ def _check_all(seeds, most_failures, current):
     from tests.fuzz.programs.checking import check  # After the environment is set.
 
     faulthandler.enable()
-    gc.set_threshold(20_000)
+    gc.freeze()  # So that collections skip the modules.
+    gc.set_threshold(100_000)
     tally = collections.Counter(failures=0)
     for current.value in seeds:
         if tally["programs"] % 100 == 0:

@@ -46,6 +46,12 @@ def _distance(first, second):
     return numpy.where(is_same, 0, numpy.where(numpy.isnan(distance), numpy.inf, distance))
 
 
+@numpy.errstate(all="ignore")
+def _is_within(bound, first, second):
+    """A quick test that settles most arrays. NaN and infinity fail it."""
+    return numpy.abs(first - second).max() <= bound
+
+
 def run_on_model(lines, noise=0, seed=0):
     """Return the model's names. After each line, `noise` moves its arrays by up to that share of their scale."""
     scope, rng = model.scope(), numpy.random.default_rng(seed)
@@ -117,7 +123,7 @@ def find_fault(lines, scope, tally=None):
         found = actual[name]
         if (found.shape, found.dtype) != (right.shape, right.dtype):
             return f"Wrong form: {name} is {found.dtype}{found.shape}, expected {right.dtype}{right.shape}"
-        if (found == right).all():
+        if (found == right).all() or (right.dtype.kind == "f" and _is_within(tolerance, found, right)):
             continue
         error, bound = _distance(found, right), tolerance * _scale(right) * (right.dtype.kind == "f")
         if error.max() > bound:

@@ -12,7 +12,7 @@ from mxlite._runtime import config, find_operator, function, invoke
 from mxlite.testing import Sample
 
 
-@functools.lru_cache(1024)
+@functools.lru_cache(4096)
 def drawn(seed, *sample):
     """Return the values of a `Sample` with these fields. They are shared, so nobody may write to them."""
     values = Sample(*sample).draw(numpy.random.default_rng(seed))
