@@ -18,7 +18,7 @@ from mxlite.errors import FailedCheckError, FileError, InvalidValueError, check_
 from mxlite.image._augmenters import CreateAugmenter, Step
 from mxlite.image._decoding import imdecode
 from mxlite.io import DataBatch, DataDesc, DataIter
-from mxlite.io._relabelling import check_unambiguous, record_ids
+from mxlite.io._relabelling import check_range, check_unambiguous, record_ids
 from mxlite.nd import NDArray
 
 _Listing: TypeAlias = dict[Any, tuple[NDArray, str]]  # The labels and the file of each key.
@@ -28,6 +28,8 @@ _Example: TypeAlias = tuple[Array, Array]  # An image and its labels.
 def _exact_labels(labels: Any, dtype: str) -> NDArray:
     """Return the labels in `dtype`. That must change no integer, and make none of a fraction."""
     given = np.ravel(labels)
+    if dtype == "float32" and given.dtype.kind == "f":
+        check_range(given.tolist())
     stored = nd.array(given, dtype=dtype)
     if "i" in (np.dtype(dtype).kind, given.dtype.kind) and stored.asnumpy().tolist() != given.tolist():
         raise InvalidValueError(f"the labels are {given.tolist()!r:.100}, which dtype {dtype} cannot hold")

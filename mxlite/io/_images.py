@@ -17,7 +17,7 @@ from mxlite._support.records import RecordFile, told_apart
 from mxlite.errors import FileError, InvalidValueError
 from mxlite.io._augmentation import Augmentation
 from mxlite.io._data_set import DataSetIter, Values, parse_options
-from mxlite.io._relabelling import check_unambiguous, record_ids
+from mxlite.io._relabelling import check_range, check_unambiguous, record_ids
 
 _FLAG_FOR_CHANNELS = {1: codec.GREY, 3: codec.COLOR, 4: codec.UNCHANGED}
 
@@ -61,7 +61,8 @@ def _read_labels(path: str, width: int) -> dict[int, tuple[float, ...]]:
         key, *fields = (word for field in split_line(line) for word in field.split() or [""])
         if len(fields) < width:
             raise ValueError("it has too few fields")
-        return int(key), tuple(map(float, fields[:width]))
+        check_range(labels := tuple(map(float, fields[:width])))
+        return int(key), labels
 
     keys, labels = zip(*parsed_lines(path, parse, f"an id, {width} labels and a path, between tabs"), strict=True)
     check_unambiguous(told_apart(keys, labels), path)

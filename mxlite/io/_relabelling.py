@@ -1,11 +1,21 @@
-"""Checking that a list's labels can be given to records by their keys."""
+"""Checking that a list's labels can be given to records by their keys, and fit their dtype."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
 from mxlite import recordio
 from mxlite._support.records import Occurrence, RecordFile, told_apart
-from mxlite.errors import FileError
+from mxlite.errors import FileError, InvalidValueError
+
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
+
+
+def check_range(labels: Iterable[float]) -> None:
+    """Refuse a label that float32 would make infinite."""
+    for label in labels:
+        if _FLOAT32_OVERFLOW <= abs(label) < math.inf:
+            raise InvalidValueError(f"the label {label!r:.40} is too large for float32")
 
 
 def record_ids(records: RecordFile, offsets: Iterable[int]) -> list[Any]:

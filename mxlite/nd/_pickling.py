@@ -1,6 +1,6 @@
 """The pickled form of an array. Stored pickles name `restore` in this module, so neither may move."""
 
-import math
+import contextlib
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +19,7 @@ from mxlite.nd._serialization import load_record, record_of
 # Version 3, for small weights, holds the layout's name, the shape, and the bytes as they are.
 _DENSE, _SPARSE, _SMALL = 1, 2, 3
 # An nd array that views an np one may have any of np's dtypes.
-_DTYPES = {dtype.name: dtype for dtype in map(np.dtype, "?bhilBHILefdFD")}
+DTYPES = {dtype.name: dtype for dtype in map(np.dtype, "?bhilBHILefdFD")}
 
 
 def contents(array: NDArray, protocol: int) -> np.ndarray[Any, Any]:
@@ -47,11 +47,20 @@ def reduce(array: NDArray, protocol: Any) -> tuple[Callable[..., NDArray], tuple
     return restore, (_DENSE, values.dtype.name, values.shape, data)
 
 
-def raw_bytes(data: Any) -> memoryview:
+def _raw_bytes(data: Any) -> memoryview:
     try:
         return pickle.PickleBuffer(data).raw()
     except (TypeError, BufferError):
         raise InvalidValueError("the pickled array is damaged: it holds no contiguous bytes") from None
+
+
+def unpacked(data: Any, dtype: np.dtype[Any], shape: tuple[Any, ...]) -> np.ndarray[Any, Any]:
+    """Return a view of what `payload` gave."""
+    raw = _raw_bytes(data)
+    if all(type(extent) is int and extent >= 0 for extent in shape):
+        with contextlib.suppress(ValueError):
+            return np.frombuffer(raw, dtype).reshape(shape)
+    raise InvalidValueError(f"the pickled array is damaged: its bytes do not fit its shape {shape!r:.100} and dtype")
 
 
 def restore(version: int, *fields: object) -> NDArray:
@@ -63,13 +72,11 @@ def restore(version: int, *fields: object) -> NDArray:
         case (bytes(record),) if version == _SPARSE:
             return load_record(record)
         case (str(name), tuple(shape), data) if version == _SMALL and name in small.NAMES:
-            held = np.frombuffer(raw_bytes(data), np.uint8)
+            held = np.frombuffer(_raw_bytes(data), np.uint8)
             return small.from_bytes(name, new_shape(shape), held if isinstance(data, bytes) else held.copy())
-        case (str(name), tuple(shape), data) if version == _DENSE and name in _DTYPES:
-            dtype, shape, raw = _DTYPES[name], shape and new_shape(shape), raw_bytes(data)
-            if raw.nbytes == math.prod(shape) * dtype.itemsize:
-                # Even a buffer from beside the stream is copied: weights in shared memory are packed on every call.
-                return _core.copy_of(np.frombuffer(raw, dtype.newbyteorder("<")).reshape(shape), dtype)
+        case (str(name), tuple(shape), data) if version == _DENSE and name in DTYPES:
+            # Even a buffer from beside the stream is copied: weights in shared memory are packed on every call.
+            return _core.copy_of(unpacked(data, DTYPES[name].newbyteorder("<"), shape), DTYPES[name])
     raise InvalidValueError("the pickled array is damaged: its bytes do not fit its shape and dtype")
 
 

@@ -1,7 +1,6 @@
 """How NumPy's own functions, Pillow, pickle, Dask and SciPy treat an np array."""
 
 import functools
-import math
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -14,7 +13,7 @@ from mxlite._core import NDArray, ndarray
 from mxlite._runtime import small
 from mxlite.errors import InvalidValueError
 from mxlite.nd import _pickling
-from mxlite.nd._pickling import contents, payload, raw_bytes
+from mxlite.nd._pickling import DTYPES, contents, payload, unpacked
 from mxlite.np import _ufuncs
 from mxlite.np._creation import array
 from mxlite.np._delegation import delegate, is_numpy_subclass, is_numpys
@@ -23,6 +22,7 @@ from mxlite.np._namespace import FUNCTIONS
 _OURS = {getattr(numpy, name): function for name, function in FUNCTIONS.items() if hasattr(numpy, name)}
 # Version 1 holds the dtype with its byte order, the shape, and the values in C order or, if flagged, in Fortran's.
 _FORMAT_VERSION = 1
+_DTYPES = {each.str: each for dtype in DTYPES.values() for each in (dtype, dtype.newbyteorder())}
 _SCALAR_TYPES = frozenset(kind.__base__ for kind, _ in _core.np.scalar_types)
 
 
@@ -77,16 +77,17 @@ def reduce(self: ndarray, protocol: Any) -> tuple[Callable[..., ndarray], tuple[
     return restore, (*description, payload(values, protocol))
 
 
-def restore(version: int, dtype: str, shape: tuple[int, ...], data: Any, is_fortran: bool = False) -> Any:
+def restore(version: int, *fields: object) -> Any:
     """Stored pickles name this function, so it may not move."""
     if version != _FORMAT_VERSION:
         raise InvalidValueError(f"the pickled array has format version {version}, expected 1; update mxlite")
-    raw = raw_bytes(data)
-    if min(shape, default=0) < 0 or raw.nbytes != math.prod(shape) * numpy.dtype(dtype).itemsize:
-        raise InvalidValueError("the pickled array is damaged: its bytes do not fit its shape and dtype")
-    values = numpy.frombuffer(raw, dtype).reshape(shape, order="F" if is_fortran else "C")
-    # Bytes from the stream become private, so that weights may be packed. A buffer from beside it stays shared.
-    return array(values, copy=isinstance(data, bytes | bytearray) or None)
+    match fields:
+        case (str(name), tuple(shape), data, *is_fortran) if name in _DTYPES and is_fortran in ([], [True]):
+            dtype = _DTYPES[name]
+            values = unpacked(data, dtype, shape[::-1]).T if is_fortran else unpacked(data, dtype, shape)
+            # Bytes from the stream become private, so that weights may be packed. A buffer from beside it stays shared.
+            return array(values, copy=isinstance(data, bytes | bytearray) or None)
+    raise InvalidValueError("the pickled array is damaged: it lacks a known dtype, a shape or its bytes")
 
 
 def restore_small(*fields: Any) -> ndarray:

@@ -96,3 +96,11 @@ def test_a_refused_index_leaves_the_records():
     with pytest.raises(FileError, match="no folder"):
         recordio.MXIndexedRecordIO("absent/a.idx", "a.rec", "w")
     assert examples(io.ImageRecordIter, RECORDS) == ALL
+
+
+@pytest.mark.parametrize("iterator", ITERATORS)
+def test_a_label_that_would_become_infinite_is_refused(iterator):
+    pack([0])
+    Path("a.lst").write_text("0\t-1e39\ta.png\n")
+    with pytest.raises(FileError, match=r"a\.lst, line 1: .*-1e\+39 is too large for float32"):
+        iterator(batch_size=1, data_shape=SHAPE, **RECORDS, **LIST)

@@ -305,7 +305,9 @@ STORED_PICKLE = (
 
 def test_a_stored_pickle_loads():
     same(pickle.loads(STORED_PICKLE), numpy.array([[1, 2], [3, -4]], "int16"))
-    for old, new, cause in [(b"K\x01", b"K\x09", "version 9"), (b"K\x02\x86", b"K\x03\x86", "damaged")]:
+    damage = [(b"K\x01", b"K\x09", "version 9"), (b"K\x02\x86", b"K\x03\x86", "damaged")]
+    damage += [(b">i2", b">i3", "damaged"), (b"K\x02\x86", b"N\x86", "damaged"), (b"K\x02K\x02\x86", b"", "damaged")]
+    for old, new, cause in damage:
         with pytest.raises(ValueError, match=cause):
             pickle.loads(STORED_PICKLE.replace(old, new))
 
