@@ -30,6 +30,9 @@ ONEDNN_LIBRARY = "libdnnl.so.3"
 FLAGS = ["-std=c++20", "-O3", "-DNDEBUG", "-fPIC", "-fopenmp", "-fvisibility=hidden", "-Wall", "-Wextra"]
 # Results are unchanged, but the compiler may then vectorise loops with comparisons and square roots.
 FLAGS += ["-fno-trapping-math", "-fno-math-errno"]
+if platform.machine() != "x86_64":
+    # There GCC would fuse multiplications and additions everywhere, which only *.simd.cc files are written to allow.
+    FLAGS += ["-ffp-contract=off"]
 
 # kernels/native/isa.cc picks among these at run time.
 INSTRUCTION_SETS: dict[str, list[str]] = {"kPortable": []}
