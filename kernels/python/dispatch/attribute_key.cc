@@ -139,7 +139,11 @@ void AddAttributes(const Invocation& invocation, RouteKey& key, Arguments& argum
     if (invocation.Has(parameter) && !ReadScalar(invocation.values[parameter], scalar)) {
       scalar = ParseArgument(invocation, parameter);
     }
-    key.Add(scalar.is_integer ? kInteger : kReal);
+    uint64_t reached = 0;
+    for (double threshold : signature.argument_thresholds[arguments.size() - 1]) {
+      reached += scalar.real >= threshold;
+    }
+    key.Add((scalar.is_integer ? kInteger : kReal) | reached << 8);
   }
 }
 

@@ -25,6 +25,8 @@ struct Signature {
   // The attributes that may change with the shapes, and so are no part of a class.
   uint64_t extents = 0;
   std::vector<Scalar> argument_defaults;
+  std::vector<std::vector<double>>
+      argument_thresholds;  // For each argument, as `Operator` has them.
 };
 
 // One call, with its parameters bound. It borrows everything.

@@ -182,12 +182,15 @@ py::object NewFunction(py::object definition, std::vector<std::pair<py::str, boo
     signature->optional_inputs |= uint64_t{is_optional} << signature->parameters.size();
     signature->parameters.push_back(Intern(name.ptr()));
   }
+  const py::object thresholds = py::getattr(definition, "argument_thresholds", py::dict());
   for (const auto& [name, fallback] : attributes) {
     signature->extents |= uint64_t{definition.attr("extent_attributes").contains(name)}
                           << signature->parameters.size();
     if (!fallback.is_none()) {
       signature->arguments |= uint64_t{1} << signature->parameters.size();
       signature->argument_defaults.push_back(ToScalar(fallback));
+      signature->argument_thresholds.push_back(
+          thresholds.attr("get")(name, py::tuple()).cast<std::vector<double>>());
     }
     signature->parameters.push_back(Intern(name.ptr()));
   }

@@ -1,10 +1,11 @@
 """Arrays of 8-bit codes, in which `code` stands for (code - zero_point) * scale, and the layers that multiply them.
 
-Every dialect's quantized graphs are spelled with these. A graph's scales and zero points are checked as it is read.
-Eager callers check their own, since a repeated call runs no Python.
+Every dialect's quantized graphs are spelled with these. Codes whose scale is NaN stand for NaN.
 """
 
 import math
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ DEEPEST_INT8 = 65_536
 _INT8: DType = np.dtype(np.int8)
 _UINT8: DType = np.dtype(np.uint8)
 _CODES = ("uint8", "int8")
+_MOST_SCALE = float(np.finfo(np.float32).max)
 _LEAST_PEAK = np.float32(1e-35)  # So that 127 over it is finite.
 
 
@@ -40,14 +42,20 @@ def rounded_weights(weight: Array) -> tuple[Array, Array]:
 
 
 class _Coded(Operator):
+    argument_thresholds: ClassVar[Mapping[str, Sequence[float]]] = {
+        "scale": (-math.inf, math.ulp(0), math.nextafter(_MOST_SCALE, math.inf)),
+        "zero_point": (-128, 0, 128, 256),
+    }
+
     scale: Argument = 1
     zero_point: Argument = 0
 
     def __init__(self, **given: object) -> None:
         super().__init__(**given)
-        if not (0 < self.scale < math.inf and self.zero_point in range(-128, 256)):
+        is_code = isinstance(self.zero_point, int) and -128 <= self.zero_point < 256
+        if self.scale <= 0 or self.scale > _MOST_SCALE or not is_code:
             found = f"scale is {self.scale} and zero_point is {self.zero_point}"
-            raise InvalidValueError(f"{found}, expected a positive number and a code")
+            raise InvalidValueError(f"{found}, expected a positive float32 and an integer code")
 
     def check_codes(self, name: str, dtype: DType) -> None:
         _check_dtype(name, dtype, *_CODES)
@@ -67,6 +75,8 @@ class Quantize(_Coded):
     def infer(self, data: Spec) -> Spec:
         _check_dtype("the dtype of data", data.dtype, "float32")
         self.check_codes("dtype", self.dtype)
+        if math.isnan(self.scale):
+            raise InvalidValueError("scale is nan, expected a number that values can be divided by")
         return Spec(data.shape, self.dtype)
 
     def reference(self, data: Array) -> Array:

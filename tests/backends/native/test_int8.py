@@ -216,3 +216,18 @@ def test_a_zero_point_is_a_code_of_its_dtype(dtype, zero):
     assert layer.infer_shape(x=(1, 3, 4, 4))[1] == [(1, 2, 4, 4)]
     with pytest.raises(mx.MXNetError, match=f"expected a code of {dtype}"):
         layer.eval(x=nd.ones((1, 3, 4, 4), dtype=dtype), c_weight=nd.ones((2, 3, 3, 3)))[0].asnumpy()
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"scale": each} for each in (0.0, -1.0, np.inf, 1e39)] + [{"zero_point": z} for z in (-1, 256, 0.5)]
+)
+def test_a_repeated_call_checks_its_scale_and_zero_point(wrong):
+    codes, weight, right = nd.ones((1, 3, 4, 4), dtype="uint8"), nd.ones((2, 3, 3, 3)), {"scale": 0.5, "zero_point": 1}
+    for call in (
+        lambda **coding: nd._int8_Convolution(codes, weight, num_filter=2, no_bias=True, **WINDOW, **coding),
+        lambda **coding: nd._dequantize(codes, **coding),
+        lambda **coding: nd._quantize(weight, **coding) - 3,
+    ):
+        assert not call(**right).asnumpy().any()
+        with pytest.raises(ValueError, match=f"{next(iter(wrong))} is"):
+            call(**right | wrong)
