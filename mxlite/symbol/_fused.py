@@ -91,9 +91,10 @@ class Codes:
         for node in calls:
             copies[Entry(node)] = _on_codes(node, coded, copies)
         result = copies[graph.heads[0]]
+        # The calls take their scales for constants, so a range that is NaN has to go round them.
+        end = applied("add_n", f"{name}_ends", *inputs[count + 1 :: 2])
         if _is_set(attrs, "enable_float_output"):
-            result.node.name = name
-            return result.node
+            return _with_nan_of(end, name, result).node
         ends = {key: attrs[key] for key in ("min_calib_range", "max_calib_range") if key in attrs}
         if len(ends) == 2:
             dtype = np.dtype(np.uint8 if _is_unsigned(calls[-1]) else np.int8)
@@ -103,12 +104,19 @@ class Codes:
                 peak = max(abs(parse(key, end, float)) for key, end in ends.items())
                 before = result.node.inputs[0] if calls[-1].attrs.get("act_type") == "relu" else result
                 result = applied("clip", f"{name}_clip", before, a_min=0, a_max=127 * Encoding(dtype, peak).step)
+            if all(node.operator.name not in ("exp", "log", "sqrt", "square") for node in calls):
+                return applied("_quantize_result", name, result, end, out_type=dtype, **ends).node
+            result = _with_nan_of(end, f"{name}_checked", result)
             return applied("_contrib_quantize_v2", name, result, out_type=dtype, **ends).node
         # MXNet states the range of such sums as if the largest codes stood for their operands' peaks.
         weight = Encoding(np.dtype(np.int8))
         gain = (by_position[0].encoding or weight).gain * weight.gain
         result = applied("_mul_scalar", f"{name}_gain", result, scalar=gain)
-        return applied("_contrib_quantize_v2", name, result, out_type="int32").node
+        return applied("_quantize_result", name, result, end, out_type="int32").node
+
+
+def _with_nan_of(end: Entry, name: str, result: Entry) -> Entry:
+    return applied("broadcast_add", name, result, applied("_mul_scalar", f"{name}_alarm", end, scalar=0))
 
 
 def _on_codes(node: Node, coded: Mapping[Entry, _Coded], copies: Mapping[Entry, Entry]) -> Entry:

@@ -11,6 +11,7 @@ from mxlite.gluon import SymbolBlock
 from tests.symbol.test_optimized_graphs import SAMPLES, edited
 
 KINDS = ["attention", "convolution", "embedding", "image", "normalized", "residual", "uncalibrated", "unfused"]
+KINDS += ["recurrent"]  # Every second weight is zero, or MXNet's sums of pairs would saturate.
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -26,6 +27,30 @@ def test_it_gives_mxnets_output_before_and_after_saving(kind, tmp_path):
     SymbolBlock.imports(f"{prefix}-symbol.json", "data", f"{prefix}-0000.params").export(tmp_path / "again")
     again = SymbolBlock.imports(tmp_path / "again-symbol.json", "data", tmp_path / "again-0000.params")
     np.testing.assert_array_equal(again(data).asnumpy(), found.asnumpy())
+
+
+def imported(kind):
+    prefix = SAMPLES / f"int8-{kind}"
+    return SymbolBlock.imports(f"{prefix}-symbol.json", "data", f"{prefix}-0000.params"), nd.load(f"{prefix}.nd")[0]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "embedding"])
+def test_what_is_not_finite_reaches_the_output(kind, value):
+    block, data = imported(kind)
+    usual, spoiled = block(data).asnumpy(), data.copy()
+    spoiled.reshape(-1)[0] = value
+    assert np.isnan(block(spoiled).asnumpy()).all()
+    np.testing.assert_array_equal(block(data).asnumpy(), usual)
+
+
+def test_a_fused_layer_makes_its_own_codes():
+    block, data = imported("image")
+    data = nd.tile(data, (200, 1, 1, 1))
+    block(data).wait_to_read()
+    with mx.backend("loops"), mx.profile() as profile:
+        block(data).wait_to_read()
+    assert [event.fused[-1] for event in profile.events if event.op == "_int8_Convolution"] == ["_quantize"] * 4
 
 
 def test_calibrated_convolutions_read_codes():
@@ -56,6 +81,20 @@ def test_a_range_that_is_found_hands_on_what_codes_cannot(value):
     np.testing.assert_array_equal(found.asnumpy(), value * 0)
 
 
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_range_that_is_given_hands_it_on_too(value):
+    x, low, high = nd.array([value, 1]), nd.array([-2]), nd.array([2])
+    fixed = {"min_calib_range": -2, "max_calib_range": 2}
+    for codes, *ends in nd.contrib.quantize(x, low, high), nd.contrib.quantize_v2(x, **fixed):
+        total = nd.contrib.quantized_elemwise_add(codes, codes, *ends, low, high, **fixed)
+        assert np.isnan(nd.contrib.dequantize(*total).asnumpy()).all()
+
+
+def test_shifted_codes_are_mxnets():
+    found = nd.contrib.quantize_asym(nd.array([-1, -0.3, 0, 0.5, 2]), min_calib_range=0.25, max_calib_range=1)
+    assert [array.asnumpy().tolist() for array in found] == [[0, 0, 0, 85, 255], [340], [-85]]
+
+
 def test_a_recurrent_layer_reads_shifted_codes():
     stream = np.random.default_rng(0)
     x, weights, state = nd.array(stream.uniform(-1, 2, (3, 1, 2))), nd.array(stream.random(48)), nd.zeros((1, 1, 2))
@@ -63,3 +102,5 @@ def test_a_recurrent_layer_reads_shifted_codes():
     options = {"mode": "lstm", "state_size": 2, "num_layers": 1}
     found = nd.contrib.quantized_rnn(codes, weights, state, state, scale, shift, **options)
     np.testing.assert_allclose(found.asnumpy(), nd.RNN(x, weights, state, state, **options).asnumpy(), atol=0.01)
+    with pytest.raises(ValueError, match="data_scale is 0"):
+        nd.contrib.quantized_rnn(codes, weights, state, state, scale * 0, shift, **options)

@@ -2,6 +2,8 @@
 
 The codes are centred on zero, and the end of the larger magnitude, the peak, gives their step. All follows MXNet's
 oneDNN build, whose operators disagree by half a step on the code that stands for the peak.
+
+No code stands for NaN or infinity. So the range of codes for such values is NaN, and so is all that follows from it.
 """
 
 import math
@@ -80,6 +82,12 @@ def _extremes(values: NDArray) -> tuple[float, float]:
     return (float(calls.min(values).asscalar()), float(calls.max(values).asscalar())) if values.size else (0, 0)
 
 
+def _is_finite(values: NDArray) -> bool:
+    if np.dtype(values.dtype).kind != "f":
+        return True
+    return math.isfinite((values if values.size == 1 else calls.sum(values * 0)).asscalar())
+
+
 def _with_ends(codes: NDArray, *ends: float) -> list[NDArray]:
     return [codes, *(calls._full(shape=(1,), value=end) for end in ends)]
 
@@ -88,7 +96,7 @@ def _encoded(values: NDArray, dtype: DType, low: float, high: float, whole_steps
     """Return codes and their range. With `whole_steps`, the largest code stands for the peak."""
     encoding = Encoding(dtype, peak := _peak(low, high))
     step = encoding.step * (encoding.gain if whole_steps else 1)
-    if not math.isfinite(step):  # No code stands for such a value, so the range hands it on.
+    if not math.isfinite(step):
         step = low = high = peak = math.nan
     if dtype == _INT32:
         codes = calls.clip(calls.rint(values / step), a_min=-_MOST_INT32, a_max=_MOST_INT32).astype(dtype)
@@ -166,11 +174,21 @@ class Quantized(Composite):
 
     def expand(self, *given: NDArray | None) -> Any:
         arrays, accepted = [array for array in given if array is not None], self.accepted()
-        ends = iter([float(end.asscalar()) for end in arrays[len(accepted) :]])
-        pairs = zip(arrays, accepted, strict=False)
-        return self.compute(
+        stated = [float(end.asscalar()) for end in arrays[len(accepted) :]]
+        is_finite = math.isfinite(sum(stated)) and all(map(_is_finite, self.suspects(arrays[: len(accepted)])))
+        ends, pairs = iter(stated if is_finite else [1.0] * len(stated)), zip(arrays, accepted, strict=False)
+        results = self.compute(
             *(_Operand(array, next(ends), next(ends)) if coded else _Operand(array) for array, coded in pairs)
         )
+        if is_finite:
+            return results
+        if not self.gives_floats():
+            return _with_ends(results[0], math.nan, math.nan)
+        return [each * math.nan for each in results] if isinstance(results, list) else results * math.nan
+
+    def suspects(self, operands: Sequence[NDArray]) -> Sequence[NDArray]:
+        """Return the operands whose NaN or infinity would be lost."""
+        return () if self.gives_floats() else operands
 
 
 class _Encoder(Quantized):
@@ -220,6 +238,20 @@ class QuantizeCalibrated(_Encoder):
             return _encoded(data.array, dtype, *(self.calibration() or _extremes(data.array)))
         peak = _PEAK_CODES[dtype]
         return _with_ends(data.array.copy(), *(self.calibration() or (0 if dtype == _UINT8 else -peak, peak)))
+
+
+@operator("_quantize_result", inputs=["data", "end"])
+class QuantizeResult(QuantizeCalibrated):
+    """As `quantize_v2`, for `data` that is finite if the number `end` is. So a layer can make the codes as it runs."""
+
+    def operand_names(self) -> list[str]:
+        return ["data", "end"]
+
+    def suspects(self, operands: Sequence[NDArray]) -> Sequence[NDArray]:
+        return operands[1:]
+
+    def compute(self, data: _Operand, *end: _Operand) -> list[NDArray]:
+        return super().compute(data)
 
 
 @operator("_contrib_requantize", inputs=["data", "min_range", "max_range"])
@@ -376,6 +408,8 @@ class _Recurrent(_Twin):
 
     def compute(self, data: _Operand, *others: _Operand) -> Any:
         codes, scale, shift = data
+        if not scale:
+            raise InvalidValueError("data_scale is 0, expected a number that codes can be divided by")
         return self.run((_floats(codes) - shift) / scale, *(_floats(each.array) for each in others))
 
 

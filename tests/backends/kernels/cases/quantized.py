@@ -12,6 +12,7 @@ CASES = [
     Case("_contrib_quantize", [f32(3, 5), *ENDS], out_type="int8"),
     Case("_contrib_quantize_v2", [IMAGE], out_type="uint8"),
     Case("_contrib_quantize_v2", [f32(3, 5)], **RANGE),
+    Case("_quantize_result", [f32(3, 5), ENDS[1]], **RANGE),
     Case("_contrib_quantize_asym", [f32(3, 5)], **RANGE),
     Case("_contrib_requantize", [typed("int32", 3, 5, low=-(2**30), high=2**30), *ENDS], **RANGE),
     Case("_contrib_dequantize", [SIGNED, *ENDS]),
