@@ -113,3 +113,13 @@ def test_entropy_gives_up_an_outlier_for_finer_steps():
     assert (entropy(usual) - usual).norm() < 0.5 * (naive(usual) - usual).norm()
     first = quantization.quantize_net(dense, calib_data=batches, calib_mode="naive", num_calib_examples=9000)
     assert first(batches[1]).asscalar() == pytest.approx(usual.max().asscalar(), rel=0.01)
+
+
+def test_an_empty_batch_gives_an_empty_result(net, images):
+    quantized = quantization.quantize_net(net, calib_data=[images], calib_mode="naive")
+    assert quantized(images[:0]).shape == net(images[:0]).shape
+
+
+def test_excluding_a_layer_that_does_not_exist_warns(net, images):
+    with pytest.warns(UserWarning, match="no layer named 'sg_mkldnn_conv_0'"):
+        quantization.quantize_net(net, calib_data=[images], exclude_layers=["sg_mkldnn_conv_0"])

@@ -110,5 +110,8 @@ def _with_nan(graph: Graph, layers: Mapping[Node, None], copies: Mapping[Entry, 
 def _alarm(tensor: Entry, for_each_sample: bool) -> Entry:
     name = f"{tensor.name}_{'samples' if for_each_sample else 'all'}"
     zeros = applied("_mul_scalar", f"{name}_zeros", tensor, scalar=0)
-    rows = applied("Reshape", f"{name}_rows", zeros, shape=(0 if for_each_sample else 1, -1))
+    if for_each_sample:
+        rows = applied("Flatten", f"{name}_rows", zeros)
+    else:
+        rows = applied("Reshape", f"{name}_rows", zeros, shape=(1, -1))
     return applied("sum", f"{name}_alarm", rows, axis=1, keepdims=True)

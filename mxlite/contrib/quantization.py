@@ -17,7 +17,7 @@ from mxlite import autograd, nd
 from mxlite.context import Context
 from mxlite.contrib._calibration import Collector, EntropyCollector
 from mxlite.contrib._int8_graph import calibrated, marked_layers
-from mxlite.errors import InvalidTypeError, InvalidValueError
+from mxlite.errors import InvalidTypeError, InvalidValueError, listed
 from mxlite.gluon import HybridBlock, SymbolBlock
 from mxlite.io import DataBatch, DataIter
 from mxlite.nd import NDArray
@@ -67,6 +67,8 @@ def quantize_graph(
         raise InvalidTypeError(f"sym is a {type(sym).__name__}, expected a Symbol")
     names, operators = _listed("layers", excluded_sym_names), _listed("operators", excluded_op_names)
     graph = Graph(sym._graph.copy({}))
+    if unknown := sorted(set(names) - {node.name for node in graph.nodes}):
+        warnings.warn(f"the model has no layer named {listed(unknown, 5)} to exclude", stacklevel=2)
     for node in graph.nodes:
         if node.operator.name in LAYERS and node.operator.name not in operators and node.name not in names:
             weight = arg_params.get(node.inputs[1].name)
