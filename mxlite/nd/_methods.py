@@ -18,7 +18,7 @@ from mxlite._runtime.entry import blank
 from mxlite.autograd._tape import variable_of
 from mxlite.context import Context, cpu, labelled
 from mxlite.errors import InvalidTypeError, InvalidValueError, MXNetError, named
-from mxlite.nd import _dlpack, _functions, _indexing, _pickling, _small
+from mxlite.nd import _dlpack, _functions, _indexing, _pickling, _row_swaps, _small
 from mxlite.nd._creation import parse_dtype, placed, zeros
 from mxlite.nd._operators import entry_point
 
@@ -56,6 +56,7 @@ class _Methods(_Base):
     _get_of_small = _small.get
     _set_advanced = _indexing.set_advanced
     _as_value = _indexing.as_value
+    _row_to_assign = _row_swaps.row_to_assign
 
     def _reshape(self, *shape: Any, **attributes: Any) -> NDArray:
         if shape and "shape" in attributes:

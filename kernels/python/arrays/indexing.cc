@@ -164,11 +164,16 @@ PyObject* GetOfSmall(PyObject* self, PyObject* key) {
   return PyObject_CallMethodOneArg(self, name, key);
 }
 
+// How often this thread has indexed rows, so that `AssignsRow` can tell writes with no read
+// between.
+thread_local uint64_t rows_read = 0;
+
 PyObject* GetItem(PyObject* self, PyObject* key) {
   return Guarded([&] {
     const Array& array = ArrayOf(self);
     if (IsSmall(array)) [[unlikely]]
       return GetOfSmall(self, key);
+    ++rows_read;
     if (PyLong_CheckExact(key) && array.strides.empty() && !array.shape.empty()) {
       return RecordedView(self, key, Row(array, key));
     }
@@ -249,6 +254,19 @@ void Assign(Array& view, const Array& value) {
     host::Copy(Broadcast(value, view.shape), view);
 }
 
+// Serves `x[i] = x[j]`, which may be half of a swap. See mxlite/nd/_row_swaps.py.
+bool AssignsRow(PyObject* self, PyObject* key, Array& row, PyObject* value) {
+  if (!PyLong_CheckExact(key) || !IsNDArray(value)) return false;
+  const Array& other = ArrayOf(value);
+  if (other.backing != row.backing || other.offset == row.offset || other.shape != row.shape) {
+    return false;
+  }
+  const py::object source = py::handle(self).attr("_row_to_assign")(
+      Wrap(row), py::handle(value), row.offset, other.offset, rows_read);
+  Assign(row, ArrayOf(source.ptr()));
+  return true;
+}
+
 int SetItem(PyObject* self, PyObject* key, PyObject* value) {
   return Guarded<-1>([&]() -> int {
     if (value && IsScalarWithOrigin(value)) return SetItem(self, key, AsOperand(value).ptr());
@@ -260,6 +278,7 @@ int SetItem(PyObject* self, PyObject* key, PyObject* value) {
       return 0;
     }
     if (view.shape != array.shape || view.strides != array.strides) Pin(array);
+    if (AssignsRow(self, key, view, value)) return 0;
     if (IsRealNumber(value)) {
       Fill(view, value);
       return 0;
@@ -280,8 +299,9 @@ PyObject* NpGetItem(PyObject* self, PyObject* key) {
     if (IsSmall(array)) [[unlikely]]
       return GetOfSmall(self, key);
     const bool is_recorded = IsRecorded(self);
-    if (PyLong_CheckExact(key) && array.strides.empty() && array.shape.size() > 1) {
-      return RecordedView(self, key, Row(array, key, Py_TYPE(self)));
+    if (PyLong_CheckExact(key) && array.shape.size() > 1) {
+      ++rows_read;
+      if (array.strides.empty()) return RecordedView(self, key, Row(array, key, Py_TYPE(self)));
     }
     if (Py_IS_TYPE(self, np_type) && !is_recorded) {
       if (const std::byte* element = FindElement(array, key)) {
@@ -346,7 +366,7 @@ int NpSetItem(PyObject* self, PyObject* key, PyObject* value) {
     }
     if (view.shape != array.shape || view.strides != array.strides) Pin(array);
     if (!is_number) {
-      Assign(view, ArrayOf(value));
+      if (!AssignsRow(self, key, view, value)) Assign(view, ArrayOf(value));
       return 0;
     }
     Array number;
