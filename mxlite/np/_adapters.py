@@ -10,7 +10,6 @@ from mxlite.np._delegation import Function, delegate, named
 
 _nan_to_num = delegate("nan_to_num", numpy.nan_to_num)
 _nan_to_num_in_place = delegate("nan_to_num", numpy.nan_to_num, writes_first=True)
-_vectorized = delegate("vectorize", numpy.vectorize.__call__)
 
 
 class _Indexed:
@@ -21,13 +20,6 @@ class _Indexed:
 
     def __getitem__(self, key: Any) -> Any:
         return self._index(self._target, key)
-
-
-class vectorize(numpy.vectorize):
-    """As NumPy's `vectorize`. The function gets NumPy's scalars, and the results are np arrays."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _vectorized(self, *args, **kwargs)
 
 
 class _Archive(numpy.lib.npyio.NpzFile):
@@ -64,7 +56,7 @@ def _sparing_input(name: str) -> Function:
     return named(statistic, name, by_numpy.__doc__)  # type: ignore[no-any-return]
 
 
-FUNCTIONS: dict[str, Any] = {each.__name__: named(each, each.__name__) for each in (load, nan_to_num, vectorize)}
+FUNCTIONS: dict[str, Any] = {each.__name__: named(each, each.__name__) for each in (load, nan_to_num)}
 FUNCTIONS |= {name: _Indexed(name, computes=name.endswith("_")) for name in ("c_", "r_", "mgrid", "ogrid")}
 FUNCTIONS |= {
     nan + name: _sparing_input(nan + name) for name in ("median", "percentile", "quantile") for nan in ("", "nan")

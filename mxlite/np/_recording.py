@@ -126,6 +126,20 @@ def _takes(rule: Function, args: Sequence[Any], options: dict[str, Any]) -> bool
     return True
 
 
+def _made(result: Any, arguments: Sequence[NDArray]) -> list[NDArray]:
+    """An argument that comes back as it is, as from broadcast_arrays, is no result, and must stay off the tape."""
+    made = [array for array in arrays_in(result) if not any(array is argument for argument in arguments)]
+    return [array for array in made if array._spec.dtype.kind in "fc" and not origin_of(array)]
+
+
+def refuse_gradient(name: str, sources: Any, result: Any) -> None:
+    """Have backward raise if it reaches a result that follows from recorded `sources`."""
+    arrays = list(arrays_in(sources))
+    inputs = [array for array in arrays if origin_of(array)]
+    if inputs and (outputs := _made(result, arrays)):
+        _WithoutGradient(inputs, outputs).name = name
+
+
 def record(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a delegate, one of whose arguments has or had a place on the tape."""
     arrays = list(arrays_in([args, list(kwargs.values())]))
@@ -140,10 +154,7 @@ def record(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
     if inputs and issubclass(type(result), numpy.ndarray) and result.dtype.kind in "fcO":
         raise UnsupportedError(f"np.{function._name}: a result of dtype {result.dtype} cannot be recorded")
-    # An argument that comes back as it is, as from broadcast_arrays, is no result, and must stay off the tape.
-    made = [array for array in arrays_in(result) if not any(array is argument for argument in arrays)]
-    outputs = [array for array in made if array._spec.dtype.kind in "fc" and not origin_of(array)]
-    if not inputs or not outputs:
+    if not inputs or not (outputs := _made(result, arrays)):
         return result
     rule = _rules.get(function._name.removeprefix("ndarray."))
     given = {name: value for name, value in kwargs.items() if value is not None or name not in ("out", "dtype")}

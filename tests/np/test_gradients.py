@@ -29,7 +29,13 @@ EXPRESSIONS = """
     np.atleast_2d(x[0], np.arange(4.0))[1] * x; np.atleast_3d(np.ones(2), x)[1]; x.flat[5] * y; x.conj()
     np.diff(x > 1) * y[:, 1:]; x.T.clip(0.8, max=1.5); np.clip(x, y[0], 1.5); np.diff(x, 5).sum() + x; x[0, 0].std()
     np.std(x, 0, None); x.var(1, None, None, 1, True); x.cumsum(0, None); np.cumsum(x, dtype=float)
-    x.max(0, None, True); x.min(1, None)
+    x.max(0, None, True); x.min(1, None); np.fmax(x, y[0]); np.fmin(x, y); np.fmax(1.2, x); np.fmin(x, 1.2)
+    np.fmax(x, y + np.nan); np.fmin(np.nan, y); np.fmod(-3 * x, y); np.fmod(5, x); np.fmod(x, 0.37); np.nextafter(x, y)
+    np.copysign(x - 1, y - 1); np.copysign(x, -1); np.copysign(2, x); np.float_power(x, y); np.float_power(2, x)
+    np.float_power(x, -1.5); np.heaviside(np.arange(-1.0, 3), y); np.heaviside(x - 1, 0.5) * y; np.heaviside(0, x)
+    np.apply_along_axis(lambda v: v @ y[0], 1, x); np.apply_along_axis(lambda v: v * y[0], 1, numpy.ones((2, 4)))
+    np.apply_along_axis(np.outer, 0, x, y[0]); np.apply_along_axis(lambda v: v.sum() if v[0] > 1 else 2.0, 0, x)
+    np.apply_along_axis(lambda v, by: v * by, -2, x[None], by=y[0, 0]); np.apply_along_axis(np.sum, 0, x[0])
     np.sum(x, 1, None, None, True); np.trace(x, 0, 0, 1, None); np.round(x, 1, None) + y; x.std(dtype=float)
 """
 VALUES = numpy.random.default_rng(0).uniform(0.5, 2, (2, 3, 4))
@@ -90,7 +96,7 @@ def test_gradients_cross_between_nd_and_np():
 
 @pytest.mark.parametrize(
     "function",
-    [np.median, np.fft.rfft, np.cumprod, lambda x: np.sum(x, initial=1), np.spacing, lambda x: x * np.array(1j)],
+    [np.median, np.fft.rfft, np.cumprod, lambda x: np.sum(x, initial=1), np.i0, lambda x: x * np.array(1j)],
 )
 def test_a_call_without_a_gradient_raises_only_when_backward_reaches_it(function):
     x = variable([1, 2, 3])
@@ -98,6 +104,26 @@ def test_a_call_without_a_gradient_raises_only_when_backward_reaches_it(function
         y = abs(function(x))
     with pytest.raises(mx.MXNetError, match="has no gradient"):
         y.backward()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.vectorize(lambda a: a * w[1])(z)",
+        "np.piecewise(z, [z > 0], [lambda a: a * w[1], 0])",
+        "np.apply_over_axes(lambda a, axis: a * w[1], z + w * 0, 0)",
+        "np.fromiter((a * w[1] for a in z), float)",
+        "np.apply_along_axis(lambda line: numpy.asarray(line) * 2, 0, z + w * 0)",
+    ],
+)
+def test_a_gradient_that_a_callback_would_lose_raises(text):
+    w = variable([1, 2, 3])
+    with autograd.record():
+        y = eval(text, {"np": np, "numpy": numpy, "w": w, "z": np.array([1.0, 2, 4])})
+        total = (y + w).sum()
+    assert y.tolist() == [2, 4, 8]
+    with pytest.raises(mx.MXNetError, match="has no gradient"):
+        total.backward()
 
 
 @pytest.mark.parametrize(

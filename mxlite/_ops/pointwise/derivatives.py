@@ -92,6 +92,31 @@ def unless_less(grad: NDArray, first: Operand, second: Operand) -> Any:
     return calls._backward_greater_equal(*_arrays(grad, first, second))
 
 
+def _where_equal(grad: NDArray, first: Operand, second: Operand, is_equal: bool = True) -> Any:
+    grad, first, second = _arrays(grad, first, second)
+    comparison = calls.broadcast_equal if is_equal else calls.broadcast_not_equal
+    return if_greater(grad, comparison(first, second), 0)
+
+
+def if_left_is_chosen(grad: NDArray, lhs: NDArray, out: NDArray) -> Any:
+    return _where_equal(grad, lhs, out)
+
+
+def unless_left_is_chosen(grad: NDArray, lhs: Operand, rhs: NDArray, out: NDArray) -> Any:
+    """Both are compared, as `out` may hold a number on the left rounded to float16."""
+    return _where_equal(_where_equal(grad, rhs, out), lhs, out, is_equal=False)
+
+
+def of_level_at_zero(grad: NDArray, lhs: Operand) -> Any:
+    """Return the gradient of the second operand of `heaviside`."""
+    return _where_equal(grad, lhs, 0)
+
+
+def of_magnitude(grad: NDArray, lhs: NDArray, out: NDArray) -> Any:
+    """Return the gradient of the first operand of `copysign`, which is 0 at 0, as that of `abs` is."""
+    return grad * calls.sign(lhs) * calls.sign(out)
+
+
 def of_gelu(grad: NDArray, data: NDArray) -> Any:
     density = calls.exp(calls.square(data) * -0.5) / math.sqrt(2 * math.pi)
     return grad * (calls.erf(data * math.sqrt(0.5)) * 0.5 + 0.5 + data * density)
