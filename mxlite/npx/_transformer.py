@@ -29,7 +29,8 @@ def _stretches(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
 
 def silu(data: _np.ndarray) -> Any:
     """Return `data * sigmoid(data)`."""
-    return data * _sigmoid(data)
+    x = _widened("silu", "data", data)
+    return _like(data, x * _sigmoid(x))
 
 
 def gelu(data: _np.ndarray, approximate: str = "none") -> Any:

@@ -153,3 +153,8 @@ def test_a_block_of_them_is_inferred_and_exported(tmp_path):
     net.export(tmp_path / "net")
     loaded = gluon.SymbolBlock.imports(tmp_path / "net-symbol.json", ["data0", "data1"], tmp_path / "net-0000.params")
     assert_allclose(loaded(*inputs).asnumpy(), expected, atol=1e-6)
+
+
+def test_silu_refuses_integers():
+    with pytest.raises(TypeError, match="silu: data has dtype int64"):
+        npx.silu(np.arange(4))
