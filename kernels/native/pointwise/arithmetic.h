@@ -1,10 +1,27 @@
 // The row loops that integers and floats have in common. For *.simd.cc files.
 #pragma once
 
+#include <bit>
+
 #include "native/pointwise/mapping.h"
 
 namespace mxlite::native {
 namespace {
+
+// Returns `sum`, but where that is not finite adds the `count` terms again, scaled so that no
+// partial sum can overflow.
+template <class T, class Term>
+MXLITE_INLINE Vector<T> Mended(Vector<T> sum, uint32_t count, Term term) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (const auto is_lost = sum * 0 != 0; count > 2 && Any(is_lost)) [[unlikely]] {
+      const T scale = std::bit_ceil(count);
+      Vector<T> scaled{};
+      for (uint32_t input = 0; input < count; ++input) scaled += term(input) / scale;
+      return is_lost ? scaled * scale : sum;
+    }
+  }
+  return sum;
+}
 
 template <class T>
 void AddRows(void* out, RowInputs inputs, int64_t count) {
@@ -15,13 +32,19 @@ void AddRows(void* out, RowInputs inputs, int64_t count) {
   T* to = static_cast<T*>(out);
   V end = LoadEnd(row(0), count);
   for (uint32_t input = 1; input < inputs.size; ++input) end += LoadEnd(row(input), count);
+  end = Mended<T>(end, inputs.size, [&](uint32_t input) { return LoadEnd(row(input), count); });
   const auto add = [&]<int kCount>(int64_t at) {
     V sums[kCount];
     for (int v = 0; v < kCount; ++v) sums[v] = LoadAs<V>(row(0) + at + v * kWidth<T>);
     for (uint32_t input = 1; input < inputs.size; ++input) {
       for (int v = 0; v < kCount; ++v) sums[v] += LoadAs<V>(row(input) + at + v * kWidth<T>);
     }
-    for (int v = 0; v < kCount; ++v) StoreAs(to + at + v * kWidth<T>, sums[v]);
+#pragma GCC unroll 4
+    for (int v = 0; v < kCount; ++v) {
+      const int64_t place = at + v * kWidth<T>;
+      const auto term = [&](uint32_t input) { return LoadAs<V>(row(input) + place); };
+      StoreAs(to + place, Mended<T>(sums[v], inputs.size, term));
+    }
   };
   int64_t at = 0;
   for (; at + kStep <= count; at += kStep) add.template operator()<kVectors>(at);

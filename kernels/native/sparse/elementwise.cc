@@ -1,4 +1,7 @@
 // Applies the dense row loops to the values that sparse arrays store.
+#include <bit>
+#include <cmath>
+
 #include "mxlite/rounding.h"
 #include "native/rows.h"
 #include "native/sparse/support.h"
@@ -127,7 +130,7 @@ class Merger {
     if (shape.stype == Stype::kRowSparse) CutIntoRuns();
   }
 
-  void Run(const Context& context, int threads) const {
+  SparseOutput Run(const Context& context, int threads) const {
     const int64_t count = sides_[0].count() + sides_[1].count(), bytes = shape_.entry_bytes();
     threads = ThreadsFor(count * (bytes + 64), kBytesPerThread, threads);
     const Temporary<int64_t> room(segments_ + 1);
@@ -152,6 +155,7 @@ class Merger {
       bytes == shape_.item_bytes() ? MergeItems(begin, end, indices, values)
                                    : MergeRows(begin, end, indices, values);
     });
+    return out;
   }
 
  private:
@@ -241,13 +245,43 @@ class MergeKernel final : public Kernel {
     for (size_t next = 1; next < inputs.size(); ++next) {
       const Merger merger(shape_, loop_, {left, shape_.offsets()},
                           {inputs[next], shape_.offsets()});
-      if (next + 1 == inputs.size()) return merger.Run(context, threads_);
+      if (next + 1 == inputs.size()) {
+        const SparseOutput out = merger.Run(context, threads_);
+        if (next == 1) return;
+        return shape_.dtype == DType::kFloat32 ? Mend<float>(inputs, out)
+                                               : Mend<double>(inputs, out);
+      }
       merger.Run(sums[next % 2].context(), threads_);
       left = sums[next % 2].data();
     }
   }
 
  private:
+  // Only a sum of row_sparse arrays has over two inputs. Where it is not finite, this adds the
+  // terms again, scaled so that no partial sum can overflow.
+  template <class T>
+  void Mend(Inputs inputs, const SparseOutput& out) const {
+    const T scale = std::bit_ceil(inputs.size());
+    const int64_t columns = shape_.columns, size = out.count() * columns;
+    T* sums = out.template data<T>();
+    int is_any_lost = 0;
+    for (int64_t at = 0; at < size; ++at) is_any_lost |= sums[at] * 0 != 0;
+    for (int64_t at = 0; is_any_lost && at < size; ++at) {
+      if (std::isfinite(sums[at])) continue;
+      const int64_t row = out.indices()[at / columns];
+      T scaled = 0;
+      for (const void* input : inputs) {
+        const SparseInput term{input, 0};
+        const int64_t *rows = term.indices(), count = term.count();
+        const int64_t place = std::lower_bound(rows, rows + count, row) - rows;
+        if (place < count && rows[place] == row) {
+          scaled += term.template data<T>()[place * columns + at % columns] / scale;
+        }
+      }
+      sums[at] = scaled * scale;
+    }
+  }
+
   SparseShape shape_;
   RowLoop loop_;
   int threads_;

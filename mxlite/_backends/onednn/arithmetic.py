@@ -5,6 +5,7 @@ import math
 
 from mxlite._backends.geometry import is_padded, tiles
 from mxlite._backends.onednn.builder import UnsupportedError, onednn_kernel, optimized
+from mxlite._backends.onednn.guards import if_finite, with_fallback
 from mxlite._backends.onednn.views import common_layout, flat
 from mxlite._core import onednn
 from mxlite._ops.family import members
@@ -19,7 +20,10 @@ def add_n(op: AddN, call: Call) -> Plan:
     each = call.outputs[0].in_layout(common_layout(call, list(call.inputs)))
     # "ref:any", which takes over at 17 inputs, is no scalar loop: it accumulates with vectorised reorders.
     primitive = onednn.sum(flat(each), len(call.inputs))
-    return Plan(primitive, primitive.implementation, [Input(i, each) for i in range(len(call.inputs))], [each])
+    plan = Plan(primitive, primitive.implementation, [Input(i, each) for i in range(len(call.inputs))], [each])
+    if len(call.inputs) < 3:
+        return plan
+    return with_fallback(op, call, plan._replace(native=if_finite(primitive, -1, each)))  # A partial sum may overflow.
 
 
 @onednn_kernel(*members(Binary, lambda function: bool(FUNCTIONS[function].onednn)))
