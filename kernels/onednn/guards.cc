@@ -2,6 +2,8 @@
 #include "onednn/guards.h"
 
 #include <algorithm>
+#include <bit>
+#include <bitset>
 #include <cmath>
 
 #include "mxlite/executor.h"
@@ -16,8 +18,12 @@ namespace {
 constexpr double kMostDeviations = 4;
 // Such a variance leaves room for the cube of the deviation, which gradients divide by.
 constexpr double kMostVariance = 1e20;
-// Learned or random values never begin with so many of one sign.
-constexpr int kLongRun = 512;
+// Learned or random values never have so many of one sign and hardly any of the other.
+constexpr int64_t kManyValues = 512, kLopsided = 64;
+// Nor do they fall in so few steps of magnitude, of which an octave has 32.
+constexpr size_t kFewSteps = 24;
+// The bound of locality.
+constexpr double kMostError = 2e-5;
 
 // Is entered with the GIL, which a reference needs, and releases it for each kernel that allows it.
 class Replaceable final : public Kernel {
@@ -89,19 +95,48 @@ bool IsCentred(const float* row, int64_t length, double epsilon) {
   return IsCentred(mean, squares / length - mean * mean, epsilon);
 }
 
-// Of `pieces` contiguous runs of `length`, which begin `stride` apart.
-bool BeginsWithOneSign(const float* line, int64_t pieces, int64_t stride, int64_t length) {
-  int positives = 0, negatives = 0;
-  for (int64_t piece = 0; piece < pieces; ++piece, line += stride) {
-    for (int64_t i = 0; i < length; ++i) {
-      positives += line[i] > 0;
-      negatives += line[i] < 0;
-      if (positives > 0 && negatives > 0) return false;
-      if (positives + negatives == kLongRun) return true;
+class DriftingFilters final : public Kernel {
+ public:
+  explicit DriftingFilters(const Dims& shape)
+      : pieces_(shape[0]), filters_(shape[1]), length_(shape[2]) {}
+
+  void Run(Inputs inputs, Outputs outputs, const Context&) const override {
+    *static_cast<float*>(outputs[0]) =
+        AnyInParallel(filters_, pieces_ * length_, [&](int64_t filter, int64_t end) {
+          while (filter < end && !MayDrift(Floats(inputs[0]) + filter * length_)) ++filter;
+          return filter < end;
+        });
+  }
+
+ private:
+  void ForEach(const float* filter, auto visit) const {
+    for (int64_t piece = 0; piece < pieces_; ++piece, filter += filters_ * length_) {
+      for (int64_t i = 0; i < length_; ++i) visit(filter[i]);
     }
   }
-  return false;
-}
+
+  bool MayDrift(const float* filter) const {
+    int64_t positives = 0, negatives = 0;
+    double squares = 0, lost = 0;
+    std::bitset<1 << 13> steps;
+    ForEach(filter, [&](float value) {
+      positives += value > 0, negatives += value < 0;
+      squares += double{value} * value;
+      steps[std::bit_cast<uint32_t>(value) << 1 >> 19] = true;
+    });
+    // Where the data resembles the filter, the terms are its squares.
+    ForEach(filter, [&](float value) {
+      const double square = double{value} * value;
+      lost += square < 0x1p-24 * squares ? square : 0;
+    });
+    const int64_t count = positives + negatives;
+    const bool are_alike =
+        std::min(positives, negatives) * kLopsided < count || steps.count() < kFewSteps;
+    return (count >= kManyValues && are_alike) || lost > kMostError * squares;
+  }
+
+  int64_t pieces_, filters_, length_;
+};
 
 }  // namespace
 
@@ -140,15 +175,6 @@ Ref<Kernel> IfRowsAreCentred(Ref<Kernel> kernel, int operand, int64_t rows, int6
   });
 }
 
-Ref<Kernel> IfSignsAreMixed(Ref<Kernel> kernel, int operand, const Dims& shape) {
-  const int64_t pieces = shape[0], lines = shape[1], length = shape[2];
-  return If(kernel, operand, [=](const void* const* data) {
-    for (int64_t line = 0; line < lines; ++line) {
-      if (BeginsWithOneSign(Floats(*data) + line * length, pieces, lines * length, length)) {
-        throw Distrusted();
-      }
-    }
-  });
-}
+Ref<Kernel> FindDriftingFilters(const Dims& shape) { return Make<DriftingFilters>(shape); }
 
 }  // namespace mxlite::onednn

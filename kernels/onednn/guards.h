@@ -33,8 +33,8 @@ Ref<Kernel> IfRowsAreCentred(Ref<Kernel> kernel, int operand, int64_t rows, int6
                              float epsilon);
 
 // oneDNN adds a long sum term by term. The roundings cancel unless the terms are alike, as under a
-// box filter or a constant gradient. The operand has three axes, and the middle one numbers the
-// sums that it is a factor in.
-Ref<Kernel> IfSignsAreMixed(Ref<Kernel> kernel, int operand, const Dims& shape);
+// box filter, or most are too small to change the sum. This kernel reads filters in three axes, of
+// which the middle one numbers them. It writes one float: 1 if any looks so, and otherwise 0.
+Ref<Kernel> FindDriftingFilters(const Dims& shape);
 
 }  // namespace mxlite::onednn

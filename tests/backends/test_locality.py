@@ -145,6 +145,32 @@ def test_a_long_sum_of_like_terms_keeps_the_bound(backend):
     check(GRADIENT, [np.full(shape, 0.7), np.full(shape, 0.1)], {"kernel": (1, 1)})
 
 
+def like_terms(count):
+    """Yield pairs of factors whose products, if added one by one, all round the same way."""
+    rng = np.random.default_rng(0)
+    signs, spike = rng.choice([-1, 1], count), rng.normal(size=count) * 1e-4
+    yield np.r_[-0.1, np.full(count - 1, 0.1)], np.full(count, 0.1)
+    yield signs * 0.1, signs * 0.7
+    yield np.r_[1, spike[1:]], np.r_[1, spike[1:]]
+
+
+@pytest.mark.parametrize("backend", ["auto", *BACKENDS])
+def test_like_terms_of_either_sign_keep_the_bound(backend):
+    def repeated(values, shape, times):
+        return np.tile(values.reshape(shape), times)
+
+    with mx.backend(backend):
+        for weight, data in like_terms(4608):
+            layer = {"num_filter": 16, "no_bias": True}
+            operands = [repeated(data, (1, -1, 3, 3), (2, 2)), repeated(weight, (1, -1, 3, 3), (16, 1, 1, 1))]
+            check("Convolution", operands, {"kernel": (3, 3), **layer})
+            operands = [repeated(data, (1, -1, 1, 1), (2, 2)), repeated(weight, (-1, 1, 1, 1), (16, 1, 1))]
+            check("Deconvolution", operands, {"kernel": (1, 1), **layer})
+        for pair in like_terms(2**15):
+            operands = [repeated(values, (-1, 1, 32, 32), (8, 1, 1)) for values in pair]
+            check(GRADIENT, operands, {"kernel": (3, 3), "pad": (1, 1), "num_group": 8})
+
+
 def test_the_shapes_reach_winograd_and_ordinary_data_stays_with_it():
     with mx.backend("loops"), mx.profile() as profile:
         results = [(call, run(*call)) for call in calls(normal, normal)]

@@ -10,6 +10,8 @@ constexpr int64_t kBlockFilters = 64, kBlockRows = 8 * kTileRows;
 // A task's part of the output stays in the second-level cache while the taps add to it.
 constexpr int64_t kTaskPixels = 1024;
 constexpr int64_t kTasksPerThread = 2;
+// The rounding errors of a longer sum of like terms could pass the bound of locality.
+constexpr int64_t kChunkChannels = 512;
 // In multiply-adds: about 10 microseconds.
 constexpr int64_t kThreadGrain = 400'000;
 
@@ -114,17 +116,23 @@ class DeconvolutionKernel final : public Kernel {
   }
 
   void AddRows(const Task& task, int64_t tap, Rows& rows) const {
+    for (int64_t first = 0; first < channels_; first += kChunkChannels) {
+      AddChunk(task, tap, rows, {first, std::min(kChunkChannels, channels_ - first)});
+    }
+    rows.count = 0;
+  }
+
+  void AddChunk(const Task& task, int64_t tap, const Rows& rows, const Segment& segment) const {
     alignas(64) float products[kBlockRows * kBlockFilters];
-    const Segment segment{0, channels_};
     const bool is_last = tap + 1 == shape_.taps();
     loops_.multiply({.rows = rows.sources,
                      .row_count = rows.count,
                      .segments = &segment,
                      .segments_end = &segment + 1,
-                     .depth = channels_,
+                     .depth = segment.length,
                      .panels = task.panels,
                      .panel_depth = channels_ * shape_.taps(),
-                     .first_panel_row = channels_ * tap,
+                     .first_panel_row = channels_ * tap + segment.offset,
                      .columns = RoundUp(task.filters, loops_.lanes),
                      .prefetch_distance = is_last ? 0 : channels_ * loops_.panel_columns,
                      .out = products,
@@ -133,7 +141,6 @@ class DeconvolutionKernel final : public Kernel {
       const void* terms[] = {rows.targets[row], products + row * kBlockFilters};
       add_(rows.targets[row], {terms, 2, 0}, task.filters);
     }
-    rows.count = 0;
   }
 
   const TileLoops& loops_ = ActiveTable<TileLoops>();

@@ -2,6 +2,7 @@
 //
 // The left operand is the image, read across its pixels in segments of one value. The right one is
 // the output's gradient. A task sums a block of channels and filters, and transposes it into place.
+#include "native/products/depthwise_gradient.h"
 #include "native/products/gradient_guard.h"
 #include "native/products/staging.h"
 #include "native/products/winograd_tiling.h"
@@ -297,6 +298,10 @@ class WinogradGradient final : public FilterGradient {
 }  // namespace
 
 Ref<Kernel> DirectFilterGradient(const ConvolutionShape& shape, int threads) {
+  const bool is_depthwise = shape.groups == shape.channels && shape.groups == shape.filters;
+  if (is_depthwise && shape.groups > 1 && !shape.is_channels_first) {
+    return DepthwiseFilterGradient(shape, threads);
+  }
   return Make<DirectGradient>(shape, threads);
 }
 

@@ -83,7 +83,7 @@ void BindOnednn(py::module_ module) {
   module.def("if_within", IfWithin);
   module.def("if_statistics_are_centred", IfStatisticsAreCentred);
   module.def("if_rows_are_centred", IfRowsAreCentred);
-  module.def("if_signs_are_mixed", IfSignsAreMixed);
+  module.def("find_drifting_filters", FindDriftingFilters);
 }
 
 }  // namespace mxlite::python

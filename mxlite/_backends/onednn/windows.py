@@ -25,7 +25,9 @@ from mxlite._core import onednn
 from mxlite._ops.layers.convolution import Convolution, Deconvolution, FilterGradient
 from mxlite._ops.layers.pooling import MaxPoolingGradient, Pool, Pooling, SumPoolingGradient
 from mxlite._ops.layers.window import Window
+from mxlite._ops.movement.creation import FLOAT32
 from mxlite._runtime import Call, Input, Operator, Plan, Spec
+from mxlite._runtime.plan import Packed
 
 # oneDNN generates code for each position at the border, times each tap when pooling. That takes 1.3 s for a
 # convolution padded by 30000, and over 8 s for pooling 4000 taps padded by 3999 (16 channels, Zen 3).
@@ -62,30 +64,29 @@ def plan_convolution(op: Convolution | Deconvolution, call: Call, steps: Sequenc
 
 
 def guard_long_sums(layer: Convolution | Deconvolution, weight: Input, plan: Plan, op: Operator, call: Call) -> Plan:
-    """Have filters of one sign summed by a fallback. `op` is the layer, or the region that it leads."""
+    """Leave filters whose sums could drift to a fallback. `op` is the layer, or the region that it leads."""
     if weight.spec.size // layer.num_filter <= MOST_TERMS:
         return plan
     inputs, dense = inputs_of(plan, call), weight.spec.dense()
     filters = around(dense, 1 if isinstance(layer, Deconvolution) else 0)
-    native = onednn.if_signs_are_mixed(plan.native, len(inputs), filters.shape)
-    return with_fallback(op, call, plan._replace(native=native, inputs=[*inputs, weight._replace(spec=dense)]))
+    search, source = onednn.find_drifting_filters(filters.shape), weight._replace(spec=dense)
+    verdict = Packed(search, [source], FLOAT32.itemsize, ("drifting", filters.shape), call.keeps_filters)
+    native = onednn.if_within(plan.native, len(inputs), 1, 0)
+    return with_fallback(op, call, plan._replace(native=native, inputs=[*inputs, verdict]))
 
 
 @onednn_kernel(FilterGradient, spins=True)
 def filter_gradient(op: FilterGradient, call: Call) -> Plan:
     output, data = (spec.in_layout("nhwc") for spec in call.inputs)
     weight, window = call.outputs[0].dense(), op.plain_window()
+    if (terms := output.size // output.shape[1]) > MOST_TERMS:
+        raise UnsupportedError(f"oneDNN's sum over {terms} pixels loses digits")
     _check_border(max(window.before))
     if window.dilation[-1] > 1 and window.before[-1] > _MAX_DILATED_BORDER:
         raise UnsupportedError(f"oneDNN can be wrong with dilation {window.dilation} and padding {window.before}")
     sliding = slide(window, data, output)
     primitive = optimized(onednn.filter_gradient(output, data, grouped(weight, op.num_group), sliding))
-    plan = Plan(primitive, primitive.implementation, [Input(0, output), Input(1, data)], [weight])
-    if output.size // output.shape[1] <= MOST_TERMS:
-        return plan
-    return with_fallback(
-        op, call, plan._replace(native=onednn.if_signs_are_mixed(primitive, 0, around(output, 1).shape))
-    )
+    return Plan(primitive, primitive.implementation, [Input(0, output), Input(1, data)], [weight])
 
 
 def _check_border(border: int) -> None:
