@@ -64,7 +64,8 @@ def test_a_ufunc_has_the_gradient_of_its_operator(ufunc, form):
             result = call(*arguments(*arrays))
         result.backward()
         found.append([result.asnumpy(), *(array.grad.asnumpy() for array in arrays)])
-    assert found[0][1].any()
+    is_flat = ufunc is numpy.heaviside or (ufunc in (numpy.copysign, numpy.nextafter) and form == "scalar_first")
+    assert found[0][1].any() != is_flat
     for ours, theirs in zip(*found, strict=True):
         assert_array_equal(ours, theirs)
 
