@@ -61,11 +61,12 @@ def _thin_product(op: matrices.Product, call: Call) -> str | None:
     if not matrices.why_float32(op, call):
         return None
     _, m, k, n = op.dimensions(*call.inputs)
-    if k * n >= _LARGE_MATRIX and 16 <= m < 48 and not matrices.may_be_weights(matrices.operand_stack(op, call, 1)):
+    # What varies least is asked first, since each bound that a shape crosses has it planned anew.
+    if not matrices.may_be_weights(matrices.operand_stack(op, call, 1)) and k * n >= _LARGE_MATRIX and 16 <= m < 48:
         return f"{m} rows do not repay packing the right operand"
-    if m * k >= _LARGE_MATRIX and 4 < n < 128 and not matrices.operand_stack(op, call, 0).has_contiguous_rows:
+    if not matrices.operand_stack(op, call, 0).has_contiguous_rows and m * k >= _LARGE_MATRIX and 4 < n < 128:
         return f"{n} columns do not repay transposing the left operand"
-    return f"each sum has only {k} terms" if m * n >= _LARGE_MATRIX and k < 4 else None
+    return f"each sum has only {k} terms" if k < 4 and m * n >= _LARGE_MATRIX else None
 
 
 def _onednn_is_faster(why: Callable[[Any, Call], str | None]) -> Objection:

@@ -9,6 +9,7 @@ from mxlite._core import Role
 from mxlite._core.pointwise import SourceKind
 from mxlite._runtime import Call, DType, Packed, Shape, Spec
 from mxlite._runtime.plan import Fusible
+from mxlite._runtime.refitting import reaches
 
 # Up to this size a call runs at once, as waiting would cost about as much as a pass over its arrays.
 _SMALL_BYTES = 16 * 1024
@@ -79,12 +80,13 @@ class Formula(NamedTuple):
         return self.is_total or bool(self.axes)
 
 
-def is_large(spec: Spec) -> bool:
-    return spec.size * spec.dtype.itemsize > _SMALL_BYTES
+def is_large(*specs: Spec) -> bool:
+    """Tell whether any of them is."""
+    return reaches(sum(spec.size * spec.dtype.itemsize // (_SMALL_BYTES + 1) for spec in specs), 1)
 
 
 def fusible(formula: Formula, call: Call) -> Fusible:
     """Let a call join regions, in which `formula` gives its values."""
     if formula.axes:
         return Fusible(Role.ROWS, formula, is_large(call.inputs[0]))
-    return Fusible(Role.POINTWISE, formula, is_large(call.outputs[0]) or is_large(call.inputs[0]))
+    return Fusible(Role.POINTWISE, formula, is_large(call.outputs[0], call.inputs[0]))

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from mxlite._runtime import Shape, Spec, Storage
-from mxlite._runtime.refitting import tiled_layout
+from mxlite._runtime.refitting import clamped, tiled_layout
 
 ANY_LAYOUT = Storage.DENSE | Storage.OPAQUE
 
@@ -63,4 +63,4 @@ def threads_for(work: int, grain: int, limit: int) -> int:
     A grain should take about 4 us: a second thread breaks even on a LayerNorm of 5.5 us and saves 28% of
     one of 11 us. The times beside each grain are for float32 on one thread of Zen 3.
     """
-    return max(1, min(work // grain, limit))
+    return clamped(work // grain, 1, limit)

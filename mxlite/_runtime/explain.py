@@ -172,7 +172,7 @@ def _explanation(
         description.reorders,
         description.conversions,
         packings,
-        description.is_deferred and not any(shared) and not has_out,
+        bool(description.is_deferred) and not any(shared) and not has_out,
         joined.fused if joined else (),
         _precision_note(decision),
     )

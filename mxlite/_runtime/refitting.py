@@ -21,6 +21,16 @@ def replayed(function: Function) -> Function:
     return cast(Function, _core.replayed(function))
 
 
+def clamped(number: int, low: int, high: int) -> int:
+    """Return `max(low, min(number, high))` by arithmetic. Comparisons would have each side of a bound planned apart."""
+    return -_core.least(-low, -_core.least(number, high))
+
+
+def reaches(amount: int, threshold: int) -> bool:
+    """Return `amount >= threshold` by arithmetic too, for a flag that planning only hands on."""
+    return cast(bool, _core.least(amount // threshold, 1))
+
+
 class _OpenLayout:
     """A layout whose shape holds extents. It has the attributes of `Layout`."""
 

@@ -226,7 +226,8 @@ def compose(
         composer.deliver(decision, reads, composer.outputs, destinations)
     route = composer.describe(decision)
     if (fusible := decision.plan.fuses) and not adds and _may_wait(route.description):
-        route.role, route.is_large = fusible.role, fusible.is_large
+        route.role = fusible.role
+        route.set_large(fusible.is_large)
         route.description = route.description._replace(is_deferred=fusible.is_large)
     return route
 

@@ -156,6 +156,20 @@ def test_planning_levels_off(program):
         assert misses(sizes[150:]) < 20
 
 
+def test_a_thread_count_or_waiting_needs_no_planning_of_its_own():
+    with machine(BEST_ISA, 8), mx.backend("loops"):
+        _core.clear_routes()
+        arrays = [normal(2**power) for power in range(3, 22)]
+        with counting() as counts:
+            for x in arrays:
+                assert_close(nd.tanh(x).asnumpy(), numpy.tanh(x.asnumpy()))
+        assert counts["plan_misses"] == 1
+        assert [mx.explain(nd.tanh, x).is_deferred for x in arrays[9:11]] == [False, True]
+        with mx.profile() as profile:
+            nd.exp(nd.tanh(arrays[-1][1:].copy())).wait_to_read()
+        assert "tanh + exp" in str(profile)
+
+
 def test_errors_are_those_of_infer():
     for size in range(2, 6):
         nd.elemwise_add(nd.ones((size, 3)), nd.ones((size, 3)))

@@ -83,7 +83,11 @@ void BindRoutes(py::module_ module) {
       .def_readwrite("is_logged", &DescribedRoute::is_logged)
       .def_readwrite("is_recorded", &DescribedRoute::is_recorded)
       .def_readwrite("role", &DescribedRoute::role)
-      .def_readwrite("is_large", &DescribedRoute::is_large)
+      .def("set_large",
+           [](DescribedRoute& route, py::handle flag) {
+             if (AsExtent(flag)) return Blueprint::Current()->RecordIsLarge(flag);
+             route.is_large = flag.cast<bool>();
+           })
       .def("choose", [](DescribedRoute& route, uint64_t taken, uint64_t stored, uint64_t leaves) {
         route.region = {taken, stored, leaves};
       });

@@ -1,6 +1,7 @@
 // Integers behave as Python's do, as far as 64 bits hold them.
 #include "python/refitting/arithmetic.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <stdexcept>
@@ -28,6 +29,9 @@ bool Compute(Operation operation, int64_t a, int64_t b, int64_t& result) {
       result = operation == Operation::kModulo ? a % b + rounded_up * b : a / b - rounded_up;
       return true;
     }
+    case Operation::kLeast:
+      result = std::min(a, b);
+      return true;
     case Operation::kToReal:
       return real(static_cast<double>(a));
     case Operation::kCeiling:

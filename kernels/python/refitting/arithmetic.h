@@ -21,6 +21,7 @@ enum class Operation : uint8_t {
   kMultiply,
   kFloorDivide,
   kModulo,
+  kLeast,
   kToReal,
   kCeiling,
   kAddReals,

@@ -208,6 +208,7 @@ Ref<DescribedRoute> Blueprint::Refit(Registers& registers) {
   if (!evaluate_to(arithmetic.late.size())) return nullptr;
   DescribedRoute& route = *routes[result_];
   if (expansion_) route.expansion = expansion_->Cast({registers});
+  if (is_large_ >= 0) route.is_large = registers[is_large_];
   route.blueprint = this, route.registers = std::move(registers);
   return &route;
 }

@@ -23,6 +23,8 @@ class Blueprint final : public Recording, public RefCounted {
   void RecordPackingKind(const Route& packing, py::handle kind) {
     kinds_[&packing] = RegisterOf(kind);
   }
+  // Whether the call is large is an extent too, so that both sides of that bound share a blueprint.
+  void RecordIsLarge(py::handle flag) { is_large_ = RegisterOf(flag); }
   // `result` is null if planning failed. Then calls that get this far are planned on plain
   // integers.
   void Finish(const DescribedRoute* result);
@@ -76,7 +78,8 @@ class Blueprint final : public Recording, public RefCounted {
                                      const Made& made, const Routes& routes);
 
   std::vector<Action> actions_;
-  int result_ = -1;  // Among the routes.
+  int result_ = -1;    // Among the routes.
+  int is_large_ = -1;  // A register, if it varies.
   py::object first_description_;
   std::optional<Mould> description_, expansion_;
 

@@ -216,6 +216,12 @@ void BindExtent(py::module_ module) {
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
   extent_type = reinterpret_cast<PyTypeObject*>(Checked(PyType_FromSpec(&spec)).release().ptr());
   module.attr("Extent") = py::handle(reinterpret_cast<PyObject*>(extent_type));
+  module.def("least", [](py::object a, py::object b) {
+    if (!AsExtent(a) && !AsExtent(b)) return b < a ? b : a;
+    if (IsReal(a.ptr()) || IsReal(b.ptr())) throw py::type_error("least takes integers");
+    const int left = RegisterOf(a), right = RegisterOf(b);
+    return NewExtent(Apply(kLeast, left, right));
+  });
 }
 
 }  // namespace mxlite::python

@@ -12,6 +12,7 @@ from mxlite._ops.arithmetic import Array
 from mxlite._ops.random import counting
 from mxlite._ops.random.sampling import COUNTED, Sampler, reach
 from mxlite._runtime import Call, Decline, Packed, Plan, Spec, Storage, kernel
+from mxlite._runtime.refitting import reaches
 from mxlite.errors import MXNetError, named
 
 _DRAW = struct.Struct("=Q4d")  # `Draw`, of kernels/native/random/sample_loops.h.
@@ -38,7 +39,7 @@ def sample(op: Sampler, call: Call) -> Plan | Decline:
     result, name = call.outputs[0].dense(), op.distribution.name
     nbytes = result.size * result.dtype.itemsize
     threads = threads_for(nbytes, _BYTES_PER_THREAD, call.threads)
-    native = _core.random.sample(name, result.dtype, result.size, threads, nbytes >= _BYTES_TO_RELEASE_GIL)
+    native = _core.random.sample(name, result.dtype, result.size, threads, reaches(nbytes, _BYTES_TO_RELEASE_GIL))
     if native is None:
         return Decline(f"no loop for {name} samples of {result.dtype}")
     draw = Spec((_DRAW.size,), np.dtype(np.uint8))

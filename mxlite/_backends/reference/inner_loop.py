@@ -17,6 +17,7 @@ from mxlite._ops.linalg.products import BatchDot, Dot, MatMul
 from mxlite._ops.pointwise.elementwise import OfNumPy, Pointwise, WithScalar
 from mxlite._ops.pointwise.functions import FUNCTIONS
 from mxlite._runtime import Call, Decline, DType, Input, Plan, Shape, Spec, Storage, kernel
+from mxlite._runtime.refitting import reaches
 from mxlite._runtime.spec import contiguous_strides
 
 _COST = 4  # In multiples of an add's time.
@@ -93,7 +94,7 @@ def inner_loop(op: Pointwise, call: Call) -> Plan | Decline:
     strides = [_byte_strides(spec, out.ndim) for spec in (*operands, out)]
     threads, releases_gil = (
         threads_for(out.size, _ELEMENTS_PER_THREAD, call.threads),
-        out.size >= _ELEMENTS_TO_RELEASE_GIL,
+        reaches(out.size, _ELEMENTS_TO_RELEASE_GIL),
     )
     nest = Nest(ufunc, 0, out.shape, strides, (), (), scalar_place, operands[0].dtype, threads, releases_gil)
     plan = _plan(nest, [*operands, out], call)

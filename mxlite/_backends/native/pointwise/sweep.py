@@ -13,6 +13,7 @@ from mxlite._backends.loop_order import in_memory_order, merged
 from mxlite._backends.native.pointwise.nests import Address, Nest, box, cover, locate, padding
 from mxlite._core.pointwise import SourceKind
 from mxlite._runtime import DType, Shape, Spec, Storage
+from mxlite._runtime.refitting import reaches
 
 ANY_STORAGE = Storage.DENSE | Storage.STRIDED | Storage.OPAQUE
 
@@ -108,7 +109,7 @@ def native_kernel(passes: Sequence[Pass], threads: int, cost: int = 1, in_place:
     """Prepare the passes. `cost` is their time for each element, in multiples of a plain copy's."""
     work = cost * sum(map(_work, passes))
     return _core.pointwise.sweep(
-        passes, threads_for(work, WORK_PER_THREAD, threads), in_place, work >= WORK_TO_RELEASE_GIL
+        passes, threads_for(work, WORK_PER_THREAD, threads), in_place, reaches(work, WORK_TO_RELEASE_GIL)
     )
 
 

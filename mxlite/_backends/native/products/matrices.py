@@ -228,7 +228,7 @@ def _alone(op: Product, call: Call, method: Callable[[Region, Member, int], Plan
     except MisfitError as error:
         return Decline(str(error))
     may_attend = call.inputs[1].ndim > 2 and is_large(call.inputs[1])  # Even one query of each head is worth fusing.
-    fusible = Fusible(Role.PRODUCT, method, may_attend or plan.native.releases_gil)
+    fusible = Fusible(Role.PRODUCT, method, plan.native.releases_gil or may_attend)
     return plan._replace(fuses=fusible, why_float32=why_float32(op, call))
 
 
