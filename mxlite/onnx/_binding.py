@@ -7,30 +7,45 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mxlite import autograd
 from mxlite._runtime.config import precision
+from mxlite._runtime.steps import Constant, Step
 from mxlite.errors import FileError, UnsupportedError, listed
 from mxlite.onnx import _schemas
 from mxlite.onnx._model import check_type, library, read_tensor
-from mxlite.onnx._program import FAILURES, Label, Program, Step, as_array, from_host, frozen, on_host, thawed
+from mxlite.onnx._program import FAILURES, Label, Program, as_array, composed, from_host, frozen, on_host, thawed
 from mxlite.onnx._table import LOOKERS, Function, Reader, Row, choices_of, find_row, np, reader_of
 
 _MOST_ON_HOST = 64  # Elements of a constant that takes part in shape arithmetic.
+_LONGEST_FORMULA = 16  # Of shape arithmetic: its depth, and the values that it reads.
 _DEEPEST = 64  # Functions within functions.
 _MOST_NODES = 1_000_000  # With the functions in line. A few that each call the next twice would take for ever.
+
+
+Kind: TypeAlias = Literal["constant", "host", "array"]
+
+
+class Formula(NamedTuple):
+    """Shape arithmetic as one function of the shapes that it starts from, so that all its nodes are one step."""
+
+    function: Function
+    reads: tuple["Value", ...]
+    depth: int = 0
 
 
 @dataclass(eq=False)
 class Value:
     """What is known at load of one of a graph's values. A run holds an array for it, or on the host a plain value."""
 
-    kind: Literal["constant", "host", "array"]
+    kind: Kind
     constant: Any = None
     type: Any = None  # A `TypeProto`, if it is known.
     forms: dict[Reader | None, "Value"] = field(default_factory=dict)  # Of a constant, as rows have asked for it.
     is_lazy: bool = False
+    formula: Formula | None = None
+    counts_axes: bool = False  # It follows from the lengths of shapes, and not from their extents.
 
     @property
     def fits_host(self) -> bool:
@@ -119,10 +134,9 @@ class _Binder:
 
     def __init__(self, loading: Loading, is_main: bool = False) -> None:
         self._loading, self._is_main = loading, is_main
-        self._slots: dict[Value, int] = {}
+        self._defined: set[Value] = set()
         self._steps: list[Step] = []
-        self._forms: dict[tuple[Value, Reader | None], Value] = {}
-        self._on_host: dict[object, Value] = {}
+        self._shared: dict[object, Value] = {}
         self.captured: list[Value] = []  # The values of outer graphs, which a call gives before the inputs.
 
     def graph(self, graph: Any, inputs: Sequence[Any], scope: Scope) -> Program:
@@ -130,42 +144,49 @@ class _Binder:
             with self._loading.noting(each.name):
                 check_type(each.type)
         scope.values.update({each.name: Value("array", type=each.type) for each in inputs})
-        fed = [self._define(scope.values[each.name]) for each in inputs]
+        self._defined.update(fed := [scope.values[each.name] for each in inputs])
         declared = {each.name: each.type for each in graph.value_info}
         for node in graph.node:
             self._node(node, scope)
             for name in declared.keys() & node.output:
                 scope.values[name].type = scope.values[name].type or declared[name]
         names = [each.name for each in graph.output]
-        results = [self._slot(self._form(scope.find(name), None, Label("output", name))) for name in names]
-        slots = [value.constant for value in self._slots]
-        return Program(
-            slots, [*map(self._slot, self.captured), *fed], self._steps, results, [each.type for each in graph.output]
-        )
+        results = [self._read(self._form(scope.find(name), None, Label("output", name))) for name in names]
+        return Program([*self.captured, *fed], self._steps, results, [each.type for each in graph.output])
 
-    def _define(self, value: Value) -> int:
-        return self._slots.setdefault(value, len(self._slots))
-
-    def _slot(self, value: Value) -> int:
-        if value not in self._slots and value.kind != "constant":
+    def _read(self, value: Value) -> Value | Constant:
+        if value.kind == "constant":
+            return Constant(value.constant)
+        if value not in self._defined:
+            self._defined.add(value)
             self.captured.append(value)
-        return self._define(value)
+        return value
 
     def _step(self, call: Function, inputs: Sequence[Value], result: Value | list[Value], label: Label) -> None:
-        reads, first = [self._slot(each) for each in inputs], len(self._slots)
-        for each in result if isinstance(result, list) else [result]:
-            self._define(each)
-        self._steps.append(
-            Step(call, reads, range(first, len(self._slots)) if isinstance(result, list) else first, label)
-        )
+        self._steps.append(Step(call, [self._read(each) for each in inputs], result, label))
+        self._defined.update(result if isinstance(result, list) else [result])
 
-    def _host_step(self, call: Function, inputs: Sequence[Value], label: Label) -> Value:
+    def _shared_step(self, call: Function, inputs: Sequence[Value], label: Label, result: Value) -> Value:
         """Exporters repeat the same shape arithmetic wherever they need it, but it runs only once."""
-        key = call, *(each.constant if isinstance(each.constant, int | tuple) else each for each in inputs)
-        if key not in self._on_host:
-            self._on_host[key] = Value("host")
-            self._step(call, inputs, self._on_host[key], label)
-        return self._on_host[key]
+        if (key := (call, *inputs)) not in self._shared:
+            self._step(call, inputs, self._shared.setdefault(key, result), label)
+        return self._shared[key]
+
+    def _arithmetic(self, call: Function, inputs: Sequence[Value], label: Label, kind: Kind = "host") -> Value:
+        """Return `call` of plain values. Its step reads what they were made from, so theirs may not be needed."""
+        reads: dict[Value, int] = {}
+        parts, depth = list[tuple[Function | None, Any]](), 1
+        for each in inputs:
+            if each.kind == "constant":
+                parts.append((None, each.constant))
+                continue
+            formula = each.formula or Formula(_itself, (each,))
+            parts.append((formula.function, tuple(reads.setdefault(read, len(reads)) for read in formula.reads)))
+            depth = max(depth, formula.depth + 1)
+        function = self._loading.host_calls.setdefault((call, *parts), composed(call, parts))
+        is_short = kind == "host" and max(depth, len(reads)) < _LONGEST_FORMULA
+        result = Value(kind, formula=Formula(function, tuple(reads), depth) if is_short else None)
+        return self._shared_step(function, list(reads), label, result)
 
     def _form(self, value: Value, reader: Reader | None, label: Label) -> Value:
         """Return `value` as a row's parameter wants it."""
@@ -179,14 +200,10 @@ class _Binder:
             return value.forms[reader]
         if value.kind == "host":
             call = self._loading.host_calls.setdefault(reader, from_host(reader))
-        elif reader is None or reader.only_if_known:
+            return self._arithmetic(call, [value], label, "array")
+        if reader is None or reader.only_if_known:
             return value
-        else:
-            call = reader.read
-        if (value, reader) not in self._forms:
-            self._forms[value, reader] = Value("array")
-            self._step(call, [value], self._forms[value, reader], label)
-        return self._forms[value, reader]
+        return self._shared_step(reader.read, [value], label, Value("array"))
 
     def _node(self, node: Any, scope: Scope) -> None:
         node = _schemas.resolved(node, scope.attributes)
@@ -210,8 +227,7 @@ class _Binder:
             raise label.blame(error) from None
         for place, name in enumerate(node.output):
             if place >= len(results):  # The node is unsupported, so the program will never run.
-                self._define(stand_in := Value("array"))
-                results.append(stand_in)
+                results.append(Value("array"))
             scope.values[name] = results[place]
             results[place].type = results[place].type or types.get(name)
 
@@ -271,11 +287,17 @@ class _Binder:
         readers = [reader_of(parameter) for parameter in parameters[: len(inputs)]]
         call: Function = functools.partial(row.function, **attributes) if attributes else row.function
 
-        if row.host and all(each.fits_host for each in inputs) and any(each.kind == "host" for each in inputs):
-            key = row, len(inputs), repr(attributes)
+        varying = [each for each in inputs if each.kind == "host"]
+        counts_axes = all(each.counts_axes for each in varying)
+        is_arithmetic = row.host or row.measures or (row.fills and counts_axes)
+        if is_arithmetic and varying and all(each.fits_host for each in inputs):
+            exact = {name: _PLAIN.read(each) if type(each) is np.ndarray else each for name, each in attributes.items()}
+            key = row, len(inputs), repr(exact)
             call = self._loading.host_calls.setdefault(key, on_host(call, readers))
             inputs = [self._form(each, _PLAIN, label) if each.kind == "constant" else each for each in inputs]
-            return [self._host_step(call, inputs, label)]
+            result = self._arithmetic(call, inputs, label)
+            result.counts_axes = counts_axes or row.measures
+            return [result]
 
         if node.op_type in LOOKERS and not _schemas.domain_name(node.domain) and any(each.is_lazy for each in inputs):
             call = functools.partial(LOOKERS[node.op_type], **attributes)
@@ -297,7 +319,8 @@ class _Binder:
                 known = np.array(thawed(known)) if row.measures else known
                 return [constant(each) for each in ([known] if row.outputs == 1 else known)]
         if row.measures:
-            return [self._host_step(self._loading.host_calls.setdefault((row, repr(attributes)), call), inputs, label)]
+            call = self._loading.host_calls.setdefault((row, repr(attributes)), call)
+            return [self._shared_step(call, inputs, label, Value("host"))]
         results = [Value("array", is_lazy=row.is_lazy) for _ in range(count)]
         self._step(call, inputs, results[0] if row.outputs == 1 else results, label)
         return results
@@ -310,6 +333,10 @@ class _Binder:
 
 _COMPUTED = Reader(operator.attrgetter("array"))
 _PLAIN = Reader(lambda array: frozen(array.asnumpy()))
+
+
+def _itself(plain: Any) -> Any:
+    return plain
 
 
 def _first_results(call: Function, count: int) -> Function:

@@ -45,7 +45,7 @@ def _constant(
     return np.array(value_ints if value_int is None else value_int, "int64")
 
 
-@row("ConstantOfShape")
+@row("ConstantOfShape", fills=True)
 def _filled(shape: Ints, *, value: Array = None) -> Array:
     return np.zeros(shape, "float32") if value is None else np.full(shape, value.item(), value.dtype)
 

@@ -34,11 +34,12 @@ def _unary(name: str) -> Function:
     return lambda x: numpys(x) if type(x) is numpy.ndarray else ours(x)
 
 
-def _binary(function: Function) -> Function:
-    def call(a: Array, b: Operand) -> Array:
-        return function(a, b)
+def _operands(a: Array, b: Operand) -> Array: ...
 
-    return call
+
+def _binary(function: Function) -> Function:
+    """Give it a row's signature. A step calls a partial's function itself, with no frame of Python between."""
+    return functools.update_wrapper(functools.partial(function), _operands)
 
 
 for _name, _spelling in _UNARY.items():

@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy
 
-from mxlite._runtime.caller import runs_layers
+from mxlite._runtime.steps import Step, Steps
 from mxlite.errors import InvalidValueError, MXNetError
 from mxlite.onnx._table import Function, Reader, np
 
@@ -27,53 +26,12 @@ class Label(NamedTuple):
         return kind(f"{self.operator} {self.name!r}: {error}")
 
 
-class Step(NamedTuple):
-    call: Function
-    reads: Sequence[int]
-    writes: int | range
-    node: Label
+class Program(Steps):
+    """Computes a graph's outputs."""
 
-
-class Program:
-    """Computes a graph's outputs. A run works on its own list of slots, so threads may share a program."""
-
-    def __init__(
-        self, slots: list[Any], inputs: list[int], steps: list[Step], results: list[int], output_types: list[Any]
-    ) -> None:
+    def __init__(self, inputs: list[Any], steps: list[Step], results: list[Any], output_types: list[Any]) -> None:
+        super().__init__(inputs, steps, results, FAILURES, Label.blame, np.asarray)
         self.output_types = output_types
-        self._slots, self._inputs, self._results = slots, inputs, results
-        self._steps: list[tuple[Function, Function, int | slice, list[int], Label]] = []
-        needed = set(results)
-        for call, reads, writes, node in reversed(steps):
-            written = [writes] if isinstance(writes, int) else writes
-            if needed.isdisjoint(written):
-                continue
-            spent = list({*reads, *written} - needed)
-            needed.update(reads)
-            # With one index an itemgetter would give the item, and not a sequence.
-            span = slice(reads[0], reads[0] + 1) if reads else slice(0)
-            fetch = itemgetter(*reads) if len(reads) > 1 else itemgetter(span)
-            target = writes if isinstance(writes, int) else slice(writes.start, writes.stop)
-            self._steps.append((call, fetch, target, spent, node))
-        self._steps.reverse()
-
-    def __call__(self, *inputs: Any) -> list[Any]:
-        slots, scalar = self._slots.copy(), numpy.generic
-        for slot, value in zip(self._inputs, inputs, strict=True):
-            slots[slot] = value
-        for call, fetch, target, spent, node in self._steps:
-            try:
-                result = call(*fetch(slots))
-            except FAILURES as error:
-                raise node.blame(error) from None
-            slots[target] = np.asarray(result) if isinstance(result, scalar) else result
-            del result  # Or it would outlive its slot.
-            for slot in spent:
-                slots[slot] = None
-        return [slots[slot] for slot in self._results]
-
-
-runs_layers(Program.__call__, "node")
 
 
 def as_array(value: Any) -> Any:
@@ -89,6 +47,8 @@ class _Packed(NamedTuple):
 
 def frozen(array: Any) -> Any:
     """Return a small array of NumPy's as a plain value, which can be a key. Extents are an int or a tuple of them."""
+    if isinstance(array, int | tuple):
+        return array
     if array.dtype == numpy.int64 and array.ndim < 2:
         return tuple(array.tolist()) if array.ndim else int(array)
     return _Packed(array.tobytes(), array.dtype.str, array.shape)
@@ -112,6 +72,19 @@ def on_host(function: Function, readers: Sequence[Reader | None]) -> Function:
     def call(*plains: Any) -> Any:
         with numpy.errstate(all="ignore"):
             return frozen(function(*map(argument, plains, readers)))
+
+    return call
+
+
+def composed(function: Function, parts: Sequence[tuple[Function | None, Any]]) -> Function:
+    """Return `function` of its parts, as a function of plain values that remembers its results.
+
+    A part is a function and the places of its arguments, or else None and a constant.
+    """
+
+    @functools.lru_cache(_REMEMBERED)
+    def call(*plains: Any) -> Any:
+        return function(*(part(*(plains[place] for place in given)) if part else given for part, given in parts))
 
     return call
 

@@ -61,6 +61,7 @@ class Row:
     outputs: int | None
     host: bool
     measures: bool
+    fills: bool
     is_random: bool
     is_lazy: bool
     declines: Callable[[Mapping[str, Any]], str | None] | None
@@ -81,6 +82,7 @@ def row(
     outputs: int | None = 1,
     host: bool = False,
     measures: bool = False,
+    fills: bool = False,
     is_random: bool = False,
     is_lazy: bool = False,
     declines: Callable[[Mapping[str, Any]], str | None] | None = None,
@@ -90,6 +92,7 @@ def row(
     outputs: The most that a node may have, or None for any number. Unless it is 1, the function returns a sequence.
     host: The function takes NumPy's arrays too, and keeps small values small. So it can serve shape arithmetic.
     measures: It reads only a shape, and returns an int or a tuple of them. Shape arithmetic starts there.
+    fills: Its result has the shape that it is given. So it is shape arithmetic if that comes from counting axes.
     is_random: It runs every time, even on constants.
     is_lazy: It returns an object with an `array`, which is computed only for readers that cannot look into it.
     declines: Given a node's attributes at load, it returns the reason why they are unsupported, if they are.
@@ -99,7 +102,7 @@ def row(
         parameters = inspect.signature(function).parameters.values()
         inputs = tuple(each for each in parameters if each.kind is not each.KEYWORD_ONLY)
         attributes = {each.name: each for each in parameters if each.kind is each.KEYWORD_ONLY}
-        new = Row(function, since, outputs, host, measures, is_random, is_lazy, declines, inputs, attributes)
+        new = Row(function, since, outputs, host, measures, fills, is_random, is_lazy, declines, inputs, attributes)
         for name in names:
             ROWS.setdefault((domain, name), []).append(new)
         return function

@@ -1,101 +1,80 @@
 """A graph compiled to a flat list of calls into the dispatcher."""
 
 import functools
-from collections.abc import Callable, Sequence
-from operator import itemgetter
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from mxlite._core import NDArray
 from mxlite._ops.movement.convert import AmpCast, AmpMulticast
 from mxlite._ops.movement.identity import Identity
 from mxlite._runtime import Operator, Shape, calls, function
 from mxlite._runtime.attributes import plain
-from mxlite._runtime.caller import runs_layers
 from mxlite._runtime.config import settings
-from mxlite._runtime.layer_errors import Kept, kept
+from mxlite._runtime.layer_errors import kept
+from mxlite._runtime.steps import Constant, Step, Steps
 from mxlite.errors import InvalidValueError, MXNetError
 from mxlite.symbol._graph import ControlFlow, Entry, Graph, Node, as_declared
 from mxlite.symbol._mixed_precision import PRECISION, in_precision, unless_idle
 from mxlite.symbol._refitting import ShapeRule
 from mxlite.symbol._shapes import blame, complete, infer_shapes, open_shape, show_shape
 
-# What to call, what picks its arguments from the slots, where the results go, the slots that no later step reads,
-# and the node. Python unpacks a plain tuple faster than a named one.
-_Step: TypeAlias = tuple[Callable[..., Any], Callable[[list[Any]], Sequence[Any]], int | slice, list[int], Node]
-
 
 class Program:
     """Computes a graph's outputs from arrays of any shapes. It keeps no arrays, so threads may share it.
 
-    A run works on a list of slots, which hold the inputs, the attributes' values and each step's results.
     `inputs` are the graph's variables in the order in which calls give them.
     """
 
     def __init__(self, graph: Graph, inputs: Sequence[Node], keeps_copies: bool = False) -> None:
         self._graph, self._inputs = graph, inputs
-        self._slots: list[Any] = [None] * len(inputs)
-        self._steps: list[_Step] = []
-        self._open_shapes: dict[Node, int] = {}
-        self._bare_calls: dict[Node, Callable[..., Any]] = {}  # Those of nodes with a precision, without it.
+        self._calls: list[Step] = []
+        self._open_shapes: list[Node] = []  # A run finds their shapes, and each node names its own.
         self._skips_copies = False
 
-        slot_of = {Entry(node): slot for slot, node in enumerate(inputs)}
-        last_use: dict[int, _Step] = {}
+        originals: dict[Entry, Entry] = {}
         heads = set(graph.heads)
         for node in graph.nodes:
-            reads = [slot_of[entry] for entry in node.inputs]
+            reads = [originals.get(entry, entry) for entry in node.inputs]
             is_copy = isinstance(node.operator, Identity) and node.operator.is_identity
             may_skip = not keeps_copies and heads.isdisjoint(node.outputs)
             if is_copy and may_skip:
-                self._skips_copies = True
-                slot_of[Entry(node)] = reads[0]
+                self._skips_copies, originals[Entry(node)] = True, reads[0]
             elif not node.is_variable:
                 call, arguments = self._bind(node, reads)
                 if isinstance(node.operator, AmpCast | AmpMulticast) and may_skip:
                     self._skips_copies, call = True, unless_idle(node, call)
-                elif PRECISION in node.attrs:
-                    self._bare_calls[node] = call
-                    call = in_precision(node.attrs[PRECISION], call)
-                writes = self._add_step(node, call, arguments)
-                slot_of.update(zip(node.outputs, writes, strict=True))
-                last_use.update(dict.fromkeys([*reads, *writes], self._steps[-1]))
+                gives_list = len(node.outputs) > 1 or isinstance(node.operator, ControlFlow)
+                self._calls.append(Step(call, arguments, list(node.outputs) if gives_list else Entry(node), node))
         # A result never shares memory with an input.
-        self._results = [
-            self._add_step(head.node, calls.identity, [slot_of[head]])[0] if head.node.is_variable else slot_of[head]
-            for head in graph.heads
-        ]
-        for slot in last_use.keys() - {*self._results, *range(len(inputs))}:
-            *_, spent, _ = last_use[slot]
-            spent.append(slot)
+        self._results: list[Hashable] = list(graph.heads)
+        for place, head in enumerate(graph.heads):
+            if head.node.is_variable:
+                self._calls.append(Step(calls.identity, [head], place, head.node))
+                self._results[place] = place
+        self._steps = self._link(frozenset())
 
     def __call__(self, inputs: Sequence[NDArray]) -> list[NDArray]:
         if len(inputs) != len(self._inputs):
             raise InvalidValueError(f"the graph is given {len(inputs)} arrays, expected {len(self._inputs)}")
         if self._skips_copies and (settings().recording or settings().training):
             return self._with_copies(inputs)
-        slots = self._slots.copy()
-        slots[: len(inputs)] = inputs
-        if self._open_shapes:
-            shapes = self._resolved(tuple(array.shape for array in inputs))
-            for slot, shape in zip(self._open_shapes.values(), shapes, strict=True):
-                slots[slot] = shape
-        steps = self._steps if (names := kept.get()) is None else self._steps_keeping(names)
-        for call, fetch, target, spent, node in steps:
-            try:
-                slots[target] = call(*fetch(slots))
-            except MXNetError as error:
-                raise blame(node, error) from None
-            for slot in spent:
-                slots[slot] = None
-        return [slots[slot] for slot in self._results]
+        shapes = self._resolved(tuple(array.shape for array in inputs)) if self._open_shapes else ()
+        if (names := kept.get()) is None:
+            return self._steps(*inputs, *shapes)
+        nodes = frozenset(step.node for step in self._calls if names.holds(step.node.name))
+        return self._keeping(nodes)(*inputs, *shapes)
 
-    def _steps_keeping(self, names: Kept) -> list[_Step]:
-        """Return the steps, with those of the named nodes in float32."""
-        steps = self._steps.copy()
-        for place, (call, fetch, target, spent, node) in enumerate(steps):
-            if names.holds(node.name):
-                steps[place] = in_precision("float32", self._bare_calls.get(node, call)), fetch, target, spent, node
-        return steps
+    def _link(self, in_float32: frozenset[Node]) -> Steps:
+        """Return the steps, each in its node's precision unless that is kept `in_float32`."""
+        steps = []
+        for step in self._calls:
+            precision = "float32" if step.node in in_float32 else step.node.attrs.get(PRECISION)
+            steps.append(step._replace(call=in_precision(precision, step.call)) if precision else step)
+        return Steps([*map(Entry, self._inputs), *self._open_shapes], steps, self._results, (MXNetError,), blame)
+
+    @functools.cached_property
+    def _keeping(self) -> Callable[[frozenset[Node]], Steps]:
+        return functools.lru_cache(maxsize=2)(self._link)
 
     @functools.cached_property
     def _with_copies(self) -> "Program":
@@ -104,37 +83,22 @@ class Program:
 
     @functools.cached_property
     def _resolved(self) -> Callable[[tuple[Shape, ...]], list[Shape]]:
-        rule = functools.partial(_resolve, self._inputs, list(self._open_shapes))
+        rule = functools.partial(_resolve, self._inputs, self._open_shapes)
         return functools.lru_cache(maxsize=64)(ShapeRule(rule, self._graph))
 
-    def _new_slot(self, value: object = None) -> int:
-        self._slots.append(value)
-        return len(self._slots) - 1
-
-    def _bind(self, node: Node, reads: list[int]) -> tuple[Callable[..., Any], list[int]]:
-        """Return what to call for a node, and the slots of its arguments."""
+    def _bind(self, node: Node, reads: list[Entry]) -> tuple[Callable[..., Any], Sequence[object]]:
+        """Return what to call for a node, and its arguments."""
         operator = node.operator
         if isinstance(operator, ControlFlow):
             return operator.expand, reads
         call, attributes = function(type(operator)), _attribute_values(operator)
         if operator.is_variadic():
             return functools.partial(call, **attributes), reads
-        slots = {name: self._new_slot(value) for name, value in attributes.items()}
+        values: dict[str, object] = {name: Constant(value) for name, value in attributes.items()}
         if open_shape(node):
-            self._open_shapes[node] = slots["shape"]
-        inputs = [self._new_slot() if slot is None else slot for slot in as_declared(operator, reads)]
-        return call, [*inputs, *slots.values()]
-
-    def _add_step(self, node: Node, call: Callable[..., Any], reads: list[int]) -> list[int]:
-        writes = [self._new_slot() for _ in node.output_names]
-        gives_list = len(writes) > 1 or isinstance(node.operator, ControlFlow)
-        # With one index an itemgetter would give the item, and not a sequence.
-        fetch = itemgetter(*reads) if len(reads) > 1 else itemgetter(_span(reads))
-        self._steps.append((call, fetch, _span(writes) if gives_list else writes[0], [], node))
-        return writes
-
-
-runs_layers(Program.__call__, "node")
+            self._open_shapes.append(node)
+            values["shape"] = node
+        return call, [*(entry or Constant(None) for entry in as_declared(operator, reads)), *values.values()]
 
 
 def _resolve(inputs: Sequence[Node], nodes: Sequence[Node], graph: Graph, given: Sequence[Shape]) -> list[Shape]:
@@ -144,10 +108,6 @@ def _resolve(inputs: Sequence[Node], nodes: Sequence[Node], graph: Graph, given:
         if not complete(shape := shapes[Entry(node)]):
             raise InvalidValueError(f"{node}: nothing decides the extents that are 0 in {show_shape(shape)}")
     return [show_shape(shapes[Entry(node)]) for node in nodes]
-
-
-def _span(slots: Sequence[int]) -> slice:
-    return slice(slots[0], slots[-1] + 1) if slots else slice(0)
 
 
 @functools.lru_cache(maxsize=4096)

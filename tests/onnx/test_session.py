@@ -110,6 +110,34 @@ def test_external_data_comes_only_from_the_models_folder(tmp_path):
             InferenceSession(path)
 
 
+def test_a_run_of_shape_arithmetic_is_one_step():
+    """This is how PyTorch writes `x.expand(n, -1, m)`."""
+    text = """g (float[1, n, m] x) => (float[n, n, m] y) <int64[3] picks = {1, 0, 2}, int64[3] signs = {1, -1, 1},
+        int64 minus = {-1}> {
+        s = Shape(x) p = Gather(s, picks) t = Mul(p, signs) rank = Shape(t)
+        ones = ConstantOfShape<value = int64[1] {1}>(rank) marks = Mul(ones, minus) kept = Equal(t, marks)
+        u = Where(kept, ones, t) y = Expand(x, u) }"""
+    session = InferenceSession(model(text))
+    assert len(session._plain) == 3
+    for n in (2, 5, 2):
+        (y,) = session.run(None, {"x": (x := floats(1, n, 3))})
+        numpy.testing.assert_array_equal(y, numpy.broadcast_to(x, (n, n, 3)), strict=True)
+
+
+def test_a_long_chain_of_shape_arithmetic_runs():
+    chain = " ".join(f"s{at + 1} = Add(s{at}, one)" for at in range(2000))
+    text = f"g (float[n] x) => (int64[1] s2000) <int64 one = {{1}}> {{ s0 = Shape(x) {chain} }}"
+    assert InferenceSession(model(text)).run(None, {"x": floats(3)})[0].tolist() == [2003]
+
+
+def test_fillings_that_differ_in_their_last_digit_stay_apart():
+    text = """g (float[n] x) => (double[1] a, double[1] b) { s = Shape(x) rank = Shape(s)
+        a = ConstantOfShape<value = double[1] {1.000000000001}>(rank)
+        b = ConstantOfShape<value = double[1] {1.000000000002}>(rank) }"""
+    results = InferenceSession(model(text)).run(None, {"x": floats(3)})
+    assert [each.item() for each in results] == [1.000000000001, 1.000000000002]
+
+
 def test_shape_arithmetic_calls_no_operator():
     text = """g (float[n, m] x) => (float[k] y, int64 size) <int64 zero = {0}, int64 one = {1}, int64[1] axes = {0}> {
         s = Shape(x) n = Gather(s, zero) m = Gather(s, one) size = Mul(n, m) flat = Unsqueeze(size, axes)

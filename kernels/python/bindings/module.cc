@@ -11,6 +11,7 @@
 #include "python/dispatch/c_kernel.h"
 #include "python/dispatch/dispatcher.h"
 #include "python/dispatch/modes.h"
+#include "python/dispatch/steps.h"
 #include "python/dispatch/tape.h"
 #include "python/exiting.h"
 #include "python/fork_gate.h"
@@ -124,6 +125,7 @@ void Bind(py::module_ module) {
   BindRoutes(module);
   BindCKernel(module);
   BindModes(module);
+  BindSteps(module);
   BindForkGate(module);
   BindDeferral(module);
   BindFunction(module);
