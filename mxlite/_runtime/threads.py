@@ -1,6 +1,8 @@
 """How many threads kernels use, and the quotas that bound them and their memory."""
 
+import contextlib
 import operator
+from collections.abc import Iterator
 
 from mxlite import _core
 from mxlite._runtime.config import variable
@@ -22,6 +24,18 @@ def set_num_threads(count: int) -> None:
 def get_num_threads() -> int:
     """Return how many threads a kernel that is called from this thread may use."""
     return _core.thread_count()
+
+
+@contextlib.contextmanager
+def at_most(count: int) -> Iterator[None]:
+    """Lower the calling thread's limit for a block."""
+    before = get_num_threads()
+    _core.set_own_thread_count(count := min(count, before))
+    try:
+        yield
+    finally:
+        if get_num_threads() == count:  # Otherwise `set_num_threads` has been called meanwhile.
+            _core.set_own_thread_count(before)
 
 
 def apply_quotas(root: str = "/") -> None:

@@ -14,6 +14,7 @@ from mxlite._runtime.config import precision
 from mxlite._runtime.steps import Constant, Step
 from mxlite.errors import FileError, UnsupportedError, listed
 from mxlite.onnx import _schemas
+from mxlite.onnx._folding import Allowance
 from mxlite.onnx._model import check_type, library, read_tensor
 from mxlite.onnx._program import FAILURES, Label, Program, as_array, composed, from_host, frozen, on_host, thawed
 from mxlite.onnx._table import LOOKERS, Function, Reader, Row, choices_of, find_row, np, reader_of
@@ -73,7 +74,7 @@ class Loading:
     """What the graphs of one model share while they are bound."""
 
     def __init__(self, model: Any, path: Path | None) -> None:
-        self.path = path
+        self.path, self.allowance = path, Allowance()
         self.functions = {(each.domain, each.name, each.overload): each for each in model.functions}
         self.host_calls: dict[object, Function] = {}
         self.unsupported: dict[str, list[str]] = {}
@@ -310,14 +311,17 @@ class _Binder:
         if row.outputs != 1:
             call = _first_results(call, count)
         is_known = not (row.is_random or bodies) and all(each.kind == "constant" for each in inputs)
-        if is_known and not self._loading.unsupported:
+        allowance, given = self._loading.allowance, [scope.find(name) for name in node.input]
+        if is_known and not self._loading.unsupported and (not given or allowance.admits(node, opset, given)):
             # A branch that is never taken may hold what cannot be computed.
             with contextlib.suppress(*(() if self._is_main else FAILURES)):
                 known = call(*(each.constant for each in inputs))
                 if row.is_lazy:
                     return [Value("constant", known, is_lazy=True)]
                 known = np.array(thawed(known)) if row.measures else known
-                return [constant(each) for each in ([known] if row.outputs == 1 else known)]
+                results = [constant(each) for each in ([known] if row.outputs == 1 else known)]
+                allowance.spend(results if given else [])  # With no inputs, it is stored in the file.
+                return results
         if row.measures:
             call = self._loading.host_calls.setdefault((row, repr(attributes)), call)
             return [self._shared_step(call, inputs, label, Value("host"))]

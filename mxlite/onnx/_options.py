@@ -1,4 +1,4 @@
-"""ONNX Runtime's options. They choose how it runs and never what it computes, so none has an effect here."""
+"""ONNX Runtime's options. They choose how it runs and never what it computes, so most have no effect here."""
 
 import enum
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class ExecutionMode(enum.IntEnum):
 
 @dataclass(slots=True)
 class SessionOptions:
-    """Accepted for code that was written for ONNX Runtime. Threads are the process's: see `mx.set_num_threads`."""
+    """A positive `intra_op_num_threads` lowers `mx.get_num_threads()` for a session's runs. The rest have no effect."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0

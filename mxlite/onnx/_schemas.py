@@ -41,8 +41,13 @@ def resolved(node: Any, attributes: Mapping[str, Any]) -> Any:
     return copy
 
 
-def output_types(node: Any, opset: int, inputs: Sequence[Any]) -> dict[str, Any]:
-    """Return the types that follow from those of the `inputs`, by name. Raise if the node breaks its schema."""
+def output_types(
+    node: Any, opset: int, inputs: Sequence[Any], values: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Return the types that follow from those of the `inputs`, by name. Raise if the node breaks its schema.
+
+    `values` has a `TensorProto` for some inputs, which may decide the shapes.
+    """
     onnx, schema = library(), _schema(node.domain, node.op_type, opset)
     types = {name: kind for name, kind in zip(node.input, inputs, strict=True) if name}
     if schema is None or schema.deprecated or not all(kind and kind.WhichOneof("value") for kind in types.values()):
@@ -50,7 +55,7 @@ def output_types(node: Any, opset: int, inputs: Sequence[Any]) -> dict[str, Any]
     if any(each.type == each.GRAPH or each.name not in schema.attributes for each in node.attribute):
         return {}
     try:
-        return dict(onnx.shape_inference.infer_node_outputs(schema, node, types))
+        return dict(onnx.shape_inference.infer_node_outputs(schema, node, types, values))
     except onnx.checker.ValidationError as error:
         raise InvalidValueError(str(error)) from None
     except onnx.shape_inference.InferenceError:  # Declared shapes are often stale, so the run decides.

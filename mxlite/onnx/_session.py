@@ -1,5 +1,6 @@
 """A loaded model, with ONNX Runtime's interface."""
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ import numpy
 
 from mxlite import autograd
 from mxlite._core import NDArray
+from mxlite._runtime import threads
 from mxlite.errors import InvalidTypeError, InvalidValueError, listed, suggestion
 from mxlite.onnx._binding import Loading
 from mxlite.onnx._model import describe, dtype_of, library, read_model
@@ -57,6 +59,9 @@ class InferenceSession:
         if names and "CPUExecutionProvider" not in names:
             warnings.warn(f"mxlite has no {listed(names)}, so the model runs on the CPU", stacklevel=2)
         self._options = sess_options or SessionOptions()
+        if not isinstance(count := self._options.intra_op_num_threads, int | numpy.integer) or count < 0:
+            raise InvalidValueError(f"intra_op_num_threads is {count!r}, expected a number of threads or 0")
+        self._most_threads = int(count)
         model, self._path = read_model(path_or_bytes)
         loading, self._opsets = Loading(model, self._path), opsets_of(model)
         newest = library().defs.onnx_opset_version()
@@ -114,17 +119,21 @@ class InferenceSession:
         if autograd.is_recording():
             with autograd.pause():
                 return self.run(output_names, input_feed)
-        results = self._compute(input_feed)
-        wanted = [results[self._outputs[name]] for name in output_names] if output_names else results
-        return [_each_array(lambda array: array.asnumpy(), each) for each in wanted]
+        with self._thread_limit():
+            results = self._compute(input_feed)
+            wanted = [results[self._outputs[name]] for name in output_names] if output_names else results
+            return [_each_array(lambda array: array.asnumpy(), each) for each in wanted]
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
         """Return the output as an np array, or a list if there are several. Gradients are recorded as for any call."""
         feeds = dict(zip(self._required, inputs, strict=False))
         if len(inputs) > len(feeds) or not feeds.keys().isdisjoint(named):
             raise InvalidValueError(f"there are too many inputs, expected one each for {listed(self._required)}")
-        # An output may be a view of an input or of a weight.
-        results = [_each_array(lambda array: array.copy(), each) for each in self._compute(feeds | named)]
+        with self._thread_limit():
+            # An output may be a view of an input or of a weight.
+            results = [_each_array(lambda array: array.copy(), each) for each in self._compute(feeds | named)]
+            if self._most_threads:  # Calls that still waited would run outside the limit.
+                _each_array(lambda array: array.wait_to_read(), results)
         return results[0] if len(results) == 1 else results
 
     def parameters(self, names: Iterable[str] | None = None) -> dict[str, Any]:
@@ -145,6 +154,9 @@ class InferenceSession:
                 arrays[name].attach_grad()
                 self._trained[name] = arrays[name]
         return {name: arrays[name] for name in names}
+
+    def _thread_limit(self) -> contextlib.AbstractContextManager[None]:
+        return threads.at_most(self._most_threads) if self._most_threads else contextlib.nullcontext()
 
     def _compute(self, feeds: Mapping[str, Any]) -> list[Any]:
         if not isinstance(feeds, Mapping):

@@ -9,6 +9,8 @@ import mxlite as mx
 from mxlite import autograd, np
 from mxlite.errors import FileError, InvalidTypeError, InvalidValueError, UnsupportedError
 from mxlite.onnx import InferenceSession, SessionOptions, backend
+from mxlite.onnx._table import ROWS, row
+from tests.backends.machine import BEST_ISA, machine
 
 
 def model(text, opset=18, **initializers):
@@ -37,6 +39,17 @@ def test_the_interface_is_onnx_runtimes(tmp_path):
     (y,) = session.run(["y"], {"x": (x := floats(5, 96))})
     assert type(y) is numpy.ndarray
     numpy.testing.assert_allclose(y, numpy.maximum(x @ W.T + B, 0), atol=1e-4)
+
+
+def test_a_session_keeps_to_its_own_number_of_threads(monkeypatch):
+    monkeypatch.setitem(ROWS, ("my", "Threads"), [])
+    row("Threads", domain="my")(lambda x: x * mx.get_num_threads())
+    counting, one = model("g (float[1] x) => (float[1] y) { y = my.Threads(x) }"), numpy.ones(1, "float32")
+    with machine(BEST_ISA, 3):
+        for asked, expected in (2, 2), (0, 3), (5, 3):
+            session = InferenceSession(counting, SessionOptions(asked))
+            assert session.run(None, {"x": one})[0].item() == session(one).item() == expected
+            assert mx.get_num_threads() == 3
 
 
 def test_nodes_fuse_and_what_is_constant_is_not_run():
@@ -223,3 +236,20 @@ def test_functions_that_double_at_every_level_are_refused_at_once():
     text = f"g (float x) => (float y) {{ y = my.f0(x) }} {' '.join(functions)} {head} f40 (x) => (y) {{ y = Neg(x) }}"
     with pytest.raises(UnsupportedError, match="the limit is 1,000,000"):
         InferenceSession(model(text))
+
+
+def test_a_huge_constant_waits_for_a_run_that_needs_it():
+    text = """g (bool big) => (float y) <int64[1] size = {1099511627776}, float one = {1}> {
+        y = If(big) <then_branch = p () => (float u) { e = Expand(one, size) u = ReduceSum<keepdims = 0>(e) },
+                     else_branch = q () => (float u) { u = Neg(one) }>
+        unread = ConstantOfShape(size) }"""
+    assert InferenceSession(model(text)).run(None, {"big": False})[0] == -1
+
+
+def test_constants_that_double_stop_being_computed_at_load(monkeypatch):
+    monkeypatch.setattr("mxlite.onnx._folding._FREE_BYTES", 1000)
+    nodes = " ".join(f"c{n + 1} = Concat<axis = 0>(c{n}, c{n})" for n in range(10))
+    session = InferenceSession(model(f"g () => (float[1024] c10) <float[1] c0 = {{3}}> {{ {nodes} }}"))
+    with mx.profile() as profile:
+        assert session.run(None, {})[0].tolist() == [3] * 1024
+    assert {event.node for event in profile.events} == {"c8", "c9", "c10"}

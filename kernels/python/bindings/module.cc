@@ -1,4 +1,6 @@
 // Assembles mxlite._core.
+#include <omp.h>
+
 #include "mxlite/parallel.h"
 #include "mxlite/resources.h"
 #include "mxlite/stats.h"
@@ -119,6 +121,7 @@ void Bind(py::module_ module) {
   module.def("set_hooks", SetHooks);
   module.def("thread_count", ThreadCount);
   module.def("set_thread_count", SetThreadCount);
+  module.def("set_own_thread_count", [](int count) { omp_set_num_threads(count); });
   BindNumPy(module);
   BindNDArray(module);
   BindParameterFile(module);
