@@ -137,7 +137,7 @@ def _map(
     out = _result(call)
     dtype = FLOAT32 if in_float32 or out.dtype == np.float16 else out.dtype
     if not _core.pointwise.has_function(function, dtype):
-        return Decline(f"no loop for {function} of {out.dtype}")
+        return Decline(f"no loop for {function} of {call.inputs[-1].dtype}")
     formula, inputs = Formula(function, dtype, terms, cost), list[Spec]()
     for spec in call.inputs:
         inputs.append(_readable(spec, out, inputs))
