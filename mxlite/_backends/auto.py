@@ -1,4 +1,4 @@
-"""The one file that compares backends: the order in which each setting tries them, and what `auto` prefers.
+"""The one file that compares backends: what `auto` prefers.
 
 `auto` ranks native kernels and oneDNN's together. One that reads storage as it is comes before one that needs a dense
 copy. Among equals the native one leads, as it fuses more, and oneDNN's need a pass that checks their values.
@@ -17,7 +17,7 @@ from mxlite._backends.native.products import layers, matrices
 from mxlite._ops.layers.convolution import Deconvolution, FilterGradient
 from mxlite._ops.layers.pooling import Pooling
 from mxlite._runtime import Call
-from mxlite._runtime.table import Objection, Policy, policies
+from mxlite._runtime.table import Objection, policies
 
 _LARGE_MATRIX = 128 * 1024
 
@@ -77,15 +77,11 @@ def _onednn_is_faster(why: Callable[[Any, Call], str | None]) -> Objection:
     return objection
 
 
-policies["auto"] = Policy(
-    [["loops", "onednn"], ["numpy"]],
+policies["auto"].objections.update(
     {
         pooling.pooling: _onednn_is_faster(_short_runs),
         layers.deconvolution: _onednn_is_faster(_few_filters),
         layers.filter_gradient: _onednn_is_faster(_depthwise),
         matrices.product: _onednn_is_faster(_thin_product),
-    },
+    }
 )
-policies["onednn"] = Policy([["onednn"], ["loops"], ["numpy"]], {})
-policies["loops"] = Policy([["loops"], ["numpy"]], {})
-policies["numpy"] = Policy([["numpy"]], {})

@@ -4,10 +4,6 @@ from typing import Any, NamedTuple
 
 from mxlite import _core
 from mxlite._backends.dtypes import refuse_dtypes
-from mxlite._backends.native.movement import copies
-from mxlite._backends.native.pointwise import elementwise
-from mxlite._ops.linalg.products import MatMul
-from mxlite._ops.pointwise.functions import FUNCTIONS
 from mxlite._runtime import DType, Spec, config, table
 from mxlite._runtime.operator import Spelling
 
@@ -37,17 +33,18 @@ def _row_loop(called: Any, dtype: DType, modes: int) -> RowLoop | None:
     # A user's kernel may take some lengths and not others.
     if not _is_plain(settings) or not all(row.is_built_in for row in rows):
         return None
-    if rows[0].builder in (elementwise.unary, elementwise.binary, elementwise.with_scalar):
+    leader = rows[0].name if rows[0].backend == "loops" else None
+    if leader in ("unary", "binary", "with_scalar"):
         if (
             isinstance(called, Spelling)
             and called.plan(called(), [Spec((), dtype)] * len(definition.inputs))[2].dtype != dtype
         ):
             return None
-        return RowLoop(FUNCTIONS[definition.function].name, getattr(definition, "scalar_first", False))
-    if rows[0].builder in (copies.convert, copies.fill):
+        return RowLoop(definition.function, getattr(definition, "scalar_first", False))
+    if leader in ("convert", "fill"):
         return None if refuse_dtypes(Spec((), dtype)) else RowLoop()
     # The core asks only for float64 vectors, which NumPy's inner loop multiplies.
-    return RowLoop(is_fallback=True) if definition is MatMul and _is_fallback_unwatched(modes) else None
+    return RowLoop(is_fallback=True) if definition.name == "_matmul" and _is_fallback_unwatched(modes) else None
 
 
 _core.np.set_row_loop_hook(table.on_one_table(_row_loop))  # type: ignore[arg-type]

@@ -2,11 +2,13 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mxlite._runtime import Operator, operator, operators
+from mxlite._runtime import Operator, operator
 from mxlite._runtime.config import Settings
+from mxlite._runtime.operator import loaded_operators
 
 
 class Composite(Operator):
@@ -26,13 +28,13 @@ def define(
 ) -> type[Operator]:
     """Register and return a subclass of `base`, or of several, that has the given class `members`."""
     bases = base if isinstance(base, tuple) else (base,)
-    namespace = {"__doc__": doc, "__module__": bases[0].__module__, **members}
+    namespace = {"__doc__": doc, "__module__": sys._getframe(1).f_globals["__name__"], **members}
     return operator(name, inputs, aliases)(type(name, bases, namespace))
 
 
 def members(base: type[Operator], is_served: Callable[[str], bool]) -> list[type[Operator]]:
-    """Return the members of a family whose `function` a kernel serves, so that the table lists no others."""
-    family = [definition for definition in operators() if issubclass(definition, base)]
+    """Return the members in the file of `base` whose `function` a kernel serves, so that the table lists no others."""
+    family = [each for each in loaded_operators() if issubclass(each, base) and each.__module__ == base.__module__]
     return [member for member in family if is_served(vars(member)["function"])]
 
 

@@ -9,7 +9,7 @@ from mxlite._core import NDArray, Request
 from mxlite._runtime import config
 from mxlite._runtime.attributes import Argument, parse, plain
 from mxlite._runtime.fusion import fuse
-from mxlite._runtime.operator import REQUIRED, Operator, Spelling, find_operator
+from mxlite._runtime.operator import REQUIRED, Operator, Spelling, built_in_name, find_operator
 from mxlite._runtime.plan import Call
 from mxlite._runtime.profile import observe, origin, planned
 from mxlite._runtime.reference import argument_names
@@ -27,6 +27,14 @@ class Stopped(BaseException):
 
 
 _functions: dict[type[Operator] | Spelling, _core.Function] = {}
+_built_in: dict[str, _core.Function] = {}  # By first name. The core has `function` define each at its first use.
+
+
+def function_named(name: str) -> _core.Function:
+    """Return the callable of an operator, without loading its definition."""
+    if (first := built_in_name(name)) is None:
+        return function(find_operator(name))
+    return _built_in.get(first) or _built_in.setdefault(first, _core.new_function(first))
 
 
 def function(called: type[Operator] | Spelling) -> _core.Function:
@@ -39,14 +47,18 @@ def function(called: type[Operator] | Spelling) -> _core.Function:
         (name, (0 if attribute.default is REQUIRED else attribute.default) if attribute.is_argument else None)
         for name, attribute in definition.attributes().items()
     ]
-    result = _core.new_function(called, inputs, definition.is_variadic(), attributes)
-    vars(result).update(
-        __name__=definition.name,
-        __qualname__=definition.name,
-        __module__="mxlite.nd",
-        __doc__=definition.__doc__,
-        _definition=definition,
-    )
+    name = definition.name
+    is_announced = built_in_name(name) is not None and called is find_operator(name)
+    result = function_named(name) if is_announced else _core.new_function(name)
+    members = {
+        "__qualname__": name,
+        "__module__": "mxlite.nd",
+        "__doc__": definition.__doc__,
+        "_definition": definition,
+    }
+    for member, value in members.items():
+        setattr(result, member, value)
+    _core.define_function(result, called, inputs, definition.is_variadic(), attributes)
     return _functions.setdefault(called, result)
 
 

@@ -1,11 +1,12 @@
 """How an operator is defined, and the registry of definitions."""
 
 import functools
-import importlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
+from mxlite._runtime import loading
 from mxlite._runtime.attributes import Argument, parse
 from mxlite._runtime.config import Settings
 from mxlite._runtime.refitting import holds_extents
@@ -215,6 +216,8 @@ class Spelling:
 Definition = TypeVar("Definition", bound=type[Operator])
 
 _by_name: dict[str, type[Operator]] = {}
+# For each name and alias of a built-in operator, loaded or not: its module, and its first name.
+_announced: dict[str, tuple[str, str]] = {}
 _modules_by_prefix: dict[str, str] = {}
 
 
@@ -222,8 +225,9 @@ def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ())
     """Register the decorated class under MXNet's `name` for it, and under each alias."""
 
     def register(definition: Definition) -> Definition:
-        for taken in _by_name.keys() & {name, *aliases}:
-            raise InvalidValueError(f"an operator named {taken!r} exists already")
+        for each in name, *aliases:
+            if each in _by_name or (each in _announced and not definition.__module__.startswith("mxlite.")):
+                raise InvalidValueError(f"an operator named {each!r} exists already")
         definition.name, definition.inputs, definition.aliases = name, tuple(inputs), tuple(aliases)
         _by_name.update(dict.fromkeys([name, *aliases], definition))
         return definition
@@ -231,40 +235,76 @@ def operator(name: str, inputs: Sequence[str] = (), aliases: Sequence[str] = ())
     return register
 
 
+def announce(module: str, operators: Iterable[Sequence[str]]) -> None:
+    """Give the name and aliases of each operator in a module, which is imported when one of them is asked for."""
+    for names in operators:
+        _announced.update(dict.fromkeys(names, (module, names[0])))
+
+
 def load_on_demand(prefix: str, module: str) -> None:
-    """Name the module that defines the operators whose names begin with `prefix`."""
+    """Name the module that defines the inner operators whose names begin with `prefix`."""
     _modules_by_prefix[prefix] = module
 
 
+def _inner_module(name: str) -> str | None:
+    return next((module for prefix, module in _modules_by_prefix.items() if name.startswith(prefix)), None)
+
+
+def _module_of(name: str) -> str | None:
+    return _announced[name][0] if name in _announced else _inner_module(str(name))
+
+
 def _is_listed(name: str) -> bool:
-    """Tell whether namespaces and lists of operators have it. Those that load on demand or have a dot are inner."""
-    return "." not in name and not name.startswith(tuple(_modules_by_prefix))
+    """Tell whether namespaces and lists of operators have it. Those that have such a prefix or a dot are inner."""
+    return name in _announced or ("." not in name and not _inner_module(name))
 
 
 def find_on_demand(name: str) -> type[Operator] | None:
-    """Return the definition if it is one of those that load on demand."""
-    for prefix, module in _modules_by_prefix.items():
-        if name.startswith(prefix):
-            importlib.import_module(module)
-            return _by_name.get(name)
-    return None
+    """Return the definition if it is one of the inner ones that load on demand."""
+    if not (module := _inner_module(name)):
+        return None
+    loading.load(module)
+    return _by_name.get(name)
+
+
+def _forget_unfinished() -> None:
+    for name in list(_by_name):
+        if (module := _module_of(name)) and module not in sys.modules:
+            _by_name.pop(name, None)
 
 
 def find_operator(name: str) -> type[Operator]:
-    if (definition := _by_name.get(name) or find_on_demand(str(name))) is None:
-        raise InvalidValueError(f"there is no operator named {name!r}.{suggestion(name, _by_name)}")
-    return definition
+    if module := _module_of(name):
+        loading.load(module)
+    if name not in _by_name:
+        raise InvalidValueError(f"there is no operator named {name!r}.{suggestion(name, operator_names())}")
+    return _by_name[name]
 
 
-def operators() -> list[type[Operator]]:
-    """Return each definition once, in the order of registration."""
-    return [definition for definition in dict.fromkeys(_by_name.values()) if _is_listed(definition.name)]
+def built_in_name(name: str) -> str | None:
+    """Return the first name of the announced operator that has this name or alias, if there is one."""
+    return _announced[name][1] if name in _announced else None
+
+
+def operator_names(prefix: str = "") -> list[str]:
+    """Return the names and aliases that begin with `prefix`: the built-in ones, and then users' in their order."""
+    return [name for name in {**_announced, **_by_name} if name.startswith(prefix) and _is_listed(name)]
 
 
 def operators_by_name(prefix: str = "") -> dict[str, type[Operator]]:
     """Return the definitions whose name or alias begins with `prefix`, by the rest of that name."""
-    names = (name for name in list(_by_name) if name.startswith(prefix) and _is_listed(name))
-    return {name.removeprefix(prefix): _by_name[name] for name in names}
+    return {name.removeprefix(prefix): find_operator(name) for name in operator_names(prefix)}
 
 
+def operators() -> list[type[Operator]]:
+    """Return each definition once."""
+    return list(dict.fromkeys(operators_by_name().values()))
+
+
+def loaded_operators() -> list[type[Operator]]:
+    """Return those of `operators` that have been registered so far, oldest first."""
+    return [definition for definition in dict.fromkeys(list(_by_name.values())) if _is_listed(definition.name)]
+
+
+loading.cleaners.append(_forget_unfinished)
 holds_extents(Operator)

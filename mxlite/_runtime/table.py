@@ -3,11 +3,12 @@
 import dataclasses
 import enum
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from mxlite import _core
-from mxlite._runtime import config
+from mxlite._runtime import config, loading
 from mxlite._runtime.foreign import ForeignKernel
 from mxlite._runtime.operator import Operator, find_operator
 from mxlite._runtime.plan import Call, Decline, Plan
@@ -24,7 +25,7 @@ class Policy(NamedTuple):
     """How a built-in backend setting walks the table."""
 
     groups: Sequence[Sequence[str]]  # The backends that it may use. Each group is tried whole before the next.
-    objections: Mapping[Builder, Objection]  # A row that meets one has its turn after the rest of its group.
+    objections: dict[Builder, Objection]  # A row that meets one has its turn after the rest of its group.
 
 
 USUAL = Storage(0)
@@ -86,6 +87,25 @@ class Row:
 
 _rows: list[Row] = []
 _changes = 0
+_places: dict[str, int] = {}  # The modules of builders that load on demand, in the order that settles ties.
+_needed: dict[str, list[str]] = {}  # Those that serve the operators of a module, by that one's name.
+
+
+def announce(builders: str, operator_modules: Iterable[str]) -> None:
+    """Name a module of builders, which is imported before the rows of any of those operators are first listed."""
+    _places[builders] = len(_places)
+    for name in operator_modules:
+        _needed.setdefault(name, []).append(builders)
+
+
+def _module_of(builder: Builder) -> str:
+    return getattr(builder, "__module__", "")
+
+
+def _forget_unfinished() -> None:
+    unfinished = _places.keys() - sys.modules.copy().keys()
+    for row in [row for row in _rows.copy() if _module_of(row.builder) in unfinished]:
+        _rows.remove(row)
 
 
 def builder_name(build: Builder) -> str:
@@ -136,7 +156,8 @@ def kernel(
         if not callable(build):
             raise InvalidTypeError(f"kernel: it decorates {build!r:.100}, expected a function of (op, call)")
         _rows.extend([Row(family, backend, storage, priority, build, exact, is_built_in) for family, exact in served])
-        _changed()
+        if not (is_built_in and _module_of(build) in _places):  # No route was planned without those.
+            _changed()
         return build
 
     return register
@@ -169,6 +190,9 @@ def rows_behind(definition: type[Operator], backend: str) -> list[Row]:
 
 def _rank_rows(definition: type[Operator], setting: str, rare: Storage, changes: int) -> list[Row]:
     ancestors = set(definition.__mro__)
+    for ancestor in definition.__mro__:
+        for builders in _needed.get(ancestor.__module__, ()):
+            loading.load(builders)
     groups, objections = policies[config.base_of(setting)]
     places = {
         backend: (group, place)
@@ -179,10 +203,11 @@ def _rank_rows(definition: type[Operator], setting: str, rare: Storage, changes:
     def objection(row: Row) -> Objection | None:
         return objections.get(row.builder) if row.is_built_in else None  # A user's builder need not be hashable.
 
-    def rank(row: Row) -> tuple[bool, int, bool, int, bool, int]:
+    def rank(row: Row) -> tuple[bool, int, bool, int, bool, int, int]:
         group, place = places[row.backend]
         is_second_turn = row.objection is not objection(row)
-        return not row.rare, group, is_second_turn, -row.priority, row.kind is Kind.FCompute, place
+        file = _places.get(_module_of(row.builder), len(_places)) if row.is_built_in else len(_places)
+        return not row.rare, group, is_second_turn, -row.priority, row.kind is Kind.FCompute, place, file
 
     inherited = (row for row in _rows.copy() if row.family in ancestors and row.backend in places)
     # By name, since an operator's variants for sparse calls are subclasses that keep it.
@@ -197,3 +222,4 @@ _ranked = cast(Callable[..., list[Row]], functools.lru_cache(1024)(_rank_rows))
 
 
 _core.add_container(Row, None)
+loading.cleaners.append(_forget_unfinished)

@@ -4,7 +4,12 @@ import pytest
 
 import mxlite as mx
 from mxlite import _core
-from mxlite._runtime import config, table
+from mxlite._runtime import config, loading, operators, table
+
+# What loaded during a test would be taken for the test's own, and dropped after it.
+operators()
+for builders in table._places:
+    loading.load(builders)
 
 
 @pytest.fixture(autouse=True)

@@ -8,12 +8,29 @@ namespace mxlite::python {
 namespace {
 
 struct FunctionObject : CallableObject {
-  // Never freed, so that its address can stand for the operator in route keys.
+  // Null until the function is defined. Never freed, so that its address can stand for the
+  // operator in route keys.
   const Signature* signature;
 };
 
 PyTypeObject* function_type;
 PyObject *out_keyword, *name_keyword;
+
+const Signature*& SignatureIn(PyObject* function) {
+  return reinterpret_cast<FunctionObject*>(function)->signature;
+}
+
+// Python finds the operator of a function that has only a name so far, and defines the function.
+[[gnu::noinline]] void LoadDefinition(PyObject* function) {
+  hooks.find_function(Checked(PyObject_GenericGetAttr(function, py::str("__name__").ptr())));
+  if (!SignatureIn(function)) throw std::logic_error("a function was left without a definition");
+}
+
+const Signature& Defined(PyObject* function) {
+  if (!SignatureIn(function)) [[unlikely]]
+    LoadDefinition(function);
+  return *SignatureIn(function);
+}
 
 [[noreturn]] void Refuse(const Signature& signature, const std::string& why) {
   throw Error(ErrorKind::kType, signature.name + ": " + why);
@@ -142,7 +159,7 @@ py::object DispatchTo(const Invocation& invocation, PyObject* out) {
 
 PyObject* Call(PyObject* self, PyObject* const* args, size_t flags, PyObject* keywords) {
   return Guarded([&] {
-    const Signature& signature = *reinterpret_cast<FunctionObject*>(self)->signature;
+    const Signature& signature = Defined(self);
     const auto then = [](Invocation& call, PyObject* out) { return DispatchTo(call, out); };
     return WithBoundCall(signature, args, PyVectorcall_NARGS(flags), keywords, then)
         .release()
@@ -162,13 +179,36 @@ py::object WithBoundCall(py::handle function, const py::tuple& args, const py::d
 
 // A signature is slow to make, so the definition is asked for it only when someone looks.
 PyObject* GetSignature(PyObject* self, void*) {
-  return PyObject_CallMethod(SignatureOf(self).definition.ptr(), "signature", nullptr);
+  return Guarded(
+      [&] { return PyObject_CallMethod(Defined(self).definition.ptr(), "signature", nullptr); });
+}
+
+// Most attributes, such as the docstring, come with the definition.
+PyObject* GetAttribute(PyObject* self, PyObject* name) {
+  return Guarded([&] {
+    Defined(self);
+    return PyObject_GenericGetAttr(self, name);
+  });
+}
+
+py::object NewFunction(py::str name) {
+  py::object function = NewCallable(function_type, Call);
+  SignatureIn(function.ptr()) = nullptr;
+  function.attr("__name__") = name;
+  return function;
+}
+
+void RequireFunction(py::handle function) {
+  if (Py_TYPE(function.ptr()) != function_type) [[unlikely]]
+    throw Error(ErrorKind::kType, std::string(py::repr(function)) + " is not an operator");
 }
 
 // `inputs` pairs each name with whether it is optional. `attributes` pairs each name with None, or
 // for a run-time argument with its default.
-py::object NewFunction(py::object definition, std::vector<std::pair<py::str, bool>> inputs,
-                       bool is_variadic, std::vector<std::pair<py::str, py::object>> attributes) {
+void DefineFunction(py::handle function, py::object definition,
+                    std::vector<std::pair<py::str, bool>> inputs, bool is_variadic,
+                    std::vector<std::pair<py::str, py::object>> attributes) {
+  RequireFunction(function);
   auto signature = std::make_unique<Signature>();
   signature->name = py::str(definition.attr("name"));
   if (inputs.size() + attributes.size() > Signature::kMaxParameters) {
@@ -194,18 +234,15 @@ py::object NewFunction(py::object definition, std::vector<std::pair<py::str, boo
     }
     signature->parameters.push_back(Intern(name.ptr()));
   }
-  py::object function = NewCallable(function_type, Call);
-  reinterpret_cast<FunctionObject*>(function.ptr())->signature = signature.release();
-  return function;
+  // Another thread may have been quicker.
+  if (!SignatureIn(function.ptr())) SignatureIn(function.ptr()) = signature.release();
 }
 
 }  // namespace
 
 const Signature& SignatureOf(py::handle function) {
-  if (Py_TYPE(function.ptr()) == function_type) {
-    return *reinterpret_cast<FunctionObject*>(function.ptr())->signature;
-  }
-  throw Error(ErrorKind::kType, std::string(py::repr(function)) + " is not an operator");
+  RequireFunction(function);
+  return Defined(function.ptr());
 }
 
 const Signature& KnownOperator::Find() {
@@ -219,9 +256,11 @@ void BindFunction(py::module_ module) {
   function_type =
       MakeCallableType(module, "mxlite._core.Function", sizeof(FunctionObject), "operator",
                        {"__signature__", GetSignature, nullptr, nullptr, nullptr});
+  function_type->tp_getattro = GetAttribute;
   BindEnum<Request>(module, "Request",
                     {{"WRITE", Request::kWrite}, {"ADD", Request::kAdd}, {"NULL", Request::kNull}});
   module.def("new_function", NewFunction);
+  module.def("define_function", DefineFunction);
   module.def("invoke", [](py::handle function, py::tuple args, py::dict kwargs, Request request) {
     return WithBoundCall(function, args, kwargs, [&](Invocation& invocation, PyObject* out) {
       invocation.request = request;

@@ -17,7 +17,6 @@ from mxlite._ops.pointwise.functions import FUNCTIONS, Function
 from mxlite._ops.scalars import as_dtype, saturated
 from mxlite._ops.sparse.stored import OfStored, OfStoredByArguments, aligned, common_stype, dense, stored_as_needed
 from mxlite._runtime import Argument, DType, Operator, Spec, calls, function, operator
-from mxlite._runtime.operator import load_on_demand
 from mxlite._runtime.sparse import Parts
 from mxlite.errors import InvalidTypeError, InvalidValueError
 
@@ -212,7 +211,6 @@ for _row in FUNCTIONS.values():
 for _row in FUNCTIONS["round"], FUNCTIONS["sign"]:  # Straight-through estimators let the gradient pass unchanged.
     define_unary(_row._replace(derivatives=(lambda grad: grad,), is_step=False), f"_contrib_{_row.name}_ste")
 define_binary(FUNCTIONS["add"], ["_grad_add"], False)
-load_on_demand("np.", "mxlite._ops.pointwise.numpy_only")
 
 
 @operator("add_n", inputs=["*args"], aliases=["ElementWiseSum"])
