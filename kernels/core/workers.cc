@@ -5,7 +5,6 @@
 // that has no core. These yield as they spin, and nobody waits for one that has not begun.
 #include <omp.h>
 #include <pthread.h>
-#include <sched.h>
 
 #include <chrono>
 #include <condition_variable>
@@ -14,8 +13,10 @@
 #include <vector>
 
 #include "core/thread_room.h"
+#include "mxlite/callers.h"
 #include "mxlite/parallel.h"
 #include "mxlite/resources.h"
+#include "mxlite/spinning.h"
 
 namespace mxlite {
 namespace {
@@ -24,24 +25,10 @@ using Clock = std::chrono::steady_clock;
 
 // Longer than the Python between two kernels.
 constexpr auto kTimeAwake = std::chrono::milliseconds(2);
+// One round of spinning could meet the counts of callers as they change.
+constexpr int kMostCrowdedRounds = 2;
 // Long enough that a change of workers, at about 0.3 ms, is a small share of it.
 constexpr auto kTimeOnOpenMp = std::chrono::milliseconds(20);
-constexpr int kPausesPerYield = 64;  // About a microsecond.
-
-// False if `done` did not come true within a round of pauses.
-template <class Done>
-bool SpinBriefly(const Done& done) {
-  for (int turn = 0; turn < kPausesPerYield; ++turn) {
-    if (done()) return true;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("isb");
-#endif
-  }
-  sched_yield();
-  return false;
-}
 
 class alignas(64) Worker {
  public:
@@ -76,9 +63,13 @@ class alignas(64) Worker {
 
   void Serve() {
     auto bedtime = Clock::now() + kTimeAwake;
+    int crowded_rounds = 0;
     while (state_ != State::kStopping) {
       if (!SpinBriefly([&] { return state_ != State::kIdle; })) {
-        if (Clock::now() < bedtime || !Change(State::kIdle, State::kAsleep)) continue;
+        // Even a thread that yields takes up to half of a core that another caller needs.
+        crowded_rounds = caller_.HasProcessorFor(share_) ? 0 : crowded_rounds + 1;
+        const bool stays_up = crowded_rounds < kMostCrowdedRounds && Clock::now() < bedtime;
+        if (stays_up || !Change(State::kIdle, State::kAsleep)) continue;
         std::unique_lock lock(mutex_);
         wake_.wait(lock, [&] { return state_ != State::kAsleep; });
       }
@@ -86,12 +77,13 @@ class alignas(64) Worker {
         run_(work_, share_);
         state_ = State::kIdle;
       }
-      bedtime = Clock::now() + kTimeAwake;
+      bedtime = Clock::now() + kTimeAwake, crowded_rounds = 0;
     }
   }
 
   std::atomic<State> state_ = State::kIdle;
   const int share_;
+  const Caller& caller_ = Caller::Ours();  // The thread that hires it.
   void (*run_)(const void*, int) = nullptr;
   const void* work_ = nullptr;
   std::mutex mutex_;
@@ -109,9 +101,6 @@ thread_local bool openmp_was_refused = false;
 // Held while threads start, so that one caller does not take the room that another has found.
 std::mutex hiring;
 
-int processors = omp_get_num_procs();
-std::atomic<int> callers = 0;  // The threads that are in RunShares.
-
 void DismissWorkers() {
   workers.clear();
   omp_pause_resource_all(omp_pause_hard);
@@ -124,11 +113,7 @@ void DismissWorkers() {
       DismissWorkers();
       hiring.lock();
     },
-    [] { hiring.unlock(); },
-    [] {
-      hiring.unlock();
-      callers = 0;
-    });
+    [] { hiring.unlock(); }, [] { hiring.unlock(); });
 
 void HireWorkers(int count) {
   const std::lock_guard lock(hiring);
@@ -183,13 +168,9 @@ bool GatherOpenMpTeam(int count) {
 
 void ShareOpenMpWorkers() { openmp_until = Clock::now() + kTimeOnOpenMp; }
 
-void LimitProcessors(int count) { processors = std::min(count, omp_get_num_procs()); }
-
 void RunShares(int count, void (*run)(const void*, int), const void* work) {
-  // Callers at work together divide the processors, or their workers would only displace each
-  // other.
-  const int together = ++callers;
-  const int team = together == 1 ? count : std::clamp(processors / together, 1, count);
+  const Caller::AtWork at_work;
+  const int team = at_work.TakeProcessors(count);
   const auto deal = [=](int member) {
     for (int share = member; share < count; share += team) run(work, share);
   };
@@ -202,7 +183,6 @@ void RunShares(int count, void (*run)(const void*, int), const void* work) {
         team, [](const void* body, int member) { (*static_cast<decltype(&deal)>(body))(member); },
         &deal);
   }
-  --callers;
 }
 
 }  // namespace mxlite

@@ -1,8 +1,5 @@
-// Error translation, the GIL, and the conversions that casters.h declares.
+// Error translation, and the conversions that casters.h declares.
 #include "python/interpreter.h"
-
-#include "mxlite/executor.h"
-#include "python/exiting.h"
 
 namespace mxlite::python {
 namespace {
@@ -74,11 +71,3 @@ py::object FromSpec(const Spec& spec) {
 }
 
 }  // namespace mxlite::python
-
-void mxlite::host::RunUnlocked(const Kernel& kernel, Inputs inputs, Outputs outputs,
-                               const Context& context) {
-  const python::HoldingOffExit busy;
-  python::WithoutGil([&] { kernel.Run(inputs, outputs, context); });
-  // So NumPy's matmul loop says that it had no memory to copy an operand.
-  if (PyErr_Occurred()) throw pybind11::error_already_set();
-}
