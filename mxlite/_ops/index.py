@@ -19,10 +19,11 @@ NAMES = {
     "layers.normalization_training": "_BatchNormTraining _backward_BatchNorm _backward_LayerNorm _backward_GroupNorm",
     "layers.pooling": "Pooling _backward_sum_pooling _backward_max_pooling _backward_backward_max_pooling",
     "layers.quantized": """
-        _contrib_quantize _contrib_quantize_v2 _contrib_requantize _contrib_dequantize _contrib_quantize_asym
-        _contrib_quantized_act _contrib_quantized_flatten _contrib_quantized_pooling _contrib_quantized_embedding
-        _contrib_quantized_conv _contrib_quantized_fully_connected _contrib_quantized_batch_norm
-        _contrib_quantized_elemwise_add _contrib_quantized_elemwise_mul _contrib_quantized_concat _contrib_quantized_rnn
+        _contrib_quantize _contrib_quantize_v2 _quantize_result _contrib_requantize _contrib_dequantize
+        _contrib_quantize_asym _contrib_quantized_act _contrib_quantized_flatten _contrib_quantized_pooling
+        _contrib_quantized_embedding _contrib_quantized_conv _contrib_quantized_fully_connected
+        _contrib_quantized_batch_norm _contrib_quantized_elemwise_add _contrib_quantized_elemwise_mul
+        _contrib_quantized_concat _contrib_quantized_rnn
     """,
     "layers.recurrent": "RNN _rnn_param_concat",
     "layers.recurrent_scan": "_rnn_scan _backward_rnn_scan",

@@ -1,7 +1,7 @@
 """Measure request threads that share one model: `python -m tests.benchmarks.serving`.
 
-The numbers of threads take turns. It prints the requests a second of the first, and each other's multiple of that in the
-same round, as medians. Then it prints the processor time that the process uses while those threads, and so their
+The numbers of threads take turns. It prints the requests a second of the first, and each other's multiple of that in
+the same round, as medians. Then it prints the processor time that the process uses while those threads, and so their
 workers, wait for more.
 """
 

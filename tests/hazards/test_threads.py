@@ -36,6 +36,17 @@ def test_threads_share_weights_and_plans():
     together(*(lambda scale=scale: task(scale) for scale in (1, 2, -1, 4)))
 
 
+@pytest.mark.parametrize("callers", [2, 5])
+def test_callers_that_divide_the_processors_get_the_bits_of_one_alone(callers):
+    rng = np.random.default_rng(0)
+    left, right = (nd.array(rng.normal(size=shape)) for shape in ((200, 300), (300, 400)))
+
+    def task():
+        return {nd.sum(nd.tanh(nd.dot(left, right)), axis=0).asnumpy().tobytes() for _ in range(10)}
+
+    assert set.union(*together(*[task] * callers)) == task()
+
+
 def test_one_thread_reads_an_opaque_array_while_others_use_it():
     weight, twice = array(W), conv(Y, W)
     for _ in range(5):
