@@ -192,12 +192,15 @@ def c_kernel(
     releases_gil: bool,
     /,
 ) -> Kernel: ...
-def new_function(
+def new_function(name: str, /) -> Function: ...
+def define_function(
+    function: Function,
     definition: Any,
     inputs: Sequence[tuple[str, bool]],
     is_variadic: bool,
     attributes: Sequence[tuple[str, float | None]],
-) -> Function: ...
+    /,
+) -> None: ...
 def invoke(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], request: Request) -> Any: ...
 def describe(
     function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
