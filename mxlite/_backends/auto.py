@@ -14,7 +14,7 @@ from mxlite._backends.dtypes import require_float32
 from mxlite._backends.geometry import physical_shape
 from mxlite._backends.native.layers import pooling
 from mxlite._backends.native.products import layers, matrices
-from mxlite._ops.layers.convolution import Deconvolution, FilterGradient
+from mxlite._ops.layers.convolution import Deconvolution
 from mxlite._ops.layers.pooling import Pooling
 from mxlite._runtime import Call
 from mxlite._runtime.table import Objection, policies
@@ -33,14 +33,12 @@ def _short_runs(op: Pooling, call: Call) -> str | None:
     return None
 
 
-def _depthwise(op: Deconvolution | FilterGradient, call: Call) -> str | None:
-    """Our kernels multiply group by group, so a group of one channel fills one lane of each vector.
+def _depthwise(op: Deconvolution, call: Call) -> str | None:
+    """Our kernel multiplies group by group, so a group of one channel fills one lane of each vector.
 
-    With AVX-512, a 3x3 deconvolution of (4, 64, 28, 28) takes 270 times oneDNN's time, and the gradients of five
-    depthwise filters, 3x3 and 5x5, take 2 to 32 times.
+    With AVX-512, a 3x3 deconvolution of (4, 64, 28, 28) takes 270 times oneDNN's time.
     """
-    other = call.inputs[1] if isinstance(op, FilterGradient) else call.outputs[0]
-    return "each channel has one filter" if 1 < op.num_group == call.inputs[0].shape[1] == other.shape[1] else None
+    return "each channel has one filter" if 1 < op.num_group == call.inputs[0].shape[1] == op.num_filter else None
 
 
 def _few_filters(op: Deconvolution, call: Call) -> str | None:
@@ -81,7 +79,6 @@ policies["auto"].objections.update(
     {
         pooling.pooling: _onednn_is_faster(_short_runs),
         layers.deconvolution: _onednn_is_faster(_few_filters),
-        layers.filter_gradient: _onednn_is_faster(_depthwise),
         matrices.product: _onednn_is_faster(_thin_product),
     }
 )
