@@ -89,6 +89,9 @@ class Operator:
     is_built_in: ClassVar[bool] = True
     # The attributes whose integers change with the shapes, so that a plan is refitted to them as to those.
     extent_attributes: ClassVar[tuple[str, ...]] = ("shape", "begin", "end", "extents")
+    # A repeated call runs no Python. So if the validity of an `Argument` turns at some values, these are the least of
+    # each stretch. A call is checked anew in another stretch, and NaN lies before the first.
+    argument_thresholds: ClassVar[Mapping[str, Sequence[float]]] = {}
     # The inherited attributes that it does not take, and that so keep their defaults.
     _fixed: ClassVar[tuple[str, ...]] = ()
 
