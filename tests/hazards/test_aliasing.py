@@ -94,3 +94,15 @@ def test_two_arrays_over_one_numpy_buffer():
     later, earlier = nd.from_numpy(memory[1:]), nd.from_numpy(memory[:-1])
     later += earlier
     assert_close(later, expected)
+
+
+@pytest.mark.parametrize("stypes", [["default"], ["row_sparse"], ["row_sparse", "default"]])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("size", [3, 151])
+def test_a_partial_sum_does_not_overflow(size, dtype, stypes):
+    values = np.ones((size, size), dtype)
+    values[0], values[-1, ::2] = 0, 2.0 ** (np.finfo(dtype).maxexp - 1)
+    terms = [values, values, values * 0, -values]
+    arrays = [nd.array(term, dtype=dtype).tostype(stypes[at % len(stypes)]) for at, term in enumerate(terms)]
+    np.testing.assert_array_equal(nd.add_n(*arrays).asnumpy(), values)
+    np.testing.assert_array_equal(nd.add_n(*arrays, out=arrays[1]).asnumpy(), values)

@@ -215,7 +215,7 @@ define_binary(FUNCTIONS["add"], ["_grad_add"], False)
 
 @operator("add_n", inputs=["*args"], aliases=["ElementWiseSum"])
 class AddN(Operator):
-    """Add any number of arrays of one shape and dtype, from first to last."""
+    """Add any number of arrays of one shape and dtype, from first to last. A partial sum does not overflow."""
 
     takes_sparse_gradient = True
 
@@ -227,7 +227,11 @@ class AddN(Operator):
         return result
 
     def reference(self, first: Array, *others: Array) -> Array:
-        return sum(others, start=widened(first))
+        total = sum(others, start=widened(first))
+        if len(others) < 2 or np.isfinite(total).all():
+            return total
+        scale = 2 ** len(others).bit_length()
+        return np.where(np.isfinite(total), total, sum(widened(term) / scale for term in (first, *others)) * scale)
 
     def infer_stype(self, *args: Spec) -> str:
         return "row_sparse" if common_stype(args) == "row_sparse" else "default"
@@ -240,7 +244,7 @@ class AddN(Operator):
         for array in args[1:]:
             places, values = (array.places, array.data) if isinstance(array, Parts) else (..., array)
             total[places] += values
-        return total
+        return total if np.isfinite(total).all() else self.reference(*map(dense, args))
 
     def gradient(self, grad: NDArray, specs: Sequence[Spec]) -> list[NDArray]:
         return [grad] * len(specs)
