@@ -227,6 +227,24 @@ def test_extents_compute_as_integers_do(formula):
     assert [function(Sized)(nd.ones(n)).size for n in range(60)] == [formula(n) for n in range(60)]
 
 
+def test_a_named_tuple_without_its_extents_has_the_hash_of_its_values():
+    found = []
+
+    class Hashed(Operator):
+        name, inputs, aliases = "hashed", ("data",), ()
+
+        def infer(self, data):
+            found.append((type(data.shape[0]), _core.concrete(data)))
+            return data
+
+        def reference(self, data):
+            return data
+
+    function(Hashed)(nd.ones((5, 7)))
+    assert any(kind is not int for kind, _ in found)
+    assert {spec for _, spec in found} | {Spec((5, 7), numpy.dtype("float32"))} == {nd.ones((5, 7))._spec}
+
+
 def test_many_shapes_hold_bounded_memory():
     def objects(sizes):
         for size in sizes:

@@ -90,13 +90,14 @@ py::object Mould::Cast(const Filling& filling) const {
     return object_ ? Checked(PyObject_Format(number.ptr(), object_.ptr())) : number;
   }
   const auto size = static_cast<Py_ssize_t>(parts_.size());
-  auto* type = reinterpret_cast<PyTypeObject*>(object_.ptr());
-  const bool is_named = kind_ == Kind::kTuple && type != &PyTuple_Type;
-  py::object items = Checked(kind_ == Kind::kList ? PyList_New(size)
-                             : is_named           ? type->tp_alloc(type, size)
-                                                  : PyTuple_New(size));
+  py::object items = Checked(kind_ == Kind::kList ? PyList_New(size) : PyTuple_New(size));
   for (Py_ssize_t index = 0; index < size; ++index) {
     PySequence_Fast_ITEMS(items.ptr())[index] = parts_[index].Cast(filling).release().ptr();
+  }
+  auto* type = reinterpret_cast<PyTypeObject*>(object_.ptr());
+  if (kind_ == Kind::kTuple && type != &PyTuple_Type) {
+    // From Python 3.14 a tuple keeps its hash, which tp_alloc alone would leave at zero.
+    return Checked(PyTuple_Type.tp_new(type, py::make_tuple(items).ptr(), nullptr));
   }
   if (kind_ == Kind::kText) return Checked(PyUnicode_Join(py::str().ptr(), items.ptr()));
   return kind_ == Kind::kCall ? Checked(PyObject_Call(object_.ptr(), items.ptr(), nullptr)) : items;
