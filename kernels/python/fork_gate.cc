@@ -17,7 +17,11 @@ thread_local int entries = 0;
 
 // PyGILState_Check is always true once a subinterpreter has run.
 bool HoldsGil() {
+#if PY_VERSION_HEX >= 0x030D0000
+  const PyThreadState* const current = PyThreadState_GetUnchecked();
+#else
   const PyThreadState* const current = _PyThreadState_UncheckedGet();
+#endif
   return current && current == PyGILState_GetThisThreadState();
 }
 
