@@ -117,6 +117,12 @@ def _numpys(kind: Any) -> Any:
     return _NUMPY_TYPES.get(id(kind), kind)
 
 
+def isdtype(dtype: Any, kind: Any) -> bool:
+    """Return whether `dtype` is of the `kind`: a dtype, a name such as "integral", or a tuple of those."""
+    # From 2.6, NumPy's wants its very own types.
+    return numpy.isdtype(_numpys(dtype), tuple(map(_numpys, kind)) if isinstance(kind, tuple) else _numpys(kind))
+
+
 class _TypeMethods:
     """Likewise for the scalar types' type. Each stands for NumPy's type of the same dtype."""
 
@@ -161,4 +167,4 @@ def extend_scalars() -> None:
 _INEXACT = {kind.__base__: kind for kind, _ in _core.np.scalar_types if issubclass(kind, numpy.inexact)}
 _TYPE_NAMES = "float16 float32 float64 complex64 complex128 half single double csingle cdouble"
 NAMES: dict[str, Any] = {name: _INEXACT[getattr(numpy, name)] for name in _TYPE_NAMES.split()}
-NAMES |= {"True_": _as_scalar(numpy.True_), "False_": _as_scalar(numpy.False_)}
+NAMES |= {"True_": _as_scalar(numpy.True_), "False_": _as_scalar(numpy.False_), "isdtype": isdtype}

@@ -178,6 +178,7 @@ def test_the_types_stand_for_numpys(name):
     assert ours == theirs == ours == np.zeros(1, ours).dtype == numpy.dtype(ours) and {theirs: 1}[ours]
     assert not operator.ne(ours, theirs) and ours != np.int32
     assert np.issubdtype(theirs, ours) and np.issubdtype(ours, np.inexact) and np.isdtype(ours, "numeric")
+    assert np.isdtype(theirs, ours) and np.isdtype(theirs, ("bool", ours)) and not np.isdtype(np.int32, ours)
     assert isinstance(theirs(1), ours) and ours(1) == 1 and pickle.loads(pickle.dumps(ours)) is ours
 
 
