@@ -62,7 +62,11 @@ def compiler_command() -> list[str]:
 
 
 def packaged_files(package: str, *names: str) -> list[Path]:
-    files = importlib.metadata.files(package) or []
+    # Under recent pips, a search by name also finds mxlite itself, and first.
+    found = [each for each in importlib.metadata.distributions(name=package) if each.name == package]
+    if not found:
+        raise importlib.metadata.PackageNotFoundError(package)
+    files = found[0].files or []
     return [Path(str(file.locate())).resolve() for name in names for file in files if file.name == name]
 
 

@@ -66,6 +66,20 @@ def test_dnnlroot_must_share_our_threads(tmp_path, runtime, needed, expected):
     assert expected in in_setup("print(sorted(bundled_files(find_onednn())))", DNNLROOT=root, CXX="g++")
 
 
+def test_packages_are_found_behind_a_finder_that_ignores_names():
+    pytest.importorskip("ninja")
+    code = """if True:
+        class PipsFinder:
+            find_spec = staticmethod(lambda *args: None)
+            find_distributions = staticmethod(lambda context: [other])
+
+        other = importlib.metadata.distribution("pytest")
+        sys.meta_path.insert(0, PipsFinder)
+        print(*(file.parent.name for file in packaged_files("numpy", "ufuncobject.h")))
+    """
+    assert in_setup(code) == "numpy"
+
+
 def test_onednn_is_asked_for_only_where_it_installs():
     code = """
         import platform, build_backend
