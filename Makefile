@@ -12,6 +12,8 @@ NPBENCH_FLAGS ?= --runtimes mxlite numba numexpr
 NPBENCH ?=
 # A folder with the package llama_cpp, built for this CPU. Without one, `make bench` times generation alone.
 LLAMA ?=
+# Those for which `make dist` makes wheels, as in: make dist PYTHONS="python3.10 python3.13"
+PYTHONS ?= $(PYTHON)
 
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
@@ -71,7 +73,7 @@ matrix-slice: extension $(VENV)/has-test
 	PYTHON=$(BIN)/python .ci/matrix --slice
 
 dist: $(VENV)/has-dist
-	PYTHON=$(BIN)/python .ci/dist
+	PYTHON=$(BIN)/python .ci/dist $(PYTHONS)
 
 extension: $(VENV)/has-mxlite
 	$(COMPILE)
@@ -92,8 +94,14 @@ $(VENV)/has-mxlite: pyproject.toml build_backend.py
 	$(BIN)/python $(INSTALL) --no-build-isolation --editable .
 	touch $@
 
-$(VENV)/has-test $(VENV)/has-lint $(VENV)/has-dist: $(VENV)/has-%: $(VENV)/has-mxlite
+$(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: $(VENV)/has-mxlite
 	$(BIN)/python $(INSTALL) --no-build-isolation --editable '.[$*]'
+	touch $@
+
+# The wheels have a compiler of their own, so this needs no build.
+$(VENV)/has-dist:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python $(INSTALL) 'auditwheel>=6.8' build patchelf wheel
 	touch $@
 
 $(PEERS)/has-peers: tests/benchmarks/peers.txt
