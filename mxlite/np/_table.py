@@ -38,7 +38,7 @@ _WRITERS = "copyto fill_diagonal place put put_along_axis putmask"
 _SHARED = """
     bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 int_ intc
     intp uint uintp generic number integer signedinteger unsignedinteger inexact floating
-    complexfloating dtype e euler_gamma inf nan newaxis pi broadcast_shapes isdtype isscalar issubdtype promote_types
+    complexfloating dtype e euler_gamma inf nan newaxis pi broadcast_shapes isscalar issubdtype promote_types
     errstate get_printoptions printoptions set_printoptions index_exp s_ ndindex exceptions
     __array_api_version__ __array_namespace_info__
     byte ubyte short ushort uintc long ulong longlong ulonglong dtypes little_endian geterr
