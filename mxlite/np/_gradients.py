@@ -158,7 +158,7 @@ def _clip(
     """An element that equals a bound keeps the gradient."""
     a, low, high = asarray(a), min if a_min is None else a_min, max if a_max is None else a_max
     is_own = asarray(True) if low is None else a >= low
-    is_within = asarray(True) if high is None else call.again(a, low, None) <= high
+    is_within = asarray(True) if high is None else (a if low is None else call.again(a, low, None)) <= high
     chosen = (a, is_own & is_within), (low, ~is_own & is_within), (high, ~is_within)
     call.pull(*(_where_chosen(*each) for each in chosen))
 
