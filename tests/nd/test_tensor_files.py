@@ -256,8 +256,10 @@ def test_a_change_during_the_load_is_noticed(path, monkeypatch):
     assert_refused(path, "changed while it was read")
 
 
-@pytest.mark.parametrize("seals", [0, fcntl.F_SEAL_WRITE, fcntl.F_SEAL_WRITE | fcntl.F_SEAL_SHRINK])
-def test_only_a_file_that_cannot_change_is_mapped_and_none_is_held_twice(path, seals):
+@pytest.mark.skipif(not hasattr(fcntl, "F_ADD_SEALS"), reason="this build of Python cannot seal a file")
+@pytest.mark.parametrize("names", ["", "WRITE", "WRITE SHRINK"])
+def test_only_a_file_that_cannot_change_is_mapped_and_none_is_held_twice(path, names):
+    seals = sum(getattr(fcntl, f"F_SEAL_{name}") for name in names.split())
     nd.save(path, arrays := {"w": nd.array(values(512, 1024)).to_layout("bfloat16"), "b": nd.ones(3)})
     with open(os.memfd_create("model", os.MFD_ALLOW_SEALING), "wb", buffering=0) as file:
         file.write(path.read_bytes())

@@ -8,6 +8,7 @@ import pytest
 
 import mxlite as mx
 from mxlite import autograd, np
+from tests.versions import need_numpy
 
 LINES = [
     *["x / 0", "1 / (x - x)", "np.log(-x)", "np.sqrt(-x)", "np.exp(x)", "np.exp(-x)", "x * x", "x**2", "x ** 3.5"],
@@ -29,6 +30,8 @@ def errors_of(line, np, size, is_recorded):
 @pytest.mark.parametrize(("size", "is_recorded"), [(4, False), (4, True), (100_000, False)])
 @pytest.mark.parametrize("line", LINES)
 def test_reports_what_numpy_reports(line, size, is_recorded):
+    if "np.dot" in line:
+        need_numpy("2.4", "older ones may report no errors from dot")
     assert errors_of(line, np, size, is_recorded) == errors_of(line, numpy, size, False)
 
 

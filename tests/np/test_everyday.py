@@ -11,6 +11,7 @@ import pytest
 
 from mxlite import MXNetError, autograd, np
 from tests.np.agreement import assert_agree, assert_same
+from tests.versions import need_numpy
 
 EXPRESSIONS = """
     np.r_[v, 0, 1:3], np.c_[v, i], np.mgrid[0:2, 0:1:3j], np.ogrid[0:2, 0:3]
@@ -121,6 +122,8 @@ def test_frequencies_take_a_dtype():
     [(np.matmul, "dtype"), (np.exp, "out"), (np.vecdot, "axis"), (np.where, "y"), (np.ndarray.__dlpack__, "stream")],
 )
 def test_signatures_name_their_arguments(function, name):
+    if function is np.where:
+        need_numpy("2.4", "older ones give functions in C no signatures")
     assert name in inspect.signature(function).parameters
 
 

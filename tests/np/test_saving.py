@@ -9,6 +9,7 @@ import pytest
 from mxlite import np
 from mxlite.np._saving import FUNCTIONS, tofile
 from tests.hazards.test_files import contents, room_for
+from tests.versions import need_numpy
 
 VALUES = numpy.arange(12.0).reshape(3, 4).T
 SAVERS = FUNCTIONS | {"tofile": lambda file, array: tofile(array, file)}
@@ -35,6 +36,8 @@ def test_names_and_values_are_numpys(tmp_path, function, name):
 @pytest.mark.parametrize("size", [100, 100_000], ids=["within C's buffer", "large"])
 @pytest.mark.parametrize("save", SAVERS.values(), ids=SAVERS)
 def test_a_full_disk_leaves_the_old_file(tmp_path, save, size):
+    if save in (SAVERS["savez"], SAVERS["savez_compressed"]):
+        need_numpy("2.4", "older ones may leave an archive open after an error")
     save(tmp_path / "a", np.ones(3))
     before = contents(tmp_path)
     with pytest.raises(OSError, match="cannot write"), room_for(300):

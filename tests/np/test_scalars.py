@@ -14,6 +14,7 @@ import pytest
 import mxlite as mx
 from mxlite import autograd, gluon, nd, np, npx
 from tests.np.agreement import DTYPES, assert_same
+from tests.versions import need_numpy
 
 KINDS = [float, int, complex, numbers.Integral, numbers.Real, numbers.Number, numpy.generic, numpy.floating]
 KINDS += [numpy.integer, numpy.bool, np.float32, np.float64, np.complex64, np.int64]
@@ -66,6 +67,8 @@ def test_recorded_ones_are_values_too(dtype):
 )
 @pytest.mark.parametrize("is_recorded", [False, True])
 def test_numpy_decides_between_scalar_and_array(line, is_recorded):
+    if line.startswith("np.astype"):
+        need_numpy("2.1", "astype refused scalars")
     expected = eval(line, {"np": numpy, "numpy": numpy, "x": numpy.array([1, 2, 3], "float32")})
     with autograd.record() if is_recorded else autograd.pause():
         assert_same(eval(line, {"np": np, "numpy": numpy, "x": variable()}), expected)

@@ -14,6 +14,7 @@ from mxlite.testing import Case, assert_close, check, f32
 from mxlite.testing._values import as_list, in_layout
 from tests.backends.kernels.cases import all_cases
 from tests.runtime.watching import counting
+from tests.versions import need_numpy
 
 dialects = pytest.mark.parametrize("xp", [nd, np], ids=["nd", "np"])
 formats = pytest.mark.parametrize("name", small.FORMATS)
@@ -113,6 +114,7 @@ READS = [
 
 @dialects
 def test_no_reader_makes_it_dense(xp):
+    need_numpy("2.1", "DLPack could not share read-only arrays")
     w, dense = weights(xp)
     for read in READS:
         assert_same(read(w), read(dense))
@@ -194,6 +196,7 @@ WRITES = [
 
 @dialects
 def test_writes_are_refused_and_never_lost(xp):
+    need_numpy("2.1", "DLPack could not share read-only arrays")
     w, dense = weights(xp)
     for target in w, w.T, w.detach(), w.copy(), w[1], w[1:3], w.reshape(-1), w.reshape(-1)[2:]:
         for write in WRITES:
