@@ -1,6 +1,7 @@
 """The node that calls a function of `mxlite.np`. Its shapes and dtypes are what that function gives on samples."""
 
 import ast
+import copy
 import functools
 import inspect
 import math
@@ -113,8 +114,11 @@ class NumpyNode(ControlFlow):
         return [result.astype(wanted, copy=False) if result.dtype.kind == "f" else result for result in results]
 
     def _on_samples(self, shapes: Sequence[Shape], dtypes: Sequence[Any]) -> list[NDArray]:
+        node = copy.copy(self)
+        if "ddof" in self.options:  # It changes no shape, and NumPy warns if a sample has too few elements for it.
+            node.options = self.options | {"ddof": 0}
         with autograd.pause(), numpy.errstate(all="ignore"):
-            return self.expand(*map(self.sample, shapes, dtypes))
+            return node.expand(*map(self.sample, shapes, dtypes))
 
     @staticmethod
     def sample(shape: Shape, dtype: Any) -> Any:
@@ -131,9 +135,12 @@ class NumpyNode(ControlFlow):
             return [*inputs, *outputs]
         if rule := type(self).shape_rule:
             try:
-                return [*inputs, rule(*inputs, **self.options)]
+                shape = rule(*inputs, **self.options)
             except _REFUSALS as error:
                 raise InvalidValueError(str(error)) from None
+            if any(isinstance(extent, str | bytes | float | complex | tuple | list) for extent in shape):
+                raise InvalidValueError(f"its attributes give the shape {shape!r:.100}, expected integers")
+            return [*inputs, shape]
         return [*inputs, *(result.shape for result in self._on_samples(inputs, [FLOAT32] * len(inputs)))]
 
     def _dtypes(self, inputs: tuple[DType | None, ...], default: DType | None) -> list[DType | None]:

@@ -224,3 +224,15 @@ def test_the_files_have_the_forms_that_mxnet_needs_under_set_np(tmp_path):
     nodes = json.loads((tmp_path / "net-symbol.json").read_text())["nodes"]
     assert [node["attrs"]["shape"] for node in nodes if node["op"] == "_zeros"] == ["(1, -1, 3)"]
     assert (tmp_path / "net-0000.params").read_bytes()[24:28] == (0xF993FACA).to_bytes(4, "little")
+
+
+def test_a_samplers_shape_must_be_integers():
+    net = loaded([["_random_randint", {"low": "0", "high": "5", "shape": "int"}, []]], [[0, 0]])
+    with pytest.raises(mx.MXNetError, match="expected integers"):
+        net.infer_shape_partial()
+
+
+def test_inference_does_not_warn_of_its_own_samples():
+    net, values = loaded(["a", ["_npi_var", {"axis": "None", "ddof": "6"}, [[0, 0]]]], [[1, 0]]), inputs()["a"]
+    (result,) = net.bind(mx.cpu(), {"a": as_nd(values)}).forward()
+    numpy.testing.assert_allclose(result.asnumpy(), values.var(ddof=6), rtol=1e-5)

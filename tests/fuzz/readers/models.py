@@ -3,6 +3,7 @@
 import contextlib
 import json
 import typing
+import warnings
 
 import numpy as np
 import onnx
@@ -234,7 +235,8 @@ class NpGraphs(OptimizedGraphs):
         if set(names := net.list_inputs()) <= set(inputs):
             _, shapes, _ = net.get_internals().infer_shape_partial(**{name: inputs[name].shape for name in names})
             if are_small(shape or () for shape in shapes):
-                with contextlib.suppress(OutOfMemoryError), np.errstate(all="ignore"):
+                with contextlib.suppress(OutOfMemoryError), np.errstate(all="ignore"), warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Degrees of freedom")  # NumPy's, for too large a ddof.
                     net.bind(mx.cpu(), {name: test_np_graphs.as_nd(inputs[name]) for name in names}).forward()
                     nd.waitall()
 
