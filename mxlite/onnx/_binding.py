@@ -33,6 +33,7 @@ class Formula(NamedTuple):
 
     function: Function
     reads: tuple["Value", ...]
+    label: Label
     depth: int = 0
 
 
@@ -181,12 +182,13 @@ class _Binder:
             if each.kind == "constant":
                 parts.append((None, each.constant))
                 continue
-            formula = each.formula or Formula(_itself, (each,))
+            formula = each.formula or Formula(_itself, (each,), label)
             parts.append((formula.function, tuple(reads.setdefault(read, len(reads)) for read in formula.reads)))
             depth = max(depth, formula.depth + 1)
         function = self._loading.host_calls.setdefault((call, *parts), composed(call, parts))
         is_short = kind == "host" and max(depth, len(reads)) < _LONGEST_FORMULA
-        result = Value(kind, formula=Formula(function, tuple(reads), depth) if is_short else None)
+        label = label._replace(parts={place: each.formula.label for place, each in enumerate(inputs) if each.formula})
+        result = Value(kind, formula=Formula(function, tuple(reads), label, depth) if is_short else None)
         return self._shared_step(function, list(reads), label, result)
 
     def _form(self, value: Value, reader: Reader | None, label: Label) -> Value:

@@ -1,7 +1,7 @@
 """A graph as a flat list of calls, and the plain values on which its shape arithmetic runs."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy
@@ -15,13 +15,23 @@ FAILURES = (MXNetError, ValueError, IndexError, TypeError, ArithmeticError)
 _REMEMBERED = 512
 
 
+class _PartError(ValueError):
+    """The part of a composed function that has this place raised `error`."""
+
+    def __init__(self, place: int, error: Exception) -> None:
+        self.place, self.error = place, error
+
+
 class Label(NamedTuple):
     """A node, as profiles and errors name it."""
 
     operator: str
     name: str
+    parts: Mapping[int, "Label"] = {}  # The nodes that are composed into its step, by their place among its inputs.
 
     def blame(self, error: Exception) -> MXNetError:
+        if isinstance(error, _PartError):
+            return self.parts[error.place].blame(error.error)
         kind = type(error) if isinstance(error, MXNetError) else InvalidValueError
         return kind(f"{self.operator} {self.name!r}: {error}")
 
@@ -84,7 +94,13 @@ def composed(function: Function, parts: Sequence[tuple[Function | None, Any]]) -
 
     @functools.lru_cache(_REMEMBERED)
     def call(*plains: Any) -> Any:
-        return function(*(part(*(plains[place] for place in given)) if part else given for part, given in parts))
+        arguments: list[Any] = []
+        try:
+            for part, given in parts:
+                arguments.append(part(*(plains[place] for place in given)) if part else given)
+        except FAILURES as error:
+            raise _PartError(len(arguments), error) from None
+        return function(*arguments)
 
     return call
 

@@ -137,6 +137,17 @@ def test_a_run_of_shape_arithmetic_is_one_step():
         numpy.testing.assert_array_equal(y, numpy.broadcast_to(x, (n, n, 3)), strict=True)
 
 
+@pytest.mark.parametrize(("fed", "culprit"), [("x", "first"), ("z", "second")])
+def test_an_error_in_shape_arithmetic_names_its_own_node(fed, culprit):
+    text = """g (float[] x, float[] z) => (int64 y) <int64 one = {1}> { s = Shape(x) t = Shape(z)
+        first = Gather(s, one) second = Gather(t, one) total = Add(first, second) y = Mul(one, total) }"""
+    session = InferenceSession(model(text))
+    feeds = {"x": floats(2, 3), "z": floats(2, 4)}
+    with pytest.raises(mx.MXNetError, match=f"^Gather '{culprit}': index 1 is out of bounds"):
+        session.run(None, {**feeds, fed: floats(2)})
+    assert session.run(None, feeds) == [7]
+
+
 def test_a_long_chain_of_shape_arithmetic_runs():
     chain = " ".join(f"s{at + 1} = Add(s{at}, one)" for at in range(2000))
     text = f"g (float[n] x) => (int64[1] s2000) <int64 one = {{1}}> {{ s0 = Shape(x) {chain} }}"
