@@ -221,8 +221,8 @@ def _stored_labels(label: Any) -> np.ndarray[Any, Any]:
     given = np.asarray(label)
     if label is None or not given.size or given.dtype.kind == "c":
         raise ValueError("a record needs one or more real numbers as its label")
-    wide = given.astype(np.float64)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):  # The second is for a signalling NaN.
+        wide = given.astype(np.float64)
         stored = wide.astype("<f4")
     changed = stored != wide if given.dtype.kind in "iu" else np.isinf(stored) != np.isinf(wide)
     if changed.any():

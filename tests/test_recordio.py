@@ -96,3 +96,9 @@ def test_images_are_bgr():
     np.testing.assert_allclose(recordio.unpack_img(recordio.pack_img((0, 0, 0, 0), blue))[1], blue, atol=2)
     with pytest.raises(InvalidValueError, match="image"):
         recordio.unpack_img(record[:-30])
+
+
+def test_a_signalling_nan_is_packed_as_a_label_without_a_warning():
+    label = np.uint32([0x7FA00000]).view(np.float32)
+    header, _ = recordio.unpack(recordio.pack((0, label, 0, 0), b""))
+    assert np.isnan(header.label).all()

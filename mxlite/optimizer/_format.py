@@ -26,6 +26,7 @@ _HEADER = struct.Struct(f"<{len(_MAGIC)}sIQ")
 _CHECKSUM = struct.Struct("<I")
 _PICKLE = b"\x80"
 _NUMBER_KINDS = "biufc"
+_NUMBER_NAMES = {dtype.name for dtype in map(np.dtype, "?bhilBHILefdgFDG")}
 _ARRAY_KINDS = ("nd", "np", "csr", "row_sparse", "numpy", "scalar")
 
 
@@ -76,7 +77,7 @@ def _from_json(value: Any, data: io.BytesIO) -> Any:
             return tuple(_from_json(items, data))
         case [("dict", list(pairs))]:
             return dict(_from_json(pairs, data))
-        case [(kind, [str(name), list(shape)])] if kind in _ARRAY_KINDS and np.dtype(name).kind in _NUMBER_KINDS:
+        case [(kind, [str(name), list(shape)])] if kind in _ARRAY_KINDS and name in _NUMBER_NAMES:
             stored = np.dtype(name).newbyteorder("<")
             size = math.prod(map(int, shape)) * stored.itemsize
             array = np.frombuffer(data.read(max(size, 0)), stored).reshape(shape).astype(name)
