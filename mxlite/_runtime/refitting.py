@@ -27,7 +27,7 @@ def clamped(number: int, low: int, high: int) -> int:
 
 
 def reaches(amount: int, threshold: int) -> bool:
-    """Return `amount >= threshold` by arithmetic too, for a flag that planning only hands on."""
+    """Return `amount >= threshold` by arithmetic too, for a flag that planning only hands on. Neither is negative."""
     return cast(bool, _core.least(amount // threshold, 1))
 
 
