@@ -2,8 +2,10 @@
 #include "onednn/replay.h"
 
 #include <omp.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 #include <limits>
 #include <memory>
@@ -32,6 +34,9 @@ constexpr int64_t kLongContractionBytes = 64 << 10;
 // layer at every shape, and products whose rows differ only in how they are grouped. It is small,
 // as it keeps those of evicted routes alive.
 constexpr int kSharedPrimitives = 128;
+
+// The most code that one primitive generates is its GEMM's, for which it maps 13 MiB on AVX2.
+constexpr size_t kCodeBytes = 32 << 20;
 
 int64_t descriptor_queries = 0;  // Kernels are built under the GIL.
 
@@ -100,10 +105,18 @@ memory::dims Strides(const Spec& spec) {
 void Check(dnnl_status_t status) {
   if (status == dnnl_success) return;
   if (status == dnnl_out_of_memory) throw Error(ErrorKind::kMemory, "oneDNN is out of memory");
-  if (status == dnnl_runtime_error) {  // Its GEMM generates code when it first runs.
+  if (status == dnnl_runtime_error) {
     throw Error(ErrorKind::kMemory, "oneDNN failed to run, most likely for lack of memory");
   }
   throw std::runtime_error("oneDNN failed with status " + std::to_string(status));
+}
+
+// Once oneDNN has lacked the memory to generate code, it fails from then on. So it must not try.
+void RequireRoomForCode() {
+  void* const room =
+      mmap(nullptr, kCodeBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) throw Error(ErrorKind::kMemory, "there is no memory for oneDNN's code");
+  munmap(room, kCodeBytes);
 }
 
 // The memory objects of one run. Each holds a data pointer, so threads cannot share them.
@@ -157,7 +170,10 @@ class ReplayKernel final : public Primitive {
     if (scratch_bytes > 0) bindings.Bind(scratch_.id, scratch_.descriptor, context.scratch);
     const auto execute = [&] {
       const WholeTeam team(threads_);
+      const bool is_first = !has_run_.load(std::memory_order_relaxed);
+      if (is_first) RequireRoomForCode();  // A GEMM generates its code only now.
       bindings.Execute(primitive_);
+      if (is_first) has_run_.store(true, std::memory_order_relaxed);
     };
     // A call that has waited may run inside another library's region, where only a new thread can
     // gather a team.
@@ -196,6 +212,7 @@ class ReplayKernel final : public Primitive {
   std::vector<Argument> outputs_;
   Argument scratch_;
   int threads_ = omp_get_max_threads();
+  mutable std::atomic<bool> has_run_ = false;
 };
 
 }  // namespace
@@ -271,6 +288,7 @@ Dims BlockedFormat(const memory::desc& descriptor) {
 Ref<Primitive> Replay(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs,
                       const std::vector<int>& outputs) try {
   ++descriptor_queries;
+  RequireRoomForCode();
   return Make<ReplayKernel>(descriptor, inputs, outputs);
 } catch (const dnnl::error& error) {
   throw Unsupported(std::string("oneDNN ") + error.what());
