@@ -24,8 +24,8 @@ from mxlite._runtime import Call, Plan, Shape, Spec, Storage
 
 # The least number of terms from which oneDNN's matmul shares one sum among threads.
 _SPLIT_SUM = 2048
-# With 0.1 for every value, the inner product is off by 1e-5 at 30,000 features and by 5e-4 at 500,000.
-_MOST_FEATURES = 2**15
+# With 0.1 for every value, a single row's sum is off by up to 1e-4 at 20,000 terms and by 1e-2 at 2 million.
+_MOST_TERMS = 2**15
 
 
 @onednn_kernel(FullyConnected)
@@ -36,9 +36,7 @@ def inner_product(op: FullyConnected, call: Call) -> Plan:
 def plan_inner_product(op: FullyConnected, call: Call, steps: Sequence[Step]) -> Plan:
     data = call.inputs[0]
     _, rows, features, hidden = op.dimensions(data)
-    if features > _MOST_FEATURES:
-        raise UnsupportedError(f"oneDNN's sum over {features} features loses digits")
-
+    _refuse_long_sums(features)
     precision, why = floating_precision(op, call)
 
     def build(source: Spec) -> Plan:
@@ -100,7 +98,13 @@ def _refuse_rounded(op: Dot | MatMul, call: Call) -> None:
         raise UnsupportedError("oneDNN rounds only layers to int8")
 
 
+def _refuse_long_sums(terms: int) -> None:
+    if terms > _MOST_TERMS:
+        raise UnsupportedError(f"oneDNN's sum of {terms} terms loses digits")
+
+
 def _product(lhs: Spec, rhs: Spec, steps: Sequence[Step], runs: int = 1) -> Plan:
+    _refuse_long_sums(lhs.shape[-1])
     out = Spec((*map(max, lhs.shape[:-2], rhs.shape[:-2]), lhs.shape[-2], rhs.shape[-1]), FLOAT32)
     if runs == 1:
         primitive = onednn.matmul(lhs, rhs, out, post_ops(steps, out, out.ndim - 1))
