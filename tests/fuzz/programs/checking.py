@@ -59,8 +59,9 @@ def run_on_model(lines, noise=0, seed=0):
         for line in lines:
             exec(line, scope)
             for array in [scope[name] for name in dict.fromkeys(NAME.findall(line)) if noise and name in scope]:
-                # A comparison's result is exact, and noise would make all of it true.
-                if array.dtype.kind == "f" and array.flags.writeable and not numpy.isin(array, (0, 1)).all():
+                # Zeros and ones may be a condition, which noise would make all true. Every other run keeps them.
+                is_kept = seed % 2 and numpy.isin(array, (0, 1)).all()
+                if array.dtype.kind == "f" and array.flags.writeable and not is_kept:
                     array += rng.uniform(-noise, noise, array.shape) * _scale(array)
     return scope
 
