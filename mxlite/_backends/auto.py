@@ -20,6 +20,8 @@ from mxlite._runtime import Call
 from mxlite._runtime.table import Objection, policies
 
 _LARGE_MATRIX = 128 * 1024
+# Before 3.4, oneDNN never frees the code of most convolutions: some 40 kB for each shape. Depthwise ones are freed.
+_FREES_CODE = tuple(map(int, (_core.onednn.version or "0").split("."))) >= (3, 4)
 
 
 def _short_runs(op: Pooling, call: Call) -> str | None:
@@ -78,7 +80,7 @@ def _onednn_is_faster(why: Callable[[Any, Call], str | None]) -> Objection:
 policies["auto"].objections.update(
     {
         pooling.pooling: _onednn_is_faster(_short_runs),
-        layers.deconvolution: _onednn_is_faster(_few_filters),
+        layers.deconvolution: _onednn_is_faster(_few_filters if _FREES_CODE else _depthwise),
         matrices.product: _onednn_is_faster(_thin_product),
     }
 )

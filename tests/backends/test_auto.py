@@ -5,7 +5,7 @@ import re
 import pytest
 
 import mxlite as mx
-from mxlite import extend, nd
+from mxlite import _core, extend, nd
 from tests.processes import ROOT
 from tests.runtime.watching import needs_onednn
 
@@ -13,7 +13,6 @@ DEPTHWISE = {"kernel": (3, 3), "num_filter": 8, "num_group": 8, "no_bias": True}
 CALLS = {
     "is short": ("Pooling", [(700, 8, 14, 14)], {"kernel": (3, 3), "pool_type": "avg"}),
     "one filter": ("Deconvolution", [(1, 8, 9, 9), (8, 1, 3, 3)], DEPTHWISE),
-    "only 3 filters": ("Deconvolution", [(1, 32, 64, 64), (32, 3, 2, 2)], {"kernel": (2, 2), "num_filter": 3}),
     "only 2 terms": ("dot", [(400, 2), (2, 400)], {}),
     "24 rows": ("batch_dot", [(2, 24, 400), (2, 400, 400)], {}),
     "8 columns": ("dot", [(400, 400), (400, 8)], {"transpose_a": True}),
@@ -34,6 +33,13 @@ def test_a_slower_row_is_passed_over_only_by_auto_and_with_a_reason(reason):
     assert len(names) == len(set(names))
     forced = explained("loops", *CALLS[reason])
     assert forced.backend == "loops" and "oneDNN" not in forced.reason
+
+
+@needs_onednn
+def test_a_thin_deconvolution_goes_only_to_a_onednn_that_frees_its_code():
+    found = explained("auto", "Deconvolution", [(1, 32, 64, 64), (32, 3, 2, 2)], {"kernel": (2, 2), "num_filter": 3})
+    keeps_code = _core.onednn.version.startswith(("3.0.", "3.1.", "3.2.", "3.3."))
+    assert found.backend == ("loops" if keeps_code else "onednn")
 
 
 @needs_onednn

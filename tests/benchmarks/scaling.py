@@ -255,7 +255,8 @@ def mixed_calls(choose, weights):
     layer = {"kernel": (3, 3), "pad": (1, 1), "num_filter": channels, "no_bias": True}
     with mx.backend(choose.choice(mx.available_backends())):
         for _ in range(4):
-            y = nd.relu(nd.Convolution(x, weight, **layer) + x)
+            with mx.backend("auto"):  # The bundled oneDNN keeps convolutions' code, as docs/limits.md says.
+                y = nd.relu(nd.Convolution(x, weight, **layer) + x)
             table = nd.Pooling(y, (2, 2)).reshape((-1, shape[3] - 1))
             nd.dot(table.tostype("csr"), table.T[:, :3], out=nd.zeros((len(table), 3)))
             np.hypot(table.as_np_ndarray()[::-1], choose.random()).sum(axis=0)
