@@ -60,6 +60,8 @@ def plan_convolution(op: Convolution | Deconvolution, call: Call, steps: Sequenc
     sliding, views = slide(window, data, out), LayerViews(data, weights, out)
     ending, (precision, why) = post_ops(steps, out, 1), floating_precision(op, call)
     plan = layer_plan(lambda layer: create(layer, sliding), call, views, ending, precision, call.keeps_filters)
+    if steps and op.num_group > 1 and ":gemm:" in plan.kernel:  # 160 times the native time, for 32 groups on AVX2.
+        raise UnsupportedError("oneDNN runs the post-ops of these groups element by element")
     return plan._replace(why_float32=why)
 
 

@@ -147,3 +147,10 @@ def test_bfloat16_rounds_the_operands_and_keeps_nan_in_its_windows(leader):
     assert (backend, fused) == ("onednn", 2) and kernel.endswith("bfloat16")
     np.testing.assert_array_equal(np.isnan(result), np.isnan(exact))
     assert 1e-4 < np.nanmax(np.abs(result - exact)) / np.nanmax(exact) < 1e-2
+
+
+def test_narrow_groups_get_no_post_ops_that_run_element_by_element():
+    x, layer = draw(2, 44, 39, 38), convolution(44, (3, 3), groups=22)
+    result, events = run(lambda: nd.relu(normalized(layer(x), 1)))
+    assert_close(result, run(lambda: nd.relu(normalized(layer(x), 1)), "numpy")[0])
+    assert not [kernel for _, calls, kernel in events if calls > 1 and ":gemm:" in kernel]
