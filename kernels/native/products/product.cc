@@ -11,6 +11,8 @@ constexpr int64_t kMaxChunkDepth = 512, kMaxDotDepth = 1024;
 constexpr int64_t kMaxNarrowColumns = 8;
 // Up to this many rows do not repay packing the right operand, and nor does one of so few words.
 constexpr int64_t kFewRows = 4 * kTileRows, kSmallWords = 16 << 10;
+// A larger right operand comes from memory, where reading down a panel of long rows is slow.
+constexpr int64_t kFarWords = 2 << 20, kLongRow = 256;
 // A block's panels and those being fetched for the next block take half of the cache.
 constexpr int64_t kBlockWords = 32 << 10;
 // A block that packs its own panels is taller, to spread that cost.
@@ -61,6 +63,8 @@ Product::Product(ProductShape shape, int threads)
   // Threads that share out rows find them in their own caches, where the last layer left them, but
   // each must read all of the weights. A factor of 2, not 1, gains 6% on 196 rows of 256 by 1024.
   by_columns_ = shape_.columns * depth_ > 2 * rows_ * (depth_ + shape_.columns);
+  is_far_ = shape_.unpacked && shape_.unpacked->column_stride == 1 &&
+            shape_.unpacked->row_stride >= kLongRow && depth_ * shape_.columns > kFarWords;
   SplitDepth();
   SplitOutput();
   block_floats_ = shape_.unpacked && !by_dots_ ? RoundUp(chunks_[0].depth * block_columns_, 16) : 0;
@@ -207,6 +211,11 @@ void Product::MultiplyUnpacked(Block& block, const Chunk& chunk, float* scratch)
   const Matrix& right = *shape_.unpacked;
   block.panels += chunk.start * right.row_stride;
   block.panel_depth = chunk.depth;
+  if (is_far_) {
+    packer_.PackFar(scratch, block.panels, {chunk.depth, block.columns, right.row_stride, 1});
+    block.panels = scratch;
+    return loops_.multiply(block);
+  }
   const bool is_small = chunk.depth * right.row_stride <= kSmallWords;
   if (right.column_stride == 1 && right.row_stride > 0 &&
       (block.row_count <= kFewRows || is_small)) {

@@ -104,7 +104,7 @@ class Product {
   ProductShape shape_;
   int64_t batch_, rows_, depth_ = 0;
   int threads_;
-  bool by_columns_, by_dots_;
+  bool by_columns_, is_far_, by_dots_;
   std::vector<Chunk> chunks_;
   int64_t block_rows_, block_columns_, row_blocks_, column_blocks_, block_floats_;
 };

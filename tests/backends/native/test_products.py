@@ -264,3 +264,9 @@ def test_bfloat16_stays_in_float32_where_the_cpu_lacks_it():
         result, expected, _ = run("FullyConnected", x, w, num_hidden=30, no_bias=True)
     assert "stays in float32: this CPU has no bfloat16" in str(explanation)
     assert_close(result, expected)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(7, 1031, 2051), (31, 7203, 293), (2, 13, 170_003)])
+def test_a_right_operand_that_no_cache_holds(any_machine, rows, depth, columns):
+    left, right = normal(rows, depth), normal(depth, columns)
+    assert_close(nd.dot(nd.array(left), nd.array(right)).asnumpy(), left.astype(np.float64) @ right)
