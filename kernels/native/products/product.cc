@@ -12,7 +12,9 @@ constexpr int64_t kMaxNarrowColumns = 8;
 // Up to this many rows do not repay packing the right operand, and nor does one of so few words.
 constexpr int64_t kFewRows = 4 * kTileRows, kSmallWords = 16 << 10;
 // A larger right operand comes from memory, where reading down a panel of long rows is slow.
-constexpr int64_t kFarWords = 2 << 20, kLongRow = 256;
+constexpr int64_t kFarWords = 3 << 20, kLongRow = 256;
+// Its blocks are a page wide, so that each page is looked up once, and are packed in parts.
+constexpr int64_t kPageWords = 1024, kFarColumns = 64;
 // A block's panels and those being fetched for the next block take half of the cache.
 constexpr int64_t kBlockWords = 32 << 10;
 // A block that packs its own panels is taller, to spread that cost.
@@ -29,6 +31,13 @@ constexpr int64_t kShortTask = 25 * kThreadGrain;
 // The least multiple of `unit` that covers `extent` in as few blocks as `most` would.
 int64_t EvenBlock(int64_t extent, int64_t most, int64_t unit) {
   return RoundUp(DivideUp(extent, DivideUp(extent, most)), unit);
+}
+
+// For a block whose right operand is not packed.
+void SkipColumns(Block& block, int64_t count) {
+  count = std::min(count, block.columns);
+  block.columns -= count, block.panels += count, block.out += count, block.first_channel += count;
+  if (block.residual) block.residual += count;
 }
 
 // Notes that this thread begins a product with `panels`, and returns those with which it began the
@@ -67,7 +76,8 @@ Product::Product(ProductShape shape, int threads)
             shape_.unpacked->row_stride >= kLongRow && depth_ * shape_.columns > kFarWords;
   SplitDepth();
   SplitOutput();
-  block_floats_ = shape_.unpacked && !by_dots_ ? RoundUp(chunks_[0].depth * block_columns_, 16) : 0;
+  const int64_t packed_columns = is_far_ ? kFarColumns : block_columns_;
+  block_floats_ = shape_.unpacked && !by_dots_ ? RoundUp(chunks_[0].depth * packed_columns, 16) : 0;
   if (makes_bands()) block_floats_ = RoundUp(block_rows_ * depth_, 16);
 }
 
@@ -112,6 +122,7 @@ void Product::SplitOutput() {
   // Panels that never change need no room for their successors.
   const bool stays = columns * depth_ <= 2 * kBlockWords;
   block_columns_ = EvenBlock(columns, stays ? columns : fitting, panel);
+  if (is_far_ && rows_ <= 2 * kFewRows) block_columns_ = EvenBlock(columns, kPageWords, panel);
   int64_t most_rows = shape_.unpacked || by_dots_ ? kMaxPackingRows : kMaxBlockRows;
   if (makes_bands()) most_rows = std::clamp<int64_t>(kBandWords / depth_, 4 * kTileRows, most_rows);
   block_rows_ = EvenBlock(rows_, most_rows, kTileRows);
@@ -212,9 +223,13 @@ void Product::MultiplyUnpacked(Block& block, const Chunk& chunk, float* scratch)
   block.panels += chunk.start * right.row_stride;
   block.panel_depth = chunk.depth;
   if (is_far_) {
-    packer_.PackFar(scratch, block.panels, {chunk.depth, block.columns, right.row_stride, 1});
-    block.panels = scratch;
-    return loops_.multiply(block);
+    for (; block.columns > 0; SkipColumns(block, kFarColumns)) {
+      Block part = block;
+      part.panels = scratch, part.columns = std::min(block.columns, kFarColumns);
+      packer_.PackFar(scratch, block.panels, {chunk.depth, part.columns, right.row_stride, 1});
+      loops_.multiply(part);
+    }
+    return;
   }
   const bool is_small = chunk.depth * right.row_stride <= kSmallWords;
   if (right.column_stride == 1 && right.row_stride > 0 &&
@@ -224,9 +239,8 @@ void Product::MultiplyUnpacked(Block& block, const Chunk& chunk, float* scratch)
     whole.right_stride = right.row_stride;
     if (packer_.Padded(block.columns) != block.columns) whole.columns &= -loops_.panel_columns;
     if (whole.columns) loops_.multiply(whole);
-    if ((block.columns -= whole.columns) == 0) return;
-    block.panels += whole.columns, block.out += whole.columns, block.first_channel += whole.columns;
-    if (block.residual) block.residual += whole.columns;
+    SkipColumns(block, whole.columns);
+    if (block.columns == 0) return;
   }
   packer_.Pack(scratch, block.panels,
                {chunk.depth, block.columns, right.row_stride, right.column_stride});

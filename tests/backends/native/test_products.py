@@ -266,7 +266,10 @@ def test_bfloat16_stays_in_float32_where_the_cpu_lacks_it():
     assert_close(result, expected)
 
 
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(7, 1031, 2051), (31, 7203, 293), (2, 13, 170_003)])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(7, 1531, 2071), (61, 10903, 293), (2, 13, 250_003)])
 def test_a_right_operand_that_no_cache_holds(any_machine, rows, depth, columns):
     left, right = normal(rows, depth), normal(depth, columns)
     assert_close(nd.dot(nd.array(left), nd.array(right)).asnumpy(), left.astype(np.float64) @ right)
+    bias, residual = normal(columns), normal(rows, columns)
+    fused = nd.relu(nd.dot(nd.array(left), nd.array(right)) + nd.array(bias) + nd.array(residual))
+    assert_close(fused.asnumpy(), np.maximum(left.astype(np.float64) @ right + bias + residual, 0))
