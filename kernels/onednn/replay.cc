@@ -37,6 +37,7 @@ constexpr int kSharedPrimitives = 128;
 
 // The most code that one primitive generates is its GEMM's, for which it maps 13 MiB on AVX2.
 constexpr size_t kCodeBytes = 32 << 20;
+constexpr char kNoRoom[] = "there are not 32 MiB to spare for oneDNN's code";
 
 int64_t descriptor_queries = 0;  // Kernels are built under the GIL.
 
@@ -112,11 +113,10 @@ void Check(dnnl_status_t status) {
 }
 
 // Once oneDNN has lacked the memory to generate code, it fails from then on. So it must not try.
-void RequireRoomForCode() {
+bool HasRoomForCode() {
   void* const room =
       mmap(nullptr, kCodeBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (room == MAP_FAILED) throw Error(ErrorKind::kMemory, "there is no memory for oneDNN's code");
-  munmap(room, kCodeBytes);
+  return room != MAP_FAILED && munmap(room, kCodeBytes) == 0;
 }
 
 // The memory objects of one run. Each holds a data pointer, so threads cannot share them.
@@ -171,7 +171,8 @@ class ReplayKernel final : public Primitive {
     const auto execute = [&] {
       const WholeTeam team(threads_);
       const bool is_first = !has_run_.load(std::memory_order_relaxed);
-      if (is_first) RequireRoomForCode();  // A GEMM generates its code only now.
+      // A GEMM generates its code only now.
+      if (is_first && !HasRoomForCode()) throw Error(ErrorKind::kMemory, kNoRoom);
       bindings.Execute(primitive_);
       if (is_first) has_run_.store(true, std::memory_order_relaxed);
     };
@@ -288,7 +289,7 @@ Dims BlockedFormat(const memory::desc& descriptor) {
 Ref<Primitive> Replay(const dnnl::primitive_desc_base& descriptor, const std::vector<int>& inputs,
                       const std::vector<int>& outputs) try {
   ++descriptor_queries;
-  RequireRoomForCode();
+  if (!HasRoomForCode()) throw Unsupported(kNoRoom);
   return Make<ReplayKernel>(descriptor, inputs, outputs);
 } catch (const dnnl::error& error) {
   throw Unsupported(std::string("oneDNN ") + error.what());

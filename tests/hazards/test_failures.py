@@ -39,6 +39,20 @@ def test_allocations_that_fail(backend):
     assert set(output_of(STARVING, OPENBLAS_NUM_THREADS="1").split()) == {"0", "1"}
 
 
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="its allocator ends the process")
+@pytest.mark.parametrize("backend", ["any"])
+def test_a_product_that_onednn_has_no_room_for_runs_elsewhere(backend):
+    code = """
+        from mxlite import nd
+        from tests.processes import cap_memory
+
+        nd.dot(nd.ones((4, 2)), nd.ones((2, 4))).wait_to_read()
+        cap_memory(24 << 20)
+        print(nd.dot(nd.ones((400, 2)), nd.ones((2, 400))).asnumpy().mean())
+    """
+    assert output_of(code, MXLITE_BACKEND="auto", OMP_NUM_THREADS="1") == "2.0"
+
+
 @pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
 @pytest.mark.parametrize("is_planned", [False, True])
 def test_ctrl_c_at_any_point(workload, is_planned):
