@@ -24,8 +24,8 @@ from mxlite._runtime import Call, Plan, Shape, Spec, Storage
 
 # The least number of terms from which oneDNN's matmul shares one sum among threads.
 _SPLIT_SUM = 2048
-# With 0.1 for every value, a single row's sum is off by up to 1e-4 at 20,000 terms and by 1e-2 at 2 million.
-_MOST_TERMS = 2**15
+# With 0.1 for every value, a single row's sum is off by up to 1.5e-4 at 20,000 terms and by 1e-2 at 2 million.
+_MOST_TERMS = 2**14
 
 
 @onednn_kernel(FullyConnected)

@@ -315,8 +315,9 @@ def test_subnormal_weights_are_flushed_only_in_the_packed_copy():
         (nd.Pooling, [(1, 3, 9)], {"kernel": 900, "pad": 800}, "seconds to generate"),
         (nd.Convolution, [(1, 3, 9), (2, 3, 3), (2,)], {"kernel": 3, "num_filter": 2, "pad": 9000}, "border of 9000"),
         (nd.Deconvolution, [(1, 3, 9), (3, 2, 3)], {"kernel": 3, "num_filter": 2, "dilate": 9000}, "border of 18001"),
+        (nd.dot, [(2, 20_000), (20_000, 9)], {}, "20000 terms"),
     ],
-    ids=["rank", "inputs", "stride", "empty window", "pooling border", "convolution border", "deconvolution border"],
+    ids=["rank", "inputs", "stride", "empty", "pooling border", "convolution border", "deconvolution border", "sum"],
 )
 def test_what_is_beyond_onednn_is_declined_with_the_cause(draw, function, shapes, attributes, reason):
     values = [draw(*shape) for shape in shapes]
