@@ -20,7 +20,7 @@ from mxlite._runtime import Call
 from mxlite._runtime.table import Objection, policies
 
 _LARGE_MATRIX = 128 * 1024
-# Before 3.4, oneDNN never frees the code of most convolutions: some 40 kB for each shape. Depthwise ones are freed.
+# Before 3.4, oneDNN never frees the code of most convolutions: up to 50 kB for each shape. Depthwise ones are freed.
 _FREES_CODE = tuple(map(int, (_core.onednn.version or "0").split("."))) >= (3, 4)
 
 
