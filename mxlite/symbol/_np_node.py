@@ -96,6 +96,8 @@ class NumpyNode(ControlFlow):
             raise
         except _REFUSALS as error:
             raise InvalidValueError(str(error)) from error
+        if len(results) != self._count:
+            raise InvalidValueError(f"it gives {len(results)} outputs, but its attributes say {self._count}")
         # The arrays of a graph are contiguous, and share no memory.
         return [(each.copy() if self.may_give_views or each._spec.strides else each)._as(NDArray) for each in results]
 

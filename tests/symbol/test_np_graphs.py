@@ -75,6 +75,12 @@ def test_damaged_attributes_are_refused(op, attrs):
         loaded(["a", [op, attrs, [[0, 0]]]], [[1, 0]])
 
 
+def test_a_wrong_number_of_outputs_is_refused():
+    graph = loaded(["a", ["_np_atleast_2d", {"num_args": "3"}, [[0, 0]]]], [[1, 0]])
+    with pytest.raises(mx.MXNetError, match="1 outputs, but its attributes say 3"):
+        graph.eval(a=mx.nd.ones(2))
+
+
 @pytest.mark.parametrize(
     ("op", "attrs", "expected"),
     [
