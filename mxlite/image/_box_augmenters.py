@@ -26,7 +26,7 @@ _SMALLEST_OBJECT = 2  # In pixels. Smaller ones have no say in the choice of a c
 
 def box_areas(label: Array) -> Array:
     """Return the area of each object's box, which is 0 if that is inside out."""
-    return (label[:, 3:5] - label[:, 1:3]).clip(0).prod(1)
+    return np.subtract(label[:, 3:5], label[:, 1:3], dtype=np.float64).clip(0).prod(1)
 
 
 def _seen_through(label: Array, size: Size, corner: Size, extent: Size) -> Array:

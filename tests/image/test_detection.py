@@ -82,3 +82,9 @@ def test_labels_are_padded_to_the_most_objects(iterator):
 def test_a_bad_label_names_its_record(iterator, label):
     with pytest.raises(ValueError, match="record 0 of"):
         iterator([label])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_area_of_a_huge_box_does_not_overflow(iterator):
+    labels = iterator([[2, 5, 0, 0, 0, 1e30, 1e30]] * 2).next().label[0]
+    assert labels.asnumpy()[0, 0].tolist() == pytest.approx([0, 0, 0, 1e30, 1e30])
