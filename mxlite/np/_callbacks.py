@@ -42,7 +42,7 @@ class _Results(list[Any]):
             yield item
 
     def call(self, name: str, function: Function, /, *args: Any, **options: Any) -> Any:
-        with config.Override(recording=False):
+        with config.UNRECORDED:
             result = function(*args, **options)
         arguments = [args, list(options.values())]
         if _is_recorded(result) and _is_recorded(arguments):  # A callback's own, which saw only their values.

@@ -10,16 +10,17 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from mxlite import nd
+from mxlite._ops.headroom import at_least_float32
 from mxlite._runtime import calls
 from mxlite.onnx._movement import pad
-from mxlite.onnx._table import Array, Function, Ints, cast, np, npx, row, widened
+from mxlite.onnx._table import Array, Function, Ints, cast, np, npx, row
 
 AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 Axes: TypeAlias = tuple[int, ...]
 
 row("MatMul")(lambda a, b: a @ b)
 row("Einsum")(lambda *xs, equation: cast(np.einsum(equation.replace(" ", ""), *xs), xs[0].dtype))
-row("Det")(lambda x: cast(np.linalg.det(widened(x)), x.dtype))
+row("Det")(lambda x: cast(np.linalg.det(at_least_float32(x)), x.dtype))
 
 
 @row("Gemm")
@@ -204,7 +205,7 @@ def _pooled(x: Array, kind: str, window: Window, ceil_mode: int, counts_padding:
             return pool(wider.padded(x, -math.inf))[(..., *map(slice, counts))]
     if kind == "max":
         return functools.reduce(np.maximum, wider.taps(wider.padded(x, _lowest(x)), counts))
-    total = functools.reduce(np.add, wider.taps(wider.padded(widened(x)), counts))
+    total = functools.reduce(np.add, wider.taps(wider.padded(at_least_float32(x)), counts))
     if kind == "sum":
         return total
     counted = window.padded(np.ones((1, 1, *x.shape[2:]), total.dtype), counts_padding)
@@ -281,7 +282,7 @@ def _norm_pool(
     strides: Axes = (),
 ) -> Array:
     window = window_of(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    return cast(_pooled(abs(widened(x)) ** p, "sum", window, ceil_mode) ** (1 / p), x.dtype)
+    return cast(_pooled(abs(at_least_float32(x)) ** p, "sum", window, ceil_mode) ** (1 / p), x.dtype)
 
 
 def _global_pool(kind: str, reduce: Function) -> Function:
@@ -299,7 +300,7 @@ row("GlobalMaxPool")(_global_pool("max", np.max))
 
 @row("GlobalLpPool")
 def _global_norm_pool(x: Array, *, p: int = 2) -> Array:
-    return cast((abs(widened(x)) ** p).sum(tuple(range(2, x.ndim)), keepdims=True) ** (1 / p), x.dtype)
+    return cast((abs(at_least_float32(x)) ** p).sum(tuple(range(2, x.ndim)), keepdims=True) ** (1 / p), x.dtype)
 
 
 @row("MaxUnpool")
@@ -316,7 +317,7 @@ def _unpool(
 
 def _standardized(x: Array, axes: Axes, epsilon: float) -> tuple[Array, Array, Array]:
     """Return the result in at least float32, the mean, and the reciprocal of the deviation."""
-    x = widened(x)
+    x = at_least_float32(x)
     centred = x - (mean := x.mean(axes, keepdims=True))
     factor = 1 / np.sqrt((centred * centred).mean(axes, keepdims=True) + epsilon)
     return centred * factor, mean, factor
@@ -357,7 +358,7 @@ def _batch_norm_in_mode(
     y = _standardized(x, axes, epsilon)[0] * _per_channel(scale, x) + _per_channel(b, x)
     moved = (
         cast(old * momentum + new * (1 - momentum), old.dtype)
-        for old, new in ((mean, widened(x).mean(axes)), (var, widened(x).var(axes)))
+        for old, new in ((mean, at_least_float32(x).mean(axes)), (var, at_least_float32(x).var(axes)))
     )
     return [cast(y, x.dtype), *moved]
 
@@ -386,7 +387,7 @@ def layer_norm(
 
 @row("RMSNormalization")
 def _rms_norm(x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: Literal[1] = 1) -> Array:
-    wide = widened(x)
+    wide = at_least_float32(x)
     squares = (wide * wide).mean(tuple(range(normalize_axis_index(axis, x.ndim), x.ndim)), keepdims=True)
     return cast(wide / np.sqrt(squares + epsilon), scale.dtype) * scale
 
@@ -395,6 +396,6 @@ def _rms_norm(x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, 
 def _local_response(x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Array:
     if size % 2 and x.ndim == 4:
         return nd.LRN(x, alpha=alpha, beta=beta, knorm=bias, nsize=size)
-    squares = pad(np.square(widened(x)), ((size - 1) // 2, size // 2), axes=(1,))
+    squares = pad(np.square(at_least_float32(x)), ((size - 1) // 2, size // 2), axes=(1,))
     sums = sum(squares[:, at : at + x.shape[1]] for at in range(size))
     return cast(x / (bias + alpha / size * sums) ** beta, x.dtype)

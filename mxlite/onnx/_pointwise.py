@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy
 
 from mxlite import nd
-from mxlite.onnx._table import Array, DType, Function, Operand, cast, namespace, np, npx, row, widened
+from mxlite._ops.headroom import at_least_float32
+from mxlite.onnx._table import Array, DType, Function, Operand, cast, namespace, np, npx, row
 
 _LARGEST = {code: float(numpy.finfo(code).max) for code in "efd"}
 _UNARY = {name: name.lower() for name in "Abs Ceil Cos Cosh Exp Expm1 Floor IsNaN Log Log1p Sign Sin Sinh".split()}  # noqa: SIM905
@@ -50,7 +51,7 @@ for _name, _function in _BINARY.items():
 row("Max", host=True)(lambda *xs: functools.reduce(namespace(xs[0]).maximum, xs))
 row("Min", host=True)(lambda *xs: functools.reduce(namespace(xs[0]).minimum, xs))
 row("Sum", host=True)(lambda *xs: functools.reduce(operator.add, xs))
-row("Mean")(lambda *xs: cast(functools.reduce(operator.add, map(widened, xs)) / len(xs), xs[0].dtype))
+row("Mean")(lambda *xs: cast(functools.reduce(operator.add, map(at_least_float32, xs)) / len(xs), xs[0].dtype))
 row("Identity", host=True)(lambda x: x)
 row("Where", host=True)(lambda condition, x, y: namespace(x).where(condition, x, y))
 row("Relu")(lambda x: npx.relu(x) if x.dtype.kind == "f" else np.maximum(x, 0))

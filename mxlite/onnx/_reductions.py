@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from numpy.lib.array_utils import normalize_axis_index
 
+from mxlite._ops.headroom import at_least_float32
 from mxlite.onnx._movement import along, flatten
-from mxlite.onnx._table import Array, Function, Ints, Number, cast, np, npx, row, widened
+from mxlite.onnx._table import Array, Function, Ints, Number, cast, np, npx, row
 
 
 def _extreme(name: str) -> Function:
@@ -25,7 +26,7 @@ def _limits(dtype: Any) -> tuple[int, int]:
 
 
 def _log_sum_exp(x: Array, axes: Any, keepdims: bool) -> Array:
-    x = widened(x) if x.dtype.kind == "f" else x.astype("float64")
+    x = at_least_float32(x) if x.dtype.kind == "f" else x.astype("float64")
     peak = _extreme("max")(x, axes, True)
     peak = np.where(np.isfinite(peak), peak, 0)
     total = np.log(np.exp(x - peak).sum(axes, keepdims=keepdims))
@@ -39,9 +40,9 @@ _REDUCTIONS: dict[str, Function] = {
     "Max": _extreme("max"),
     "Min": _extreme("min"),
     "L1": lambda x, axes, keep: abs(x).sum(axes, keepdims=keep),
-    "L2": lambda x, axes, keep: np.sqrt(np.square(widened(x)).sum(axes, keepdims=keep)),
+    "L2": lambda x, axes, keep: np.sqrt(np.square(at_least_float32(x)).sum(axes, keepdims=keep)),
     "SumSquare": lambda x, axes, keep: (x * x).sum(axes, keepdims=keep),
-    "LogSum": lambda x, axes, keep: np.log(widened(x).sum(axes, keepdims=keep)),
+    "LogSum": lambda x, axes, keep: np.log(at_least_float32(x).sum(axes, keepdims=keep)),
     "LogSumExp": _log_sum_exp,
 }
 
@@ -105,7 +106,7 @@ row("TopK", outputs=2)(lambda x, *, k, axis=-1: _top(x, k, axis=axis))
 
 def _log_softmax(x: Array, axis: int) -> Array:
     """ONNX asks for the digits of a result near 0, which a sum that includes the peak's 1 would round away."""
-    shifted = (wide := widened(x)) - _extreme("max")(wide, axis, True)
+    shifted = (wide := at_least_float32(x)) - _extreme("max")(wide, axis, True)
     is_peak = shifted == 0
     others = np.where(is_peak, shifted, np.exp(shifted)).sum(axis, keepdims=True)
     ties = is_peak.astype(wide.dtype).sum(axis, keepdims=True) - 1
@@ -136,12 +137,12 @@ row("Hardmax")(_along_rows(_hardmax))
 
 @row("LpNormalization")
 def _unit_length(x: Array, *, axis: int = -1, p: Literal[1, 2] = 2) -> Array:
-    norm = _REDUCTIONS[f"L{p}"](widened(x), axis, True)
+    norm = _REDUCTIONS[f"L{p}"](at_least_float32(x), axis, True)
     return cast(x / np.where(norm == 0, 1, norm), x.dtype)
 
 
 @row("MeanVarianceNormalization")
 def _standard_scores(x: Array, *, axes: tuple[int, ...] = (0, 2, 3), epsilon: float = 1e-9) -> Array:
     """Before opset 29, ONNX's definition takes only float32, and loses the variance of values far from 0."""
-    centred = (wide := widened(x)) - wide.mean(axes or None, keepdims=True)
+    centred = (wide := at_least_float32(x)) - wide.mean(axes or None, keepdims=True)
     return cast(centred / (np.sqrt((centred * centred).mean(axes or None, keepdims=True)) + epsilon), x.dtype)

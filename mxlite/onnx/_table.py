@@ -143,8 +143,3 @@ def namespace(x: Array) -> Any:
 
 def cast(x: Array, dtype: Any) -> Array:
     return x if x.dtype == dtype else x.astype(dtype)
-
-
-def widened(x: Array) -> Array:
-    """Return float16 as float32, for steps that could overflow where their result does not."""
-    return x.astype("float32") if x.dtype == "float16" else x

@@ -26,8 +26,7 @@ from mxlite._ops.layers.convolution import Convolution, Deconvolution, FilterGra
 from mxlite._ops.layers.pooling import MaxPoolingGradient, Pool, Pooling, SumPoolingGradient
 from mxlite._ops.layers.window import Window
 from mxlite._ops.movement.creation import FLOAT32
-from mxlite._runtime import Call, Input, Operator, Plan, Spec
-from mxlite._runtime.plan import Packed
+from mxlite._runtime import Call, Input, Operator, Packed, Plan, Spec
 
 # oneDNN generates code for each position at the border, times each tap when pooling. That takes 1.3 s for a
 # convolution padded by 30000, and over 8 s for pooling 4000 taps padded by 3999 (16 channels, Zen 3).
