@@ -48,13 +48,18 @@ class RecordIO:
             list(mx.io.ImageRecordIter(path_imgrec=str(records), path_imgidx=str(index), **options))
 
 
+def _damaged_rows(rng, texts):
+    """The file's suffix is the dtype to read it in."""
+    dtype = rng.choice(["float32", "float32", "float16", "float64", "int8", "int64", "uint8"])
+    return {f"rows.{dtype}": repeatedly(mutations.text_file, rng, rng.choice(texts))}
+
+
 class LibSVM:
     def __init__(self, folder):
         self._texts = [b"1 0:0.5 3:2\n-1\n2.5 qid:3 1:1e-3 2:7 # note\n", b"\xef\xbb\xbf0 4:1 2:3\r\n\r\n1\t1:100\r\n"]
 
     def damage(self, rng):
-        dtype = rng.choice(["float32", "float32", "float16", "float64", "int8", "int64", "uint8"])
-        return {f"rows.{dtype}": repeatedly(mutations.text_file, rng, rng.choice(self._texts))}
+        return _damaged_rows(rng, self._texts)
 
     def read(self, folder):
         (path,) = folder.iterdir()
@@ -70,8 +75,7 @@ class CSV:
         self._texts = [b'1,2.5,-3\n\n"4",5e1,6,\n', b"\xef\xbb\xbf1;2;3\r\n4;5;6\r\n;;\r\n", b"1\t2\t3\n40\t50\t60"]
 
     def damage(self, rng):
-        dtype = rng.choice(["float32", "float32", "float16", "float64", "int8", "int64", "uint8"])
-        return {f"rows.{dtype}": repeatedly(mutations.text_file, rng, rng.choice(self._texts))}
+        return _damaged_rows(rng, self._texts)
 
     def read(self, folder):
         (path,) = folder.iterdir()
